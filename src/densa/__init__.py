@@ -1,0 +1,38 @@
+"""Dense neural networks for tables, images and text."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from densa.errors import DivergenceError as DivergenceError
+    from densa.errors import InputError as InputError
+    from densa.io import Dataset as Dataset
+    from densa.io import read as read
+    from densa.models.mlp import MLPClassifier as MLPClassifier
+    from densa.models.mlp import MLPRegressor as MLPRegressor
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `densa --help` never waits for NumPy, Numba or pandas.
+_HOMES = {
+    "Dataset": "densa.io",
+    "DivergenceError": "densa.errors",
+    "InputError": "densa.errors",
+    "MLPClassifier": "densa.models.mlp",
+    "MLPRegressor": "densa.models.mlp",
+    "read": "densa.io",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "textbook":
+        return import_module("densa.textbook")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'densa' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "textbook"]

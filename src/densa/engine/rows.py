@@ -1,0 +1,55 @@
+"""A matrix described rather than copied."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The matrix `data[index] * scale + shift`, which the engine forms one batch at a time.
+
+    Folds, scaled pixels and memory-mapped files all train through this, with no copy of `data`.
+
+    Attributes
+    ----------
+    data : 2-D array of any real dtype and any strides, or a SciPy CSR matrix
+    index : the rows to use, in order; all of them by default
+    scale, shift : a number, or one per column; CSR data takes no shift
+    dtype : what to compute in; by default float32 for float32, uint8 and bool data, else float64
+    """
+
+    data: Any
+    index: NDArray[np.int64] | None = None
+    scale: float | NDArray[Any] | None = None
+    shift: float | NDArray[Any] | None = None
+    dtype: Any = None
+
+    def __post_init__(self) -> None:
+        single = self.data.dtype in (np.float32, np.uint8, np.bool_)
+        default = np.float32 if single else np.float64
+        object.__setattr__(self, "dtype", np.dtype(default if self.dtype is None else self.dtype))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.data.shape[1]
+
+    def __len__(self) -> int:
+        return int(self.data.shape[0] if self.index is None else len(self.index))
+
+    def __getitem__(self, chosen: slice | NDArray[Any]) -> Self:
+        """The rows picked by a slice, a mask or positions, still without a copy."""
+        index = np.arange(len(self)) if self.index is None else self.index
+        return replace(self, index=index[chosen])
+
+    def toarray(self) -> NDArray[Any]:
+        """The matrix itself, dense."""
+        block = self.data if self.index is None else self.data[self.index]
+        dense = np.array(block.toarray() if hasattr(block, "toarray") else block, dtype=self.dtype, order="C")
+        if self.scale is not None:
+            dense *= np.asarray(self.scale, self.dtype)
+        if self.shift is not None:
+            dense += np.asarray(self.shift, self.dtype)
+        return dense

@@ -1,0 +1,40 @@
+"""What every reader returns."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+
+Kind = Literal["table", "image", "text"]
+
+
+@dataclass
+class Dataset:
+    """Inputs and labels as they were read, before any encoding.
+
+    Attributes
+    ----------
+    X : a frame or 2-D array (table); an `(n, h, w[, c])` array or a list of paths (image); a list of strings (text)
+    y : one label or value per row, as the user wrote it; None where the source has none
+    kind : "table", "image" or "text"
+    test : the source's own test part
+    target : the name of the column that `y` came from
+    ids : a frame of what identifies each row outside `X`, such as its file's path
+    groups : rows that share a value are related, and belong in one fold
+    notes : everything that reading left out, merged or guessed, a sentence each
+    files : the files and folders that were read
+    """
+
+    X: Any
+    y: NDArray[Any] | None
+    kind: Kind
+    test: "Dataset | None" = None
+    target: str | None = None
+    ids: Any = None
+    groups: NDArray[Any] | None = None
+    notes: list[str] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return int(self.X.shape[0]) if hasattr(self.X, "shape") else len(self.X)
