@@ -24,6 +24,7 @@ class Dataset:
     groups : rows that share a value are related, and belong in one fold
     notes : everything that reading left out, merged or guessed, a sentence each
     files : the files and folders that were read
+    options : keyword arguments for `TableEncoder`: the column types that the user stated
     """
 
     X: Any
@@ -35,6 +36,7 @@ class Dataset:
     groups: NDArray[Any] | None = None
     notes: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
+    options: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return int(self.X.shape[0]) if hasattr(self.X, "shape") else len(self.X)

@@ -1,0 +1,1 @@
+"""Raw tables, images and texts to a matrix."""
