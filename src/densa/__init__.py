@@ -8,6 +8,10 @@ if TYPE_CHECKING:
     from densa.errors import InputError as InputError
     from densa.io import Dataset as Dataset
     from densa.io import read as read
+    from densa.models.auto import AutoClassifier as AutoClassifier
+    from densa.models.auto import AutoRegressor as AutoRegressor
+    from densa.models.export import to_onnx as to_onnx
+    from densa.models.file import load as load
     from densa.models.mlp import MLPClassifier as MLPClassifier
     from densa.models.mlp import MLPRegressor as MLPRegressor
 
@@ -15,12 +19,16 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that `densa --help` never waits for NumPy, Numba or pandas.
 _HOMES = {
+    "AutoClassifier": "densa.models.auto",
+    "AutoRegressor": "densa.models.auto",
     "Dataset": "densa.io",
     "DivergenceError": "densa.errors",
     "InputError": "densa.errors",
     "MLPClassifier": "densa.models.mlp",
     "MLPRegressor": "densa.models.mlp",
+    "load": "densa.models.file",
     "read": "densa.io",
+    "to_onnx": "densa.models.export",
 }
 __all__ = list(_HOMES)
 

@@ -1,0 +1,1 @@
+"""Estimators, their recipes and splits, the model file and ONNX export."""

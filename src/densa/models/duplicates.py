@@ -1,0 +1,58 @@
+"""Finding the rows that encode to the same numbers, and the groups that must share a fold."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from densa.encoding.base import Matrix
+from densa.engine.rows import Rows
+
+BLOCK_VALUES = 2**20
+# A row seen more often than both of these is a common case, as in a table of a few categories, and not a copy.
+# New data will hold it too, so every network should learn from it.
+COMMON_COUNT = 50
+COMMON_SHARE = 0.01
+
+
+def row_keys(matrix: Matrix) -> NDArray[np.uint64]:
+    """A hash of each row. Equal rows get equal keys, in any matrix from the same encoder."""
+    rows = matrix if isinstance(matrix, Rows) else Rows(matrix)
+    data, n_columns = rows.data, rows.shape[1]
+    multipliers = np.random.PCG64(0).random_raw(n_columns) | np.uint64(1)
+    is_sparse = sparse.issparse(data)
+    per_row = data.nnz // max(data.shape[0], 1) if is_sparse else n_columns
+    block_rows = max(1, BLOCK_VALUES // max(per_row, 1))
+    keys = np.empty(data.shape[0], np.uint64)
+    for start in range(0, len(keys), block_rows):
+        block = data[start : start + block_rows]
+        if is_sparse:
+            totals = np.zeros(block.nnz + 1, np.uint64)
+            np.cumsum(_bits(block.data) * multipliers[block.indices], out=totals[1:])
+            keys[start : start + block_rows] = np.diff(totals[block.indptr])
+        else:
+            keys[start : start + block_rows] = np.einsum("ij,j->i", _bits(block), multipliers)
+    return keys if rows.index is None else keys[rows.index]
+
+
+def _bits(values: NDArray[Any]) -> NDArray[Any]:
+    if values.dtype.kind in "bu":
+        return values
+    # Adding zero turns -0.0 into 0.0. The shift fills the low bits, which are empty in round numbers.
+    bits = (values + values.dtype.type(0)).view(f"u{values.dtype.itemsize}")
+    return bits ^ (bits >> (4 * values.dtype.itemsize))  # type: ignore[no-any-return]
+
+
+def related_rows(keys: NDArray[np.uint64], groups: NDArray[np.int64] | None) -> NDArray[np.int64]:
+    """Number the rows from 0 so that copies share a number, as do rows that `groups` or a chain of both connects."""
+    n_rows = len(keys)
+    _, first, inverse, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    common = counts[inverse] > max(COMMON_COUNT, COMMON_SHARE * n_rows)
+    related = np.where(common, np.arange(n_rows), first[inverse])
+    if groups is not None:
+        size = n_rows + int(groups.max()) + 1
+        links = sparse.coo_array((np.ones(n_rows, bool), (related, n_rows + groups)), shape=(size, size))
+        related = connected_components(links, directed=False)[1][related]
+    return np.unique(related, return_inverse=True)[1]

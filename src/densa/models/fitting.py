@@ -1,0 +1,154 @@
+"""The steps of an Auto estimator's `fit`: encode, choose a recipe, split, train."""
+
+import time
+import warnings
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from densa.encoding.base import Encoder, State
+from densa.engine.rows import Rows
+from densa.errors import DataWarning
+from densa.io.dataset import Kind
+from densa.io.limits import check_parameters
+from densa.models import inputs, recipes
+from densa.models.checkpoint import Checkpoint
+from densa.models.duplicates import related_rows, row_keys
+from densa.models.ensemble import Columns, as_rows, take_columns
+from densa.models.job import NetworkJob
+from densa.models.options import Options
+from densa.models.planning import Plan, plan_splits
+from densa.models.recipes import Member, Problem, Recipe
+from densa.models.targets import Task
+from densa.models.training import run_jobs
+from densa.models.validation import HeldOut, gather
+
+# The share of a time limit that training leaves for scoring and calibration.
+TIME_IN_RESERVE = 0.04
+
+
+@dataclass(frozen=True)
+class Data:
+    X: Any
+    kind: Kind
+    task: Task
+    groups: NDArray[np.int64] | None
+    times: NDArray[np.float64] | None
+
+
+@dataclass(frozen=True)
+class Trained:
+    encoder: Encoder
+    networks: list[Any]
+    columns: list[Columns]
+    settings: dict[str, Any]
+    history: dict[str, NDArray[Any]]
+    held_out: HeldOut | None
+    notes: list[str]
+
+
+def train(network_type: Any, data: Data, options: Options, checkpoint: Checkpoint | None, started: float) -> Trained:
+    encoding = recipes.encoder_options(data.kind, plain=options.plain) | options.encoding
+    encoder = inputs.encoder_type(data.kind)(**encoding)
+    rows = _encode(encoder, data, options)
+    keys = row_keys(rows)
+    problem = _problem(data, rows)
+    recipe = _recipe(problem, options)
+    related = related_rows(keys, data.groups)
+    plan = plan_splits(recipe, options, related, data.task.strata, data.groups, data.times)
+    members = [_fit_member_to_plan(member, plan, options) for member in recipe.members]
+    for member in members:
+        n_inputs = len(member.columns or range(problem.n_features))
+        check_parameters(len(plan.splits) * recipes.count_parameters(n_inputs, member.settings, problem.n_outputs))
+
+    notes, saved = [*encoder.notes, *plan.notes], None
+    if checkpoint:
+        seen = {"keys": keys, "y": data.task.y, "groups": data.groups, "times": data.times, "all": encoder.get_state()}
+        saved = checkpoint.start(options.identity, seen, {"members": [*map(asdict, members)], "method": plan.method})
+    deadline = options.time_limit and started + options.time_limit * (1 - TIME_IN_RESERVE)
+    if deadline and time.monotonic() > deadline:
+        notes.append(f"Encoding took all of the {options.time_limit:g} s, so the model has barely trained. Allow more.")
+    jobs = _jobs(network_type, members, plan, rows, data.task, options.seed)
+    results = run_jobs(jobs, saved, checkpoint, options.n_cores, deadline)
+
+    kept = [(job, result) for job, result in zip(jobs, results, strict=True) if job.split.kept]
+    outputs = [[result["outputs"] for result in results[i :: len(plan.splits)]] for i in range(len(plan.splits))]
+    return Trained(
+        encoder,
+        [network_type.from_state(result["network"]) for _, result in kept],
+        [_columns(job.member) for job, _ in kept],
+        _settings(encoding, members, plan, options, len(kept)),
+        network_type.from_state(results[0]["network"]).history_,
+        gather(plan.splits, outputs, plan.method),
+        notes,
+    )
+
+
+def _encode(encoder: Encoder, data: Data, options: Options) -> Rows:
+    """A plain run fits its encoder on the training part alone. Folds share one encoder, and so one matrix.
+
+    Picking rows would copy a memory-mapped file or decode photos twice, for statistics that use no label.
+    """
+    X, task = data.X, data.task
+    if not options.plain or data.kind == "image" or isinstance(X, np.memmap) or options.validation_fraction == 0:
+        return as_rows(encoder.fit_transform(X, task.strata), options.dtype)
+    related = np.arange(len(X)) if data.groups is None else data.groups
+    recipe = _with_overrides(Recipe([], 1, recipes.PLAIN_FRACTION), options)
+    splits = plan_splits(recipe, options, related, task.strata, data.groups, data.times).splits
+    fitted_on = np.unique(np.concatenate([split.train for split in splits]))
+    encoder.fit_transform(inputs.take(X, fitted_on), task.strata[fitted_on])
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        return as_rows(encoder.transform(X), options.dtype)
+
+
+def _problem(data: Data, rows: Rows) -> Problem:
+    (n_rows, n_features), is_sparse = rows.shape, sparse.issparse(rows.data)
+    n_active = rows.data.nnz / n_rows if is_sparse else n_features
+    return Problem(data.kind, n_rows, n_features, n_active, data.task.n_outputs, bool(data.task.n_classes), is_sparse)
+
+
+def _recipe(problem: Problem, options: Options) -> Recipe:
+    if options.plain:
+        return _with_overrides(recipes.plain_recipe(problem, options.network), options)
+    return _with_overrides(recipes.default_recipe(problem, options.network, options.time_limit), options)
+
+
+def _with_overrides(recipe: Recipe, options: Options) -> Recipe:
+    if options.validation_fraction is not None:
+        return replace(recipe, n_folds=1, validation_fraction=options.validation_fraction)
+    return replace(recipe, n_folds=options.n_folds or recipe.n_folds)
+
+
+def _fit_member_to_plan(member: Member, plan: Plan, options: Options) -> Member:
+    asked = options.network.get("early_stopping", "n_iter_no_change" in options.network)
+    fewest = min(len(split.held) for split in plan.splits)
+    enough = fewest >= (1 if asked else recipes.MIN_ROWS_TO_CHOOSE_EPOCH)
+    early_stopping = bool(member.settings["early_stopping"] and enough)
+    return replace(member, settings=member.settings | {"early_stopping": early_stopping, "device": options.device})
+
+
+def _columns(member: Member) -> Columns:
+    return None if member.columns is None else np.array(member.columns, np.int64)
+
+
+def _jobs(network_type: Any, members: list[Member], plan: Plan, rows: Rows, task: Task, seed: int) -> list[NetworkJob]:
+    """Member by member. The first network takes the seed itself, so a single one equals the bare estimator's."""
+    seeds = iter([seed, *np.random.RandomState(seed).randint(2**31, size=len(members) * len(plan.splits)).tolist()])
+    views = [take_columns(rows, _columns(member)) for member in members]
+    return [
+        NetworkJob(network_type, member, view, task, split, next(seeds))
+        for member, view in zip(members, views, strict=True)
+        for split in plan.splits
+    ]
+
+
+def _settings(encoding: State, members: list[Member], plan: Plan, options: Options, n_networks: int) -> dict[str, Any]:
+    first = members[0].settings
+    others = [{name: value for name, value in m.settings.items() if value is not first.get(name)} for m in members[1:]]
+    settings = first | encoding | plan.settings | {"dtype": options.dtype.name, "n_networks": n_networks}
+    if isinstance(settings.get("init"), tuple | list):
+        settings["init"] = "given"
+    return settings | ({"other_members": others} if others else {})

@@ -1,0 +1,106 @@
+"""Recognising what kind of data `X` is, and finding its encoder."""
+
+import os
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from densa.errors import InputError
+from densa.io.dataset import Dataset, Kind
+
+IMAGE_SUFFIXES = (".avif", ".bmp", ".gif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+_ENCODERS = {"table": "TableEncoder", "image": "ImageEncoder", "text": "TextEncoder"}
+
+
+def encoder_type(kind: Kind) -> Any:
+    name = _ENCODERS[kind]
+    return getattr(import_module(f"densa.encoding.{kind}"), name)
+
+
+def as_sequence(X: Any) -> Any:
+    """`X` as a frame, an array or a list, each of which can be measured and sliced. No array is copied."""
+    if isinstance(X, Dataset):
+        raise InputError("X is a Dataset. Pass its parts: fit(data.X, data.y), or predict(data.X).")
+    if sparse.issparse(X):
+        raise InputError(
+            "X is a sparse matrix, which is already encoded. Pass the raw data, or use the MLP estimators."
+        )
+    if isinstance(X, str | os.PathLike):
+        raise InputError(f"X is one string or path, {str(X)[:60]!r}. Put it in a list, or load a file with densa.read.")
+    if hasattr(X, "columns"):
+        return X
+    if isinstance(X, list | tuple) and X and np.ndim(X[0]) == 0:
+        return list(X)
+    try:
+        array = pd.DataFrame(X).infer_objects() if _is_mixed_rows(X) else np.asanyarray(X)
+    except ValueError:
+        raise InputError("The items of X differ in shape. Give rows of one length, or images of one size.") from None
+    if array.ndim == 0:
+        raise InputError(
+            f"X is a {type(X).__name__}. Pass a frame, an array, a list of image paths or a list of texts."
+        )
+    return array.tolist() if array.ndim == 1 else array
+
+
+def _is_mixed_rows(X: Any) -> bool:
+    # NumPy would turn the numbers in such rows into text.
+    return isinstance(X, list) and bool(X) and isinstance(X[0], list | tuple) and any(isinstance(v, str) for v in X[0])
+
+
+def kind_of(X: Any) -> Kind:
+    """The kind of what `as_sequence` returned."""
+    if not len(X):
+        raise InputError("X has 0 samples. Pass at least one row.")
+    if not isinstance(X, list):
+        if len(X.shape) > 4:
+            raise InputError(f"X has shape {X.shape}. Pass rows (n, columns), or images (n, h, w) or (n, h, w, c).")
+        return "table" if len(X.shape) == 2 else "image"
+    if all(isinstance(item, os.PathLike) or (isinstance(item, str) and _names_image(item)) for item in X):
+        return "image"
+    if any(isinstance(item, str) for item in X):
+        return "text"
+    raise InputError(
+        f"Expected 2D array, got 1D array instead, starting {X[:3]}. Reshape your data: X.reshape(-1, 1) if it is "
+        "one column, X.reshape(1, -1) if it is one row."
+    )
+
+
+def _names_image(text: str) -> bool:
+    return text.lower().endswith(IMAGE_SUFFIXES)
+
+
+def take(X: Any, rows: slice | NDArray[np.int64]) -> Any:
+    if isinstance(X, list) and not isinstance(rows, slice):
+        return [X[row] for row in rows]
+    return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
+
+
+def blocks(X: Any, size: int) -> Iterator[tuple[slice, Any]]:
+    for start in range(0, len(X), size):
+        rows = slice(start, start + size)
+        yield rows, X if len(X) <= size else take(X, rows)
+
+
+def side_column(X: Any, values: Any, role: str) -> pd.Series:
+    """`groups` or `time` as a series. `values` holds one value a row, or names a column of `X`."""
+    if isinstance(values, str):
+        names = list(getattr(X, "columns", []))
+        if values not in names:
+            remedy = f"Choose from: {', '.join(map(str, names))}." if names else "Pass one value for each row."
+            raise InputError(f"{role} names the column {values!r}, which X doesn't have. {remedy}")
+        values = X[values]
+    if np.shape(values) != (len(X),):
+        raise InputError(f"{role} has shape {np.shape(values)}, but X has {len(X):,} rows. Pass one value a row.")
+    return values if isinstance(values, pd.Series) else pd.Series(np.asarray(values))
+
+
+def group_numbers(groups: pd.Series) -> NDArray[np.int64]:
+    """A number from 0 for each row's group. A row with no group is related to no other."""
+    numbers, found = pd.factorize(groups)
+    numbers[numbers < 0] = len(found) + np.arange(np.count_nonzero(numbers < 0))
+    return np.asarray(numbers, np.int64)

@@ -1,0 +1,190 @@
+"""The settings that the Auto estimators choose: rules on the data's kind and size, and nothing else.
+
+Nothing here may look at the machine, or the same seed would give different models on different core counts.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from densa.io.dataset import Kind
+
+Settings = dict[str, Any]
+
+# Rough costs in multiply-adds of one forward pass, and the work that a default fit aims to stay within.
+UPDATE_COST = 12
+WORK_BUDGET = 2e11
+WORK_PER_SECOND = 8e9
+
+
+@dataclass(frozen=True)
+class Problem:
+    """All that a recipe knows. `n_active` is the mean number of inputs a row stores: fewer if the matrix is sparse."""
+
+    kind: Kind
+    n_rows: int
+    n_features: int
+    n_active: float
+    n_outputs: int
+    is_classification: bool
+    is_sparse: bool
+
+
+@dataclass(frozen=True)
+class Member:
+    """One kind of network in the ensemble. It trains once on every split.
+
+    Attributes
+    ----------
+    settings : keyword arguments for `MLPClassifier` or `MLPRegressor`
+    columns : the encoder's columns that it reads; all of them by default
+    naive_bayes : weight sparse inputs by how well they tell the classes apart in its own training rows
+    """
+
+    settings: Settings
+    columns: tuple[int, ...] | None = None
+    naive_bayes: bool = False
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`n_folds` networks of each member; or, if that is 1, one that leaves out `validation_fraction` of the rows."""
+
+    members: list[Member]
+    n_folds: int
+    validation_fraction: float
+
+
+PLAIN_FRACTION = 0.2
+TIME_FRACTION = 0.2
+# On fewer held-out rows, the best epoch is mostly luck.
+MIN_ROWS_TO_CHOOSE_EPOCH = 64
+
+
+def encoder_options(kind: Kind, *, plain: bool) -> Settings:
+    if kind == "table":
+        return {"scale": "standard" if plain else "robust"}
+    if kind == "image":
+        return {"features": "pixels"} if plain else {}
+    return {"plain": plain}
+
+
+def plain_recipe(problem: Problem, overrides: Settings) -> Recipe:
+    """One textbook network: whatever speeds up or restrains it is off unless asked for."""
+    small_steps = problem.kind == "image" or not problem.is_classification
+    settings = {
+        "hidden_layer_sizes": (100,),
+        "activation": "relu",
+        "solver": "sgd",
+        "learning_rate": "constant",
+        "learning_rate_init": 0.001 if "adam" in overrides.get("solver", "") else 0.01 if small_steps else 0.1,
+        "momentum": 0.0,
+        "nesterovs_momentum": False,
+        "alpha": 0.0,
+        "batch_size": 32,
+        "max_iter": 50,
+        "early_stopping": "n_iter_no_change" in overrides,
+        "n_iter_no_change": None,
+    }
+    return Recipe([Member(settings | overrides)], 1, PLAIN_FRACTION)
+
+
+def default_recipe(problem: Problem, overrides: Settings, time_limit: float | None) -> Recipe:
+    """Five folds while they fit the budget, and one network with a small hold-out beyond it."""
+    choose = _sparse if problem.is_sparse else _image if problem.kind == "image" else _table
+    members = [replace(m, settings=_overridden(m.settings, overrides)) for m in choose(problem)]
+    budget = min(WORK_BUDGET, (time_limit or math.inf) * WORK_PER_SECOND)
+    if 4 * sum(_work(problem, member.settings) for member in members) <= budget:
+        return Recipe(members, 5, 0.2)
+    held_rows = min(max(0.05 * problem.n_rows, 2_000), 20_000)
+    return Recipe(members[:1], 1, min(0.2, held_rows / problem.n_rows))
+
+
+def _table(problem: Problem) -> list[Member]:
+    """After Holzmüller et al., "Better by Default" (2024), with smaller networks and more of them."""
+    n_rows = problem.n_rows
+    width = 256 if n_rows > 50_000 or problem.n_outputs > 128 else 128
+    settings = _adam(
+        hidden_layer_sizes=(width,) * 3,
+        activation="mish",
+        learning_rate_init=0.004,
+        batch_size=_clamp(2 ** round(math.log2(math.sqrt(n_rows) * 1.5)), 16, 512),
+        max_iter=_clamp(6e6 / n_rows, 6, 64) if n_rows > 500 else _clamp(32_000 / n_rows, 64, 200),
+        dropout=0.1 if n_rows < 50_000 else 0.0,
+        weight_decay=0.02,
+    )
+    return [Member(settings)]
+
+
+def _image(problem: Problem) -> list[Member]:
+    n_rows = problem.n_rows
+    settings = _adam(
+        hidden_layer_sizes=(384 if n_rows > 5_000 or problem.n_outputs > 64 else 128,),
+        activation="relu",
+        learning_rate_init=0.002,
+        batch_size=128 if n_rows > 5_000 else 32,
+        max_iter=_clamp(2e5 / n_rows, 12, 30),
+        dropout=0.2,
+        weight_decay=0.05,
+    )
+    return [Member(settings)]
+
+
+def _sparse(problem: Problem) -> list[Member]:
+    """Text, or a table with text in it. The weights are from Wang and Manning, "Baselines and Bigrams" (2012)."""
+    n_rows, only_text = problem.n_rows, problem.kind == "text"
+    settings = _adam(
+        hidden_layer_sizes=(_clamp(2 * problem.n_outputs, 16, 128),) if only_text else (64, 64),
+        activation="relu",
+        solver="lazy_adam",
+        learning_rate_init=0.004,
+        batch_size=_clamp(n_rows / 100, 8, 64),
+        max_iter=_clamp(60_000 / n_rows, 3, 30) if only_text else _clamp(300_000 / n_rows, 6, 40),
+        dropout=0.1,
+    )
+    return [Member(settings, naive_bayes=only_text and problem.is_classification)]
+
+
+def _adam(**settings: Any) -> Settings:
+    shared = {"solver": "adam", "beta_2": 0.95, "learning_rate": "one_cycle", "alpha": 0.0, "fade": True}
+    return shared | {"early_stopping": True, "n_iter_no_change": None} | settings
+
+
+def _overridden(settings: Settings, overrides: Settings) -> Settings:
+    """Apply `overrides`, and refit the settings that suit only the solver or the depth that they replace."""
+    solver = overrides.get("solver", "sgd" if "momentum" in overrides else settings["solver"])
+    if solver == "sgd":
+        settings = settings | {
+            "solver": "sgd",
+            "learning_rate_init": 0.02,
+            "momentum": 0.9,
+            "nesterovs_momentum": False,
+        }
+    if solver == "lbfgs":
+        kept = {name: settings[name] for name in ("hidden_layer_sizes", "activation")}
+        settings = kept | {"alpha": 1.0, "max_iter": 200, "early_stopping": False, "n_iter_no_change": None}
+    if not _widths(settings | overrides) and "adam" in solver:
+        settings = settings | {"dropout": 0.0, "learning_rate_init": 0.03}
+    return settings | overrides
+
+
+def count_parameters(n_inputs: float, settings: Settings, n_outputs: int) -> int:
+    widths = [math.ceil(n_inputs), *_widths(settings), n_outputs]
+    return sum((n_in + 1) * n_out for n_in, n_out in zip(widths, widths[1:], strict=False))
+
+
+def _work(problem: Problem, settings: Settings) -> float:
+    """The multiply-adds of one network's forward passes over every row, with its updates counted in that unit."""
+    batch_size = settings.get("batch_size")
+    updates = UPDATE_COST / (batch_size if isinstance(batch_size, int) else 200)
+    per_row = count_parameters(problem.n_active * (8 if problem.is_sparse else 1), settings, problem.n_outputs)
+    return float(per_row * (1 + updates) * problem.n_rows * settings["max_iter"])
+
+
+def _widths(settings: Settings) -> list[int]:
+    hidden = settings["hidden_layer_sizes"]
+    return [int(width) for width in hidden] if hasattr(hidden, "__iter__") else [int(hidden)]
+
+
+def _clamp(value: float, low: int, high: int) -> int:
+    return int(min(max(value, low), high))

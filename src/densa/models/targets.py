@@ -1,0 +1,179 @@
+"""Labels to class numbers and amounts to a scale that a network learns well, and back."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+
+from densa.errors import InputError
+from densa.io.limits import check_classes
+
+NORMAL_IQR = 1.349
+# A target has a heavy tail when a few rows hold most of its variance: both of these are then exceeded.
+HEAVY_SPREAD_RATIO = 3.0
+HEAVY_KURTOSIS = 10.0
+
+
+@dataclass(frozen=True)
+class Task:
+    """What the networks learn: class numbers of shape (n,), or scaled amounts of shape (n, n_targets)."""
+
+    y: NDArray[Any]
+    n_classes: int | None = None
+
+    @property
+    def strata(self) -> NDArray[Any]:
+        return self.y if self.n_classes else self.y[:, 0]
+
+    @property
+    def n_outputs(self) -> int:
+        return (1 if self.n_classes == 2 else self.n_classes) or int(self.y.shape[1])
+
+
+def encode_labels(y: Any) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    """The sorted classes, as they were written, and each row's place among them."""
+    labels = _as_array(y)
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        labels = labels[:, 0]
+    if labels.ndim == 2:
+        classes, codes = one_hot_classes(y), one_hot_codes(labels)
+    else:
+        classes, codes = _factorize(labels)
+    if len(np.unique(codes)) < 2:
+        raise InputError(
+            f"Every row has the label {classes.tolist()[codes[0]]!r}: with only one class there is nothing to learn. "
+            "Check that the target is the right column."
+        )
+    check_classes(len(classes))
+    return classes, codes
+
+
+def one_hot_classes(y: Any) -> NDArray[Any]:
+    """The class that each column of one-hot rows stands for: its name in a frame, else its number."""
+    return np.asarray(pd.Index(y.columns)) if hasattr(y, "columns") else np.arange(np.shape(y)[1])
+
+
+def one_hot_codes(rows: NDArray[Any]) -> NDArray[np.int64]:
+    ones = rows == 1
+    wrong = np.flatnonzero((ones.sum(axis=1) != 1) | ~(ones | (rows == 0)).all(axis=1))
+    if len(wrong):
+        raise InputError(
+            f"y has {rows.shape[1]} columns, so each row must be one-hot, but row {wrong[0]} is {rows[wrong[0]]}. "
+            "Give one label a row, or use MLPClassifier for rows with several labels."
+        )
+    return np.asarray(ones.argmax(axis=1), np.int64)
+
+
+def _factorize(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    codes, _ = pd.factorize(labels)
+    _refuse_missing(codes < 0)
+    found = labels[np.unique(codes, return_index=True)[1]]
+    if found.dtype == object and pd.api.types.infer_dtype(found) in ("integer", "boolean", "floating"):
+        found = np.array(found.tolist())
+    if found.dtype.kind == "f":
+        _refuse_missing(~np.isfinite(found)[codes])
+        if (found % 1).any():
+            raise InputError(
+                f"Unknown label type: continuous. y holds amounts such as {found[found % 1 != 0][0]}. "
+                "Use regression, or pass the labels as text."
+            )
+    mixed = found.dtype == object and len({type(label) for label in found}) > 1
+    order = np.argsort(found.astype(str) if mixed else found, kind="stable")
+    return found[order], np.argsort(order)[codes]
+
+
+def as_amounts(y: Any) -> NDArray[np.float64]:
+    """Regression targets as float64, of shape (n,) or (n, n_targets)."""
+    values = _as_array(y)
+    _refuse_missing(pd.isna(values))
+    try:
+        amounts = values.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"A regression target must hold numbers ({error}). Use classification for labels.") from None
+    _refuse_missing(~np.isfinite(amounts))
+    return amounts
+
+
+def _as_array(y: Any) -> NDArray[Any]:
+    if y is None:
+        raise InputError("This estimator requires y to be passed, but the target y is None.")
+    values = np.asarray(y.toarray() if sparse.issparse(y) else y)
+    if values.dtype.kind == "U" and isinstance(y, list | tuple) and not all(isinstance(label, str) for label in y):
+        values = np.array(y, dtype=object)  # NumPy would have turned 1 into "1" and NaN into "nan"
+    if values.ndim not in (1, 2) or not values.size:
+        raise InputError(f"y should be a 1d array with a value for each row, but its shape is {values.shape}.")
+    if values.dtype.kind == "c":
+        raise InputError("Complex data not supported. Pass the real and imaginary parts of y as two columns.")
+    return values
+
+
+def _refuse_missing(missing: NDArray[np.bool_]) -> None:
+    rows = np.flatnonzero(missing.reshape(len(missing), -1).any(axis=1))
+    if len(rows):
+        raise InputError(
+            f"Input y contains NaN, infinity or no value in {len(rows):,} rows, first in row {rows[0]}. "
+            "Leave those rows out."
+        )
+
+
+@dataclass(frozen=True)
+class TargetScale:
+    """Maps each target column to what the networks learn: `(y - centre) / spread`, through asinh if heavy-tailed.
+
+    Squared error on a heavy-tailed target fits the few largest rows and nothing else, and asinh tames them. A network
+    then estimates `m`, the mean of `asinh(z)`. With residuals `e`, the mean of `z` is
+    `sinh(m) * mean(cosh(e)) + cosh(m) * mean(sinh(e))`: the two means are `stretch` and `lift`. Outputs are first
+    held within `low` and `high`, the training range, since sinh would blow up a small overshoot.
+    Every field has one entry per target column.
+    """
+
+    centre: NDArray[np.float64]
+    spread: NDArray[np.float64]
+    heavy: NDArray[np.bool_]
+    low: NDArray[np.float64]
+    high: NDArray[np.float64]
+    stretch: NDArray[np.float64]
+    lift: NDArray[np.float64]
+
+    @classmethod
+    def learn(cls, y: NDArray[np.float64], *, tame_tails: bool, counts: bool) -> Self:
+        """`y` is (n, n_targets). `counts` keeps zero at zero, for the Poisson loss."""
+        lower, median, upper = np.quantile(y, [0.25, 0.5, 0.75], axis=0)
+        largest = np.maximum(np.abs(y).max(axis=0), np.finfo(float).tiny)
+        deviation = (y / largest).std(axis=0) * largest
+        constant = np.ptp(y, axis=0) == 0
+        mean, deviation = np.where(constant, y[0], y.mean(axis=0)), np.where(constant, 0.0, deviation)
+        typical = (upper - lower) / NORMAL_IQR
+        kurtosis = (((y - mean) / np.where(constant, 1, deviation)) ** 4).mean(axis=0)
+        heavy = (typical > 0) & (deviation > HEAVY_SPREAD_RATIO * typical) & (kurtosis > HEAVY_KURTOSIS)
+        heavy &= tame_tails and not counts
+        centre, spread = np.where(heavy, median, mean), np.where(heavy, typical, deviation)
+        zeros = np.zeros_like(mean)
+        scale = cls(zeros if counts else centre, mean if counts else spread, heavy, zeros, zeros, zeros + 1, zeros)
+        # Rounded outwards, because the extremes of a target are the values of single training rows.
+        low, high = np.floor(scale.encode(y.min(axis=0)) * 4) / 4, np.ceil(scale.encode(y.max(axis=0)) * 4) / 4
+        return replace(scale, low=np.where(heavy, low, 0), high=np.where(heavy, high, 0))
+
+    def encode(self, y: NDArray[np.float64]) -> NDArray[np.float64]:
+        standard = (y - self.centre) / np.where(self.spread == 0, 1, self.spread)
+        return np.where(self.heavy, np.arcsinh(standard), standard)
+
+    def decode(self, outputs: NDArray[Any]) -> NDArray[np.float64]:
+        held = np.clip(outputs, self.low, self.high)
+        mean = np.sinh(held) * self.stretch + np.cosh(held) * self.lift
+        return np.asarray(np.where(self.heavy, mean, outputs) * self.spread + self.centre, np.float64)
+
+    def calibrated(self, outputs: NDArray[Any], encoded: NDArray[Any]) -> Self:
+        """With `stretch` and `lift` set from held-out outputs and the encoded truth."""
+        if not len(outputs) or not self.heavy.any():
+            return self
+        residuals = np.where(self.heavy, encoded - outputs, 0).astype(np.float64)
+        residuals = np.clip(residuals, *np.quantile(residuals, [0.01, 0.99], axis=0))
+        return replace(self, stretch=np.cosh(residuals).mean(axis=0), lift=np.sinh(residuals).mean(axis=0))
