@@ -1,0 +1,230 @@
+"""Images to a matrix: pixels, fixed features, or a pretrained network's features."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, fields
+from itertools import product
+from numbers import Integral
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densa.encoding import vision
+from densa.encoding.base import Matrix, State
+from densa.encoding.image_features import Features, grid_like
+from densa.encoding.pictures import WHITE, Frame, Images, as_images, survey
+from densa.encoding.pretrained import Backbone, source_named_by
+from densa.engine.rows import Rows
+from densa.errors import InputError
+from densa.io import limits
+from densa.io.dataset import Kind
+
+Move = Literal["mirror", "left", "right", "up", "down"]
+
+_FEATURES = ("auto", "pixels", "gradients", "patches")
+_SCALES = ("minmax", "standard", "robust", "none")
+_SHIFTS = {"left": (0, -1), "right": (0, 1), "up": (-1, 0), "down": (1, 0)}
+_USUAL_PIXELS = 64 * 64
+_MOST_PIXELS_KEPT = 128 * 128
+
+
+class ImageEncoder:
+    """Brings images to one size and brightness scale, and turns each picture into a row.
+
+    Inputs are an `(n, h, w[, c])` array, or a list of paths, Pillow images or arrays.
+
+    Parameters
+    ----------
+    features : "pixels" gives the pixels in row-major order. "gradients" adds gradient histograms, which suits small
+        grey shapes such as digits. "patches" gives responses to a learned patch dictionary, with coarse colours and
+        gradients, which suits photos. "auto" picks one of those two. "pretrained", a name on Hugging Face or a
+        folder gives a frozen network's features.
+    size : the side, or the height and width, that images are resized to
+    scale : for "pixels": "minmax" (default) divides by 255, "none" keeps 0 to 255, and "standard" or "robust"
+        centres and scales each channel
+    """
+
+    kind: ClassVar[Kind] = "image"
+
+    def __init__(
+        self,
+        *,
+        features: str | os.PathLike[str] | None = "auto",
+        size: int | Sequence[int] | None = None,
+        scale: str | None = None,
+    ) -> None:
+        self.features = features or "auto"
+        self.size = size
+        self.scale = scale or "minmax"
+        self.notes: list[str] = []
+        self._fixed: Features | None = None
+        self._backbone: Backbone | None = None
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The height, width and channels of every picture."""
+        return self._frame.shape
+
+    @property
+    def n_features_out(self) -> int:
+        if self._backbone:
+            return self._backbone.n_features
+        return sum(self._fixed.sizes(self._frame.channels)) if self._fixed else math.prod(self.shape)
+
+    @property
+    def method(self) -> str:
+        """What `features` came to: "pixels", "gradients", "patches" or "pretrained"."""
+        if self._fixed:
+            return "gradients" if self._fixed.filters is None else "patches"
+        return "pretrained" if self._backbone else "pixels"
+
+    def fit_transform(self, X: Any, y: NDArray[Any] | None = None) -> Matrix:
+        """Learn the size, the brightness scale and the features. `y` is not used."""
+        return self.transform(self.fit_pictures(X))
+
+    def fit_pictures(self, X: Any) -> Images:
+        """Fit, and return what `transform` takes in place of `X` without decoding the files again."""
+        source = source_named_by(self.features, "image", _FEATURES)
+        if self.scale not in _SCALES:
+            raise InputError(f"scale is {self.scale!r}. Choose from: {', '.join(_SCALES)}.")
+        images = as_images(X)
+        if not len(images):
+            raise InputError("There are no images to learn from. Give at least one for each class.")
+        self.notes, self._fixed = [], None
+        self._backbone = Backbone("image", source) if source else None
+        self._frame = self._choose_frame(images)
+        if self._backbone:
+            self._frame.learn_levels(images)
+            return images
+        if self.features == "pixels" and self._frame.fits(images):
+            self._frame.learn_levels(images)
+        else:
+            images = self._frame.learn(images)
+        if self.features == "pixels":
+            self._fit_pixel_scale(images)
+        else:
+            height, width, channels = self.shape
+            is_photo = min(height, width) >= 2 * vision.PATCH and (channels > 1 or height * width > 32 * 32)
+            patches = self.features == "patches" or (self.features == "auto" and is_photo)
+            self._fixed = Features.learn(np.asarray(images), patches=patches)
+        return images
+
+    def transform(self, X: Any, *, move: Move | None = None) -> Matrix:
+        """Encode images. `move` mirrors each picture, or shifts it a little, to make more training rows."""
+        images = as_images(X, self._frame)
+        if self._backbone:
+            return self._backbone.encode_images(images, self._frame)
+        if self._fixed:
+            return self._fixed(_moved(self._frame.apply(images), move))
+        return self._pixel_rows(images, move)
+
+    def pictures(self, X: Any) -> NDArray[np.uint8]:
+        """The images as the model sees them, of shape (n, height, width, channels)."""
+        pictures = self._frame.apply(as_images(X, self._frame))
+        return pictures if pictures.dtype == np.uint8 else pictures.clip(0, WHITE).round().astype(np.uint8)
+
+    def feature_names(self) -> list[str]:
+        height, width, n = self.shape
+        channels = {1: ["grey"], 3: ["red", "green", "blue"]}.get(n) or [f"channel {i}" for i in range(n)]
+        if self._backbone:
+            return [f"feature {i}" for i in range(self.n_features_out)]
+        if self._fixed:
+            return self._fixed.names(channels)
+        return [f"{name} at ({row}, {column})" for row, column, name in product(range(height), range(width), channels)]
+
+    def describe(self) -> list[dict[str, Any]]:
+        parts = [(self._backbone.source if self._backbone else "pixels", self.n_features_out)]
+        if self._fixed:
+            names = ("mean colours", "gradient histograms", "patch dictionary")
+            parts = list(zip(names, self._fixed.sizes(self._frame.channels), strict=True))
+        image = "image, {} x {} x {}".format(*self.shape)
+        return [{"input": image, "treatment": name, "features": n} for name, n in parts if n]
+
+    def get_state(self) -> State:
+        state = {"frame": asdict(self._frame)}
+        if self._backbone:
+            return state | {"pretrained": self._backbone.get_state()}
+        if self._fixed:
+            return state | {"fixed": {field.name: getattr(self._fixed, field.name) for field in fields(Features)}}
+        return state | {"pixels": {"scale": self._gain, "shift": self._offset}}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        encoder = cls()
+        try:
+            encoder._frame = Frame(**state["frame"])
+            encoder._frame.check()
+            if "pretrained" in state:
+                encoder._backbone = Backbone.from_state("image", state["pretrained"])
+            elif "fixed" in state:
+                encoder._fixed = Features(**state["fixed"])
+                encoder._fixed.check(encoder.shape)
+            else:
+                scaling = np.array([state["pixels"]["scale"], state["pixels"]["shift"]], np.float64)
+                encoder._gain, encoder._offset = np.asarray_chkfinite(scaling).reshape(2, encoder._frame.channels)
+        except (KeyError, TypeError, ValueError, AttributeError, IndexError):
+            raise InputError(
+                "The model's image settings are damaged. Use another copy of the file, or train again."
+            ) from None
+        encoder.features = encoder._backbone.source if encoder._backbone else encoder.method
+        return encoder
+
+    def _choose_frame(self, images: Images) -> Frame:
+        height, width, channels, is_uniform = survey(images)
+        size = height, width
+        if self.size is not None:
+            size = _stated_size(self.size)
+        elif self._backbone:
+            size = self._backbone.input_size()
+        elif self.features == "pixels" and isinstance(images, np.ndarray):
+            pass  # an array is already in memory, and is used as it is
+        elif height * width > (_MOST_PIXELS_KEPT if self.features == "pixels" and is_uniform else _USUAL_PIXELS):
+            size = grid_like(height, width, _USUAL_PIXELS) if is_uniform else (64, 64)
+        if size != (height, width) or not is_uniform:
+            self.notes.append("Images are resized to {} x {} pixels.".format(*size))
+        return Frame(*size, 3 if self._backbone else channels)
+
+    def _fit_pixel_scale(self, images: Images) -> None:
+        """One gain and offset per channel: a mean for each pixel would be a picture of the training set."""
+        channels = self._frame.channels
+        self._gain, self._offset = np.full(channels, 1.0 if self.scale == "none" else 1 / WHITE), np.zeros(channels)
+        if self.scale in ("standard", "robust"):
+            sample = self._frame.apply(images[:: max(1, len(images) // 1000)]).reshape(-1, channels)
+            self._gain = 1 / sample.std(axis=0, dtype=np.float64).clip(min=1.0)
+            self._offset = -sample.mean(axis=0, dtype=np.float64) * self._gain
+
+    def _pixel_rows(self, images: Images, move: Move | None) -> Rows:
+        """An array that needs no resizing is never copied: its brightness scale joins the gain."""
+        gain, offset = self._gain, self._offset
+        levels = self._frame.shared_levels(images) if move is None else None
+        if levels:
+            gain = gain * (WHITE / (levels[1] - levels[0]))
+            offset = offset - gain * levels[0]
+        pictures = np.asarray(images) if levels else _moved(self._frame.apply(images), move)
+        n_pixels = self._frame.height * self._frame.width
+        scale, shift = (
+            float(term[0]) if (term == term[0]).all() else np.tile(term, n_pixels) for term in (gain, offset)
+        )
+        data = pictures.reshape(len(pictures), self.n_features_out)
+        return Rows(data, scale=scale, shift=shift if offset.any() else None, dtype=np.float32)
+
+
+def _stated_size(size: Any) -> tuple[int, int]:
+    sides = tuple(size) if np.ndim(size) == 1 else (size, size)
+    if len(sides) != 2 or not all(isinstance(side, Integral) and int(side) > 0 for side in sides):
+        raise InputError(f"size is {size!r}. Give a side in pixels, or a height and a width.")
+    limits.check_image_pixels(int(sides[0]) * int(sides[1]), "The resized image")
+    return int(sides[0]), int(sides[1])
+
+
+def _moved(pictures: NDArray[Any], move: Move | None) -> NDArray[Any]:
+    """A shift is by about a thirtieth of the side, and repeats the edge."""
+    if move is None:
+        return pictures
+    if move == "mirror":
+        return pictures[:, :, ::-1]
+    axis = 1 if _SHIFTS[move][0] else 2
+    side = pictures.shape[axis]
+    return pictures.take(np.arange(side) - sum(_SHIFTS[move]) * max(1, round(side / 30)), axis=axis, mode="clip")

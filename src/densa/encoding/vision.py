@@ -1,0 +1,114 @@
+"""Fixed image features. Each takes float32 pictures of shape (n, h, w[, c]) from 0 to 1, and returns (n, ...).
+
+Products are taken a picture at a time, so that a row's bits don't depend on the rows beside it.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+DIRECTIONS = 12
+PATCH = 6
+_PATCHES_SAMPLED = 20_000
+_CLUSTERING_ROUNDS = 6
+# Added to variances, so that noise in flat patches and in weak directions is not amplified.
+_CONTRAST_FLOOR = 10 / 255**2
+_WHITENING_FLOOR = 0.1
+_THRESHOLD = 0.25
+
+
+def shrink(pictures: Floats, height: int, width: int) -> Floats:
+    """Soft averages over a grid of cells: (n, h, w, c) to (n, height, width, c)."""
+    n, h, w, channels = pictures.shape
+    if height != h:
+        pictures = (_tents(height, h) @ pictures.reshape(n, h, w * channels)).reshape(n, height, w, channels)
+    return pictures if width == w else _tents(width, w) @ pictures
+
+
+def gradient_histograms(grey: Floats, rows: int, columns: int) -> Floats:
+    """The edge strength in each of 12 directions, in each cell of a grid: (n, h, w) to (n, rows, columns, 12).
+
+    A Sobel gradient g gives the direction d the vote max(0, g.d - |g| cos 30°), which falls to zero at the
+    directions on either side of d.
+    """
+    n, h, w = grey.shape
+    padded = np.pad(grey, ((0, 0), (1, 1), (1, 1)), mode="edge")
+    across, down = padded[:, :, 2:] - padded[:, :, :-2], padded[:, 2:] - padded[:, :-2]
+    gradients = np.empty((n, 3, h, w), np.float32)
+    gradients[:, 0] = across[:, :-2] + 2 * across[:, 1:-1] + across[:, 2:]
+    gradients[:, 1] = down[:, :, :-2] + 2 * down[:, :, 1:-1] + down[:, :, 2:]
+    gradients[:, 2] = np.sqrt(gradients[:, 0] ** 2 + gradients[:, 1] ** 2)
+    votes = _directions() @ gradients.reshape(n, 3, h * w)
+    np.maximum(votes, 0, out=votes)
+    by_column = votes.reshape(n, DIRECTIONS * h, w) @ _tents(columns, w).T
+    cells = _tents(rows, h) @ by_column.reshape(n, DIRECTIONS, h, columns)
+    return cells.transpose(0, 2, 3, 1)
+
+
+def learn_filters(pictures: Floats, n_filters: int, size: int = PATCH) -> Floats:
+    """A dictionary of small patterns, as (size * size * c, n_filters): spherical k-means on whitened patches.
+
+    After Coates and Ng, "Learning Feature Representations with K-means" (2012). Each filter is a random start plus
+    sums over many patches, so none is a piece of a training image.
+    """
+    rng = np.random.default_rng(0)
+    windows = _windows(pictures, size)
+    picked = windows[tuple(rng.integers(n, size=_PATCHES_SAMPLED) for n in windows.shape[:3])]
+    patches = picked.reshape(len(picked), -1)
+    patches -= patches.mean(axis=1, keepdims=True)
+    patches /= np.sqrt(patches.var(axis=1, keepdims=True) + _CONTRAST_FLOOR)
+    variances, axes = np.linalg.eigh(patches.T @ patches / len(patches))
+    whiten = axes / np.sqrt(variances + _WHITENING_FLOOR) @ axes.T
+    patches = patches @ whiten
+    centres = rng.standard_normal((n_filters, patches.shape[1]), np.float32)
+    for _ in range(_CLUSTERING_ROUNDS):
+        centres /= np.linalg.norm(centres, axis=1, keepdims=True)
+        likeness = patches @ centres.T
+        nearest = np.abs(likeness).argmax(axis=1)
+        likeness *= nearest[:, None] == np.arange(n_filters)
+        centres += likeness.T @ patches
+    filters = whiten @ (centres / np.linalg.norm(centres, axis=1, keepdims=True)).T
+    return np.ascontiguousarray(filters - filters.mean(axis=0), np.float32)
+
+
+def patch_responses(pictures: Floats, filters: Floats, rows: int, columns: int, size: int = PATCH) -> Floats:
+    """How much of each filter's pattern each cell of a grid has: (n, h, w, c) to (n, rows, columns, n_filters)."""
+    windows = _windows(pictures, size)
+    n, h, w = windows.shape[:3]
+    patches = windows.reshape(n, h * w, -1)
+    length = patches.shape[2]
+    variances = np.einsum("ijk,ijk->ij", patches, patches) / length - np.einsum("ijk->ij", patches) ** 2 / length**2
+    responses = patches @ filters
+    responses /= np.sqrt(variances.clip(min=0) + _CONTRAST_FLOOR)[..., None]
+    np.abs(responses, out=responses)
+    responses -= _THRESHOLD
+    np.maximum(responses, 0, out=responses)
+    return shrink(responses.reshape(n, h, w, -1), rows, columns)
+
+
+def _windows(pictures: Floats, size: int) -> NDArray[Any]:
+    """A view of every patch, as (n, y, x, size, size * c)."""
+    n, h, w, channels = pictures.shape
+    flat = pictures.reshape(n, h, w * channels)
+    return sliding_window_view(flat, (size, size * channels), axis=(1, 2))[:, :, ::channels]
+
+
+@cache
+def _tents(n_cells: int, n_pixels: int) -> Floats:
+    """Each cell's share of each pixel, falling to zero at the centres of the cells beside it."""
+    position = (np.arange(n_pixels) + 0.5) * n_cells / n_pixels - 0.5
+    shares = (1 - np.abs(position - np.arange(n_cells)[:, None])).clip(min=0)
+    return np.asarray(shares / shares.sum(axis=1, keepdims=True), np.float32)
+
+
+@cache
+def _directions() -> Floats:
+    angles = np.arange(DIRECTIONS) * 2 * np.pi / DIRECTIONS
+    edge = np.cos(angles[1])
+    rows = np.stack([np.cos(angles), np.sin(angles), np.full(DIRECTIONS, -edge)], axis=1)
+    return np.asarray(rows / (1 - edge), np.float32)

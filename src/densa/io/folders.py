@@ -1,0 +1,205 @@
+"""Folders of image or text files, with a sub-folder per class."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densa.errors import InputError
+from densa.io.dataset import Dataset, Kind
+from densa.io.images import IMAGE_SUFFIXES, find_unreadable
+from densa.io.lines import read_text
+from densa.progress import step
+
+_SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini", "icon\r"}
+_TEXT_NAME = re.compile(r".*\.(txt|text|md|rst|eml|html?|\d+)|[^.]*", re.IGNORECASE | re.DOTALL)
+_PART_NAME = re.compile(
+    r"((?P<train>train(ing)?)|(?P<test>test(ing)?)|(?P<validation>val(id(ation)?)?))([ _-]?(set|data))?", re.IGNORECASE
+)
+_NAMED_IN_A_NOTE = 10
+
+Place = tuple[str, ...]
+"""The names that lead from a folder to a file inside it."""
+
+
+def list_folder(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The files and the folders in `folder`, in name order, without hidden and system ones."""
+    with os.scandir(folder) as scan:
+        entries = [entry for entry in scan if entry.name[0] != "." and entry.name.lower() not in _SYSTEM_NAMES]
+    entries.sort(key=lambda entry: entry.name)
+    # A broken link counts as a file, so that it is named as unreadable. A pipe does not: reading it would hang.
+    files = [entry for entry in entries if entry.is_file() or not os.path.exists(entry)]  # noqa: PTH110
+    return [folder / entry.name for entry in files], [folder / entry.name for entry in entries if entry.is_dir()]
+
+
+def has_class_folders(path: Path) -> bool:
+    """Whether at least two folders inside `path` hold images."""
+    if not path.is_dir():
+        return False
+    return len({place[0] for place in _walk(path) if len(place) > 1 and _is_kind(place, "image")}) > 1
+
+
+def read_inputs(path: Path) -> Dataset:
+    """Every image or text at or under `path`, without labels."""
+    if path.is_file():
+        return Dataset([path], None, "image", ids=_path_frame([path]), files=[path])
+    kind, places, notes = _survey(path)
+    paths = [path.joinpath(*place) for place in places]
+    inputs = paths if kind == "image" else _read_texts(paths)
+    return Dataset(inputs, None, kind, ids=_path_frame(paths), notes=notes, files=[path, *paths])
+
+
+def read_classes(root: Path) -> Dataset:
+    """Images or texts labelled by the folder that they lie in, with a test part where `root` has one."""
+    if root.is_file():
+        raise InputError(f"{root} is one image, with no label. Give a folder that has a folder of images per class.")
+    kind, places, notes = _survey(root)
+    folder = root
+    while len({place[0] for place in places}) == 1 and all(len(place) > 2 for place in places):
+        # Unpacking an archive often leaves one folder around the real ones.
+        folder, places = folder / places[0][0], [place[1:] for place in places]
+    if folder != root:
+        notes.append(f"Read {folder}, the only folder with {kind}s in {root}.")
+    train, test = _split_parts(folder, places, notes)
+    dataset = _read_part(train, kind, notes)
+    if not len(dataset):
+        raise InputError(
+            f"{root} has no readable {kind} in a class folder. Put each class's files in a folder named after it, "
+            f"such as {root / 'cat'} and {root / 'dog'}. {' '.join(notes)}".strip()
+        )
+    dataset.files.insert(0, root)
+    if test and len(test_part := _read_part(test, kind, notes)):
+        dataset.test = test_part
+        dataset.files += test_part.files
+    dataset.notes = notes
+    return dataset
+
+
+def name_some(things: Sequence[object]) -> str:
+    """The first few of `things` for a note, with a count of the rest."""
+    rest = len(things) - _NAMED_IN_A_NOTE
+    return ", ".join(map(str, things[:_NAMED_IN_A_NOTE])) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def count(things: Sequence[object], noun: str) -> str:
+    return f"{len(things):,} {noun}{'' if len(things) == 1 else 's'}"
+
+
+def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> list[Place]:
+    real = folder.resolve()
+    if real in above:  # a link back up the tree
+        return []
+    files, children = list_folder(folder)
+    places: list[Place] = [(file.name,) for file in files]
+    for child in children:
+        places += [(child.name, *place) for place in _walk(child, above | {real})]
+    return places
+
+
+def _is_kind(place: Place, kind: Kind) -> bool:
+    name = place[-1].lower()
+    if kind == "image":
+        return name[name.rfind(".") :] in IMAGE_SUFFIXES
+    return _TEXT_NAME.fullmatch(name.removesuffix(".gz")) is not None
+
+
+def _survey(root: Path) -> tuple[Kind, list[Place], list[str]]:
+    """Whether `root` holds images or texts, where they lie, and a note on its other files."""
+    places = _walk(root)
+    images, texts = ([place for place in places if _is_kind(place, kind)] for kind in ("image", "text"))
+    if not images and not texts:
+        found = f"only {name_some([Path(*place) for place in places])}" if places else "no files"
+        raise InputError(f"{root} has no images or texts: it holds {found}. For a table, give the file itself.")
+    # Images often come with a caption or annotation file each, and a few more at the top.
+    kind: Kind = "image" if images and 2 * len(images) >= len(texts) else "text"
+    chosen = images if kind == "image" else texts
+    others = [root.joinpath(*place) for place in sorted(set(places).difference(chosen))]
+    notes = [f"Passed over {count(others, 'file')} of another kind: {name_some(others)}."] if others else []
+    return kind, chosen, notes
+
+
+Entry = tuple[Path, Place]
+"""A file, and its place in the folder that holds the class folders."""
+
+
+def _split_parts(root: Path, places: list[Place], notes: list[str]) -> tuple[list[Entry], list[Entry]]:
+    """The training and the test files."""
+    roles = {name: _role(name) for name in dict.fromkeys(place[0] for place in places if len(place) > 1)}
+    with_classes = {roles[place[0]] for place in places if len(place) > 2}
+    # A class may itself be called "train", so the name alone does not make a part.
+    if "train" not in with_classes or set(roles.values()) <= {"train", None}:
+        return [(root.joinpath(*place), place) for place in places], []
+    test_role = "test" if "test" in with_classes else "validation"
+    train: list[Entry] = []
+    test: list[Entry] = []
+    outside = []
+    for place in places:
+        path, role = root.joinpath(*place), roles.get(place[0])
+        if role is None:
+            outside.append(path)
+        else:
+            (test if role in ("test", test_role) else train).append((path, place[1:]))
+    for name in (name for name, role in roles.items() if role == "validation"):
+        use = "serves as the test part" if test_role == "validation" else "joins the training rows"
+        notes.append(f"{root / name} {use}.")
+    if outside:
+        notes.append(f"Left out {count(outside, 'file')} outside the training and test folders: {name_some(outside)}.")
+    return train, test
+
+
+def _role(name: str) -> str | None:
+    match = _PART_NAME.fullmatch(name)
+    return next(role for role, text in match.groupdict().items() if text) if match else None
+
+
+def _read_part(entries: list[Entry], kind: Kind, notes: list[str]) -> Dataset:
+    loose = [path for path, place in entries if len(place) == 1]
+    if loose:
+        notes.append(f"Left out {count(loose, 'file')} in no class folder, and so with no label: {name_some(loose)}.")
+    entries = [entry for entry in entries if len(entry[1]) > 1]
+    files = [path for path, _ in entries]
+    if kind == "image" and (unreadable := find_unreadable(files)):
+        notes.append(f"Left out {count(list(unreadable), 'unreadable image')}: {name_some([*unreadable.values()])}.")
+        entries = [entry for row, entry in enumerate(entries) if row not in unreadable]
+    paths = [path for path, _ in entries]
+    # macOS stores accents as separate characters, which would not match the same label typed elsewhere.
+    labels = np.array([unicodedata.normalize("NFC", place[0]) for _, place in entries], dtype=object)
+    groups = _groups(entries)
+    if groups is not None:
+        notes.append(f"Folders inside the class folders, such as {_first_group(entries)}, are kept together as groups.")
+    inputs = paths if kind == "image" else _read_texts(paths)
+    return Dataset(inputs, labels, kind, ids=_path_frame(paths), groups=groups, files=files)
+
+
+def _groups(entries: list[Entry]) -> NDArray[Any] | None:
+    """A group per folder name inside the classes: one patient's folder may occur in several classes."""
+    groups = [place[1] if len(place) > 2 else str(path) for path, place in entries]
+    classes = [place[0] for _, place in entries]
+    one_per_class = len(set(zip(classes, groups, strict=True))) == len(set(classes))
+    if one_per_class or all(len(place) == 2 for _, place in entries):
+        return None
+    return np.array(groups, dtype=object)
+
+
+def _first_group(entries: list[Entry]) -> Path:
+    return next(Path(*place[:2]) for _, place in entries if len(place) > 2)
+
+
+def _read_texts(paths: list[Path]) -> list[str]:
+    texts = []
+    with step("Reading texts", len(paths)) as advance:
+        for path in paths:
+            texts.append(read_text(path).rstrip("\n"))
+            advance(1)
+    return texts
+
+
+def _path_frame(paths: list[Path]) -> Any:
+    import pandas as pd
+
+    return pd.DataFrame({"path": [os.fsencode(path).decode(errors="replace") for path in paths]})

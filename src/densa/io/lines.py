@@ -1,0 +1,106 @@
+"""Text files: one text a file, or one text a line."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from densa.errors import InputError
+from densa.io import limits
+from densa.io.dataset import Dataset
+
+
+def read_text(path: Path) -> str:
+    """The file's text, with every line ended by a line feed alone."""
+    from charset_normalizer import from_bytes
+
+    data = path.read_bytes()
+    if path.suffix == ".gz":
+        data = gzip.decompress(data)
+    text = str(from_bytes(data).best())
+    return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
+
+
+def read_lines(
+    path: Path, *, labels: str | os.PathLike[str] | None, ordered_labels: str | Sequence[str] | None, labelled: bool
+) -> Dataset:
+    """Read one text a line. Characters such as U+0085 and U+2028 are part of a text, not line ends."""
+    import pandas as pd
+
+    texts = _lines(path)
+    dataset = Dataset(texts, None, "text", files=[path])
+    rows = list(range(len(texts)))
+    if labelled:
+        if labels and not ordered_labels:
+            dataset.files.append(Path(labels))
+            label_of = _labels_from_file(texts, path, Path(labels), dataset.notes)
+        elif ordered_labels and not labels:
+            label_of = _labels_from_order(texts, path, ordered_labels)
+        else:
+            raise InputError(
+                f"{path} has one text a line, and needs labels from one source. Give either --labels FILE, with one "
+                "label a line, or --ordered-labels pos,neg if the lines come in equal blocks."
+            )
+        rows = [row for row, label in label_of.items() if label and texts[row].strip()]
+        if not rows:
+            raise InputError(f"No line of {path} has both a text and a label. Check that the files belong together.")
+        if left_out := sorted(set(range(1, len(texts) + 1)).difference(row + 1 for row in rows)):
+            dataset.notes.append(f"Left out {len(left_out):,} line(s) with no text or no label: {left_out[:10]}.")
+        dataset.X, dataset.y = [texts[row] for row in rows], np.array([label_of[row] for row in rows], dtype=object)
+    dataset.ids = pd.DataFrame({"line": np.array(rows) + 1})
+    return dataset
+
+
+def _lines(path: Path) -> list[str]:
+    lines = read_text(path).split("\n")
+    if not lines[-1]:
+        lines.pop()
+    if not _filled(lines):
+        raise InputError(f"{path} is empty. Give a file with one entry a line.")
+    return lines
+
+
+def _filled(lines: list[str]) -> list[int]:
+    return [row for row, line in enumerate(lines) if line and not line.isspace()]
+
+
+def _labels_from_file(texts: list[str], path: Path, label_path: Path, notes: list[str]) -> dict[int, str]:
+    labels = [label.strip() for label in _lines(label_path)]
+    rows, label_rows = _filled(texts), _filled(labels)
+    if len(rows) == len(label_rows) and len(texts) != len(labels):
+        return {row: labels[label_row] for row, label_row in zip(rows, label_rows, strict=True)}
+    if len(texts) == len(labels) or rows[-1] == label_rows[-1]:
+        return dict(enumerate(labels[: len(texts)]))
+    raise InputError(
+        f"{path} has {len(rows):,} texts, but {label_path} has {len(label_rows):,} labels. "
+        "Give one label for each line, with no heading."
+    )
+
+
+def _labels_from_order(texts: list[str], path: Path, ordered_labels: str | Sequence[str]) -> dict[int, str]:
+    given = ordered_labels.split(",") if isinstance(ordered_labels, str) else ordered_labels
+    names = [str(name).strip() for name in given]
+    if len(names) < 2 or not all(names):
+        raise InputError(f"--ordered-labels is {ordered_labels!r}. Give two or more labels, such as pos,neg.")
+    filled = _filled(texts)
+    # A blank line is either an empty text, which has a place in a block, or mere spacing, which has none.
+    readings = [
+        {row: names[place * len(names) // len(rows)] for place, row in enumerate(rows) if texts[row].strip()}
+        for rows in (filled, range(filled[0], filled[-1] + 1))
+        if len(rows) % len(names) == 0
+    ]
+    if not readings:
+        raise InputError(
+            f"{path} has {len(filled):,} texts, which don't make {len(names)} equal blocks. "
+            "Give each line's label with --labels FILE."
+        )
+    if readings[0] != readings[-1]:
+        blank = next(row for row in range(filled[0], filled[-1]) if not texts[row].strip())
+        raise InputError(
+            f"{path} has blank lines, such as line {blank + 1:,}, so it is unclear where each block ends. "
+            "Remove them, or give each line's label with --labels FILE."
+        )
+    return readings[0]

@@ -1,0 +1,90 @@
+"""Images and texts to a `Dataset`: which reader a path goes to."""
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from densa.errors import InputError
+from densa.io import folders, hdf5, idx, lines
+from densa.io.dataset import Dataset
+from densa.io.images import IMAGE_SUFFIXES
+
+
+def is_media(path: str | os.PathLike[str]) -> bool:
+    """Whether `read_media` is the reader for `path`, going by its name alone."""
+    path = Path(path)
+    suffix = path.suffix.lower()
+    return (
+        path.is_dir()
+        or suffix in IMAGE_SUFFIXES
+        or suffix in hdf5.SUFFIXES
+        or idx.is_idx(path)
+        or path.name.lower().removesuffix(".gz").endswith((".txt", ".text"))
+    )
+
+
+def read_media(
+    path: str | os.PathLike[str],
+    *,
+    x_key: str | None = None,
+    y_key: str | None = None,
+    labels: str | os.PathLike[str] | None = None,
+    ordered_labels: str | Sequence[str] | None = None,
+    labelled: bool = True,
+) -> Dataset:
+    """Read a folder of images, texts, IDX or HDF5 files, or one such file, or a file with one text a line.
+
+    Parameters
+    ----------
+    x_key, y_key : the names of the inputs and the labels in an HDF5 file
+    labels : for one text a line, a file with one label a line
+    ordered_labels : for one text a line, the labels of equal blocks of lines, as a list or joined by commas
+    labelled : False reads for prediction: no labels are needed, and every input stays a row
+    """
+    path = Path(path)
+    if not path.exists():
+        raise InputError(f"There is no file or folder {path}. Check the name.")
+    try:
+        files = folders.list_folder(path)[0] if path.is_dir() else [path]
+        stores = [file for file in files if file.suffix.lower() in hdf5.SUFFIXES]
+        arrays = [file for file in files if idx.is_idx(file)]
+        is_lines = not (path.is_dir() or stores or arrays or path.suffix.lower() in IMAGE_SUFFIXES)
+        if (x_key or y_key) and not stores:
+            raise InputError(f"--x-key and --y-key name arrays in an HDF5 file, and {path} is none. Leave them out.")
+        if (labels or ordered_labels) and not is_lines:
+            raise InputError(
+                f"--labels and --ordered-labels are for a file with one text a line, and {path} is none. "
+                "Leave them out."
+            )
+        if is_lines:
+            return lines.read_lines(path, labels=labels, ordered_labels=ordered_labels, labelled=labelled)
+        if arrays:
+            return idx.read_idx(arrays, labelled=labelled)
+        if stores and (x_key or y_key or not folders.has_class_folders(path)):
+            return hdf5.read_hdf5(stores, x_key=x_key, y_key=y_key, labelled=labelled)
+        return folders.read_classes(path) if labelled else folders.read_inputs(path)
+    except OSError as error:
+        raise InputError(f"Can't read {error.filename or path}: {error.strerror or error}.") from None
+
+
+def image_paths(column: Iterable[Any], base_folder: str | os.PathLike[str]) -> list[Path] | None:
+    """The files that a table's column names, relative to `base_folder`; None if it is not a column of images.
+
+    Most of the cells must name an image file that exists. The others come back as paths too, so that rows stay
+    aligned: `densa.io.images.find_unreadable` finds them.
+    """
+    cells = [os.fspath(cell).strip() if isinstance(cell, str | os.PathLike) else "" for cell in column]
+
+    def locate(cell: str) -> Path:
+        return Path(base_folder, cell.replace("\\", "/"))
+
+    def is_image(path: Path) -> bool:
+        return path.suffix.lower() in IMAGE_SUFFIXES and os.path.isfile(path)  # noqa: PTH113 (long cells don't raise)
+
+    sample = [cell for cell in cells[:: max(1, len(cells) // 200)] if cell]
+    if not sample or np.mean([is_image(locate(cell)) for cell in sample]) < 0.5:
+        return None
+    return [locate(cell) for cell in cells]
