@@ -24,6 +24,7 @@ class Dataset:
     groups : rows that share a value are related, and belong in one fold
     notes : everything that reading left out, merged or guessed, a sentence each
     files : the files and folders that were read
+    column : the table's column that texts or image paths came from
     options : keyword arguments for `TableEncoder`: the column types that the user stated
     """
 
@@ -36,6 +37,7 @@ class Dataset:
     groups: NDArray[Any] | None = None
     notes: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
+    column: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:

@@ -1,0 +1,199 @@
+"""CSV, TSV and their kin, a block of lines at a time.
+
+Arrow parses each block. One that is not plainly a row to a line goes to Python's slower parser, which can follow a
+quoted cell over many lines and can say which line is wrong.
+"""
+
+import csv
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, TextIO
+
+import pyarrow as pa
+import pyarrow.csv
+
+from densa import progress
+from densa.errors import InputError
+from densa.io.cells import counted
+from densa.io.layout import HEAD_ROWS, find_layout
+from densa.io.numbers import looks_numeric, shown_mark
+from densa.io.textfile import TextFile
+
+_SEPARATORS = "\t;,|"
+_BLOCK_CHARACTERS = 2**21
+_FEWEST_BLOCK_ROWS = 1000
+_SEPARATOR_HINT = re.compile(r'"?sep=(.)"?\s*')
+
+# The default of 128 KiB is shorter than some documents that people keep in a cell.
+csv.field_size_limit(max(csv.field_size_limit(), 2**30))
+
+
+class _Records:
+    """Rows of cells from lines of text, each with the number of its first line."""
+
+    def __init__(self, lines: Iterable[str], file: Iterable[str], separator: str, n_read: int, width: int = 0) -> None:
+        self.waiting, self.n_read = deque(lines), n_read
+        self._file, self._separator, self._width = iter(file), separator, width
+        self._taken: list[str] = []
+
+    def _take(self) -> str:
+        self._taken.append(self.waiting.popleft() if self.waiting else next(self._file, ""))
+        return self._taken[-1]
+
+    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        while self.waiting:
+            self._taken = []
+            try:
+                row = next(self._reader(iter(self._take, ""), strict=True))
+                if len(self._taken) > 1 and self._each_line_is_a_row():
+                    row = self._literal_row()
+            except csv.Error:
+                row = self._literal_row()
+            first, self.n_read = self.n_read + 1, self.n_read + len(self._taken)
+            yield first, row
+
+    def _reader(self, lines: Iterable[str], strict: bool) -> Iterator[list[str]]:
+        return csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=strict)
+
+    def _each_line_is_a_row(self) -> bool:
+        return self._separator == "\t" and all(line.count("\t") == self._width - 1 > 0 for line in self._taken)
+
+    def _literal_row(self) -> list[str]:
+        """Read one line by itself. Tab-separated files often hold quotes that quote nothing."""
+        line, *rest = self._taken
+        self.waiting.extendleft(filter(None, reversed(rest)))
+        self._taken = [line]
+        if self._separator == "\t":
+            return line.rstrip("\n").split("\t")
+        if line.count('"') % 2 and self._width:
+            raise _LineError(self.n_read + 1, "has a quote that is never closed. Close it or remove it")
+        return next(self._reader([line.rstrip("\n")], strict=False))
+
+
+class _LineError(Exception):
+    """A line's number, and what is wrong with it."""
+
+
+class Delimited:
+    """A delimited text file whose separator and header have been found."""
+
+    def __init__(self, file: TextFile) -> None:
+        self._file = file
+        with file.open() as text:
+            lines = list(islice(text, HEAD_ROWS))
+            hint = _SEPARATOR_HINT.fullmatch(lines[0]) if lines else None
+            lines = lines[bool(hint) :]
+            self.separator, self.regularity = (hint[1], 1.0) if hint else _find_separator(lines)
+            records = _Records(lines, text, self.separator, bool(hint))
+            numbered = [(line, self._cells(row)) for line, row in records]
+        self.head = [row for _, row in numbered]
+        if not any(cell.strip() for row in self.head for cell in row):
+            raise InputError(f"{file.path.name} is empty. A table needs a row of column names and rows of data.")
+        layout = find_layout(self.head)
+        self.names, self.notes = layout.names, layout.notes
+        self._n_above = numbered[layout.start][0] - 1 if layout.start < len(numbered) else records.n_read
+        self._padded = self.separator == " " or any(f'{self.separator} "' in line for line in lines)
+        self._block_size = max(_BLOCK_CHARACTERS, _FEWEST_BLOCK_ROWS * min(len(lines[-1]), 20 * len(self.names)))
+
+    def _cells(self, row: list[str]) -> list[str]:
+        return [cell for cell in row if cell] if self.separator == " " else row
+
+    @property
+    def may_have_decimal_commas(self) -> bool:
+        return self.separator == ";" or shown_mark(cell for row in self.head for cell in row if "," in cell) == ","
+
+    def blocks(self) -> Iterator[list[Any]]:
+        """The data rows, as one array of strings per column for each block. An empty cell is null."""
+        with self._file.open() as text, progress.step(f"Reading {self._file.path.name}", self._file.size) as advance:
+            n_read = sum(1 for _ in islice(text, self._n_above))
+            while block := text.read(self._block_size):
+                block += text.readline()
+                columns = None if self._padded else self._parse_plain(block)
+                if columns is None:
+                    columns, n_read = self._parse_carefully(block, text, n_read)
+                else:
+                    n_read += len(columns[0])
+                advance(len(block))
+                yield columns
+
+    def _parse_plain(self, block: str) -> list[Any] | None:
+        names = [str(column) for column in range(len(self.names))]
+        data = block.encode() if block.endswith("\n") else block.encode() + b"\n"
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+                pyarrow.csv.ParseOptions(delimiter=self.separator),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if len(table) != data.count(b"\n") or (table.column(len(names) - 1)[-1].as_py() or "").endswith("\n"):
+            return None
+        return [column.combine_chunks() if column.num_chunks > 1 else column.chunk(0) for column in table.columns]
+
+    def _parse_carefully(self, block: str, text: TextIO, n_read: int) -> tuple[list[Any], int]:
+        width, rows = len(self.names), []
+        records = _Records(re.findall(r"[^\n]*\n|[^\n]+", block), text, self.separator, n_read, width)
+        remark = None
+        try:
+            for line, cells in records:
+                row = self._cells(cells)
+                if (
+                    len(row) == width
+                    or width == 1 > len(row)
+                    or (len(row) > width and not "".join(row[width:]).strip())
+                ):
+                    if remark and any(row):
+                        raise remark
+                    rows.append(row or [""])
+                elif "".join(row).strip() and not row[0].startswith("#"):
+                    error = _LineError(line, _wrong_width(len(row), width, self.separator))
+                    if len(row) > 1 or " " not in row[0].strip():
+                        raise error
+                    remark = remark or error
+            if remark and text.read(1):
+                raise remark
+        except _LineError as error:
+            raise InputError(f"Line {error.args[0]} of {self._file.path.name} {error.args[1]}.") from None
+        if remark and (note := f"Passed over the remarks from line {remark.args[0]} on.") not in self.notes:
+            self.notes.append(note)
+        return [pa.array([row[at] or None for row in rows], pa.string()) for at in range(width)], records.n_read
+
+
+def _wrong_width(found: int, width: int, separator: str) -> str:
+    problem = f"has {counted(found, 'field')}, but the header has {width}. "
+    if found > width:
+        return problem + f"Remove the extra fields, or put quotes around a value that contains {separator!r}"
+    return problem + "Complete the line or remove it, and check that the file was not cut short"
+
+
+def _find_separator(lines: list[str]) -> tuple[str, float]:
+    """The separator that most often gives lines the same number of cells, and the share of lines where it does."""
+    lines = [line for line in lines if line.strip()]
+    lines = [line for line in lines if not line.startswith("#")] or lines
+    scores = {}
+    for separator in _SEPARATORS:
+        if any(separator in line for line in lines):
+            widths = [len(row) for _, row in _Records(lines, (), separator, 0)]
+            width, count = Counter(widths).most_common(1)[0]
+            # A separator that the header lacks is a decimal comma or punctuation, unless titles come first.
+            named = widths[0] > 1 or not all(looks_numeric(line.strip()) for line in lines[1:])
+            if width > 1 and named and (count >= len(widths) / 2 or widths[0] > 1):
+                scores[separator] = count / len(widths)
+            elif widths[0] > 1:
+                scores[separator] = 0.0
+    if scores:
+        best = max(scores, key=scores.__getitem__)
+        return best, scores[best]
+    cells = [line.split() for line in lines[1:]]
+    if len(set(map(len, cells))) == 1 and len(cells[0]) == len(lines[0].split()) > 1 and looks_numeric(cells[0][0]):
+        return " ", float(all(looks_numeric(row[0]) for row in cells))
+    return ("," if any(line.startswith('"') for line in lines) else "\t"), 0.0

@@ -1,0 +1,62 @@
+"""Telling free text and identifiers from other columns."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from densa.io.cells import Cells, is_missing, is_text, sample
+from densa.io.dates import looks_like_date
+from densa.io.numbers import looks_numeric
+
+_FEWEST_ROWS = 20
+_ID_NAME = re.compile(
+    r"(.* )?(id|uuid|guid)|id .*|index|idx|key|pk|#|no|nr|row|row ?(names?|number|num|no)|unnamed \d+"
+    r"|(customer|client|patient|subject|sample|record|case|order|invoice|serial|account|user) ?(id|no|nr|number)"
+)
+_TIME_NAME = re.compile(r"\b(t|age|year|month|week|day|date|hour|minute|second|time|timestamp|step|epoch)s?\b")
+_UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
+
+
+def is_id_name(name: str) -> bool:
+    return _ID_NAME.fullmatch(_words(name)) is not None
+
+
+def is_free_text(cells: Cells) -> bool:
+    """Whether cells hold several words each and seldom repeat."""
+    texts = sample(cells, 300) if is_text(cells) else []
+    if not texts or sum(looks_numeric(text) or looks_like_date(text) for text in texts[:20]) > len(texts[:20]) / 2:
+        return False
+    starts = [text[:200] for text in texts]
+    words = np.mean([len(text.split()) + len(_UNSPACED_SCRIPT.findall(text)) / 2 for text in starts])
+    variety = len(set(texts)) / len(texts)
+    return bool((words >= 3 and variety > 0.5) or (words >= 5 and len(set(texts)) > 50))
+
+
+def is_text_identifier(name: str, cells: Cells) -> bool:
+    """Whether a column of names or codes tells rows apart rather than sorting them into groups."""
+    n = len(cells) - int(is_missing(cells).sum())
+    n_distinct = pc.count_distinct(cells).as_py() if is_text(cells) else len(np.unique(cells))
+    if is_id_name(name):
+        return bool(n_distinct >= n > 1 or n_distinct > max(50, n / 5))
+    return bool(n_distinct > 0.9 * n and n >= 5)
+
+
+def is_number_identifier(name: str, values: NDArray[Any]) -> bool:
+    """Whether whole numbers name or count the rows: by their column's name, or by running on without repeats."""
+    head = values[:200]
+    if len(values) < 2 or not np.isfinite(head).all() or (head != np.round(head)).any():
+        return False
+    if is_id_name(name):
+        return is_text_identifier(name, values)
+    if len(values) < _FEWEST_ROWS or len(np.unique(head)) < len(head) or _TIME_NAME.search(_words(name)):
+        return False
+    # Chance gives no such run; a random part of the rows, as in a training split, leaves gaps in it.
+    dense = values.max() - values.min() < max(2, len(values) / 50) * len(values)
+    return bool(dense and len(np.unique(values)) == len(values))

@@ -1,0 +1,198 @@
+"""`densa.read`: choosing the reader for a source."""
+
+import gzip
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from densa.errors import InputError
+from densa.io import arrays, frames, samples
+from densa.io.columns import as_frame, gather, unique_names
+from densa.io.dataset import Dataset
+from densa.io.delimited import Delimited
+from densa.io.json_lines import read_records
+from densa.io.layout import trim_footer
+from densa.io.numbers import looks_numeric
+from densa.io.spelling import column_lookup
+from densa.io.table import Names, TableOptions, table_dataset
+from densa.io.textfile import TextFile
+
+_FORMATS = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), "delimited"),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "json"),
+    ".npy": "npy",
+    ".npz": "npz",
+}
+_PART_ROWS = 50_000
+
+
+def read(
+    source: Any,
+    target: str | int | None = None,
+    *,
+    drop: Names = None,
+    categorical: Names = None,
+    numeric: Names = None,
+    text: Names = None,
+    date_format: str | None = None,
+    sheet: str | int | None = None,
+    column: str | None = None,
+    x_key: str | None = None,
+    y_key: str | None = None,
+    labels: Any = None,
+    ordered_labels: Sequence[str] | None = None,
+    labelled: bool = True,
+) -> Dataset:
+    """Read a table, images or texts.
+
+    Parameters
+    ----------
+    source : a file or folder; `"sample:NAME"` or `"openml:NAME"`; a pandas or polars frame; or a NumPy array
+    target : the column to predict, by name or else by position (0 is the first, -1 the last). By default it is the
+        column named target, label or class; with no such column, `y` is None
+    drop : columns to leave out
+    categorical, numeric, text : columns whose type is not to be guessed
+    date_format : how dates are written, such as `"%d/%m/%Y"`
+    sheet : a workbook's sheet, by name or by number from 1
+    column : a table's column of texts or image paths, to be the only input
+    x_key, y_key : the arrays of inputs and labels in a .npz or HDF5 file
+    labels : a file of labels, one for each line of a text file or row of an array
+    ordered_labels : the labels of equal blocks of lines
+    labelled : False reads for prediction: `y` is None, no row is dropped, and a CSV file's cells stay as written
+    """
+    options = TableOptions(target, drop, categorical, numeric, text, date_format, column, labelled)
+    if isinstance(source, str) and source.startswith(("sample:", "openml:")):
+        home, _, name = source.partition(":")
+        return samples.read_sample(name, options) if home == "sample" else samples.read_openml(name, options)
+    if frames.is_frame(source):
+        return table_dataset(frames.to_pandas(source), options, "The frame", Path(), [])
+    if isinstance(source, np.ndarray):
+        return arrays.array_dataset(source, arrays.load_labels(labels), options, "The array")
+    path = _existing(source)
+    with _explaining(path):
+        kind = _format(path)
+        if kind == "npz":
+            data = arrays.read_npz(path, options, x_key, y_key, arrays.load_labels(labels))
+        elif kind == "npy":
+            data = arrays.array_dataset(arrays.load_array(path), arrays.load_labels(labels), options, path.name)
+        elif (table := _read_table(path, options, sheet, has_labels=bool(labels or ordered_labels))) is not None:
+            data = table
+        else:
+            from densa.io.media import read_media
+
+            return read_media(
+                path, x_key=x_key, y_key=y_key, labels=labels, ordered_labels=ordered_labels, labelled=labelled
+            )
+    data.files = [path, *([Path(labels)] if isinstance(labels, str | Path) else []), *data.files]
+    return data
+
+
+def read_parts(
+    source: Any, target: str | None = None, *, column: str | None = None, **options: Any
+) -> Iterator[Dataset]:
+    """Read for prediction, as `read(..., labelled=False)` does, but a part at a time for CSV and Parquet files.
+
+    The parts' frames are indexed by each row's position in the whole file.
+    """
+    is_file = isinstance(source, str | os.PathLike) and Path(source).is_file()
+    if not is_file or _format(Path(source)) not in ("delimited", "parquet"):
+        yield read(source, target, column=column, labelled=False, **options)
+        return
+    path, notes, n_rows = Path(source), list[str](), 0
+    table_options = TableOptions(target, column=column, labelled=False)
+    with _explaining(path):
+        parts = frames.parquet_parts(path, _PART_ROWS) if _format(path) == "parquet" else _delimited_parts(path, notes)
+        for frame in parts:
+            frame.index = pd.RangeIndex(n_rows, n_rows := n_rows + len(frame))
+            data = table_dataset(frame, table_options, path.name, path.parent, notes.copy())
+            data.files = [path]
+            notes.clear()
+            yield data
+
+
+def _delimited_parts(path: Path, notes: list[str]) -> Iterator[Any]:
+    table = Delimited(TextFile(path))
+    names = unique_names(table.names)
+    held = as_frame(names, [pa.array([], pa.string())] * len(names))
+    for block in table.blocks():
+        # What follows the last data row is known only at the end, so a part waits until a full one is behind it.
+        if len(held) and len(block[0]) >= 1000:
+            yield held
+            held = held.iloc[:0]
+        held = pd.concat([held, as_frame(names, block)], ignore_index=True)
+    notes += table.notes
+    yield trim_footer(held, notes)
+
+
+def _existing(source: Any) -> Path:
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"Can't read a {type(source).__name__}. Give a path, a pandas or polars frame, or an array.")
+    path = Path(source).expanduser()
+    if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on a name that is too long)
+        raise InputError(f"No file or folder at {os.fspath(source)!r}. Check the path, or try sample:iris.")
+    return path
+
+
+def _format(path: Path) -> str | None:
+    return None if path.is_dir() else _FORMATS.get(Path(path.name.lower().removesuffix(".gz")).suffix)
+
+
+@contextmanager
+def _explaining(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise InputError(f"{path.name} mixes text encodings, or is not text. Save it again as UTF-8.") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, pa.ArrowException) as error:
+        raise InputError(f"{path.name} is damaged or cut short ({error}). Copy or save it again.") from None
+    except OSError as error:
+        raise InputError(f"Can't read {error.filename or path}: {error.strerror or error}.") from None
+
+
+def _read_table(path: Path, options: TableOptions, sheet: str | int | None, has_labels: bool) -> Dataset | None:
+    """None if the path holds images or texts rather than a table."""
+    kind, notes = _format(path), list[str]()
+    if kind == "workbook":
+        from densa.io.spreadsheet import read_sheet
+
+        frame = read_sheet(path, sheet, None if options.target is None else str(options.target), notes)
+    elif kind == "parquet":
+        frame = frames.read_parquet(path)
+    elif kind == "json":
+        frame = read_records(TextFile(path))
+    elif (table := Delimited(TextFile(path)) if kind else _as_delimited(path, options, has_labels)) is not None:
+        names = unique_names(table.names)
+        as_text = options.kept_as_text(names)
+        frame = gather(names, table.blocks, as_text=as_text, point_in_doubt=table.may_have_decimal_commas)
+        notes += table.notes
+        frame = trim_footer(frame, notes)
+    else:
+        return None
+    return table_dataset(frame, options, path.name, path.parent, notes)
+
+
+def _as_delimited(path: Path, options: TableOptions, has_labels: bool) -> Delimited | None:
+    """A file whose name doesn't say what it holds is a table, unless it may be one text a line and looks it."""
+    if has_labels or path.is_dir():
+        return None
+    if not path.name.lower().removesuffix(".gz").endswith(".txt"):
+        from densa.io.media import is_media
+
+        return None if is_media(path) else Delimited(TextFile(path))
+    table = Delimited(TextFile(path))
+    named = options.target is not None and column_lookup(table.names).find(str(options.target)) is not None
+    if named and (options.labelled or len(table.names) > 1):
+        return table
+    cells = [cell.strip() for row in table.head[1:] for cell in row]
+    has_numbers = sum(map(looks_numeric, cells)) > len(cells) / 10
+    return table if table.regularity >= 0.9 and (table.separator == "\t" or has_numbers) else None

@@ -1,0 +1,76 @@
+"""Excel and OpenDocument workbooks."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from densa.errors import InputError
+from densa.io.cells import from_objects, listed, quoted, shown
+from densa.io.columns import as_frame, unique_names
+from densa.io.layout import HEAD_ROWS, blank_rows, find_layout, trim_footer
+from densa.io.limits import check_decompressed_size
+from densa.io.spelling import Lookup, column_lookup
+
+
+def read_sheet(path: Path, sheet: str | int | None, target: str | None, notes: list[str]) -> Any:
+    """The table on one sheet: the one asked for, or else the first that has the target, or else the first table."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            check_decompressed_size(sum(member.file_size for member in archive.infolist()), path.name)
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+            rows = _choose_sheet(workbook, sheet, target, notes).to_python()
+    except CalamineError as error:
+        raise InputError(f"{path.name} can't be read as a workbook ({error}). Save it again as xlsx or CSV.") from None
+    head = _head(rows)
+    if not any(cell.strip() for row in head for cell in row):
+        raise InputError(f"The sheet in {path.name} is empty. Choose another with --sheet.")
+    layout = find_layout(head)
+    notes += layout.notes
+    body = rows[layout.start :]
+    columns = (from_objects([_cell(row[at]) for row in body]) for at in range(len(layout.names)))
+    frame = trim_footer(as_frame(unique_names(layout.names), columns), notes)
+    return frame[~blank_rows(frame)].reset_index(drop=True)
+
+
+def _cell(value: Any) -> Any:
+    if type(value) is float and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return None if value == "" else value
+
+
+def _head(rows: list[list[Any]]) -> list[list[str]]:
+    return [[shown(cell) or "" for cell in row] for row in rows[:HEAD_ROWS]]
+
+
+def _choose_sheet(workbook: CalamineWorkbook, wanted: str | int | None, target: str | None, notes: list[str]) -> Any:
+    names = [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    if wanted is not None:
+        position = Lookup(names).find(str(wanted))
+        if position is None and str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
+            position = int(wanted) - 1
+        if position is None:
+            raise InputError(f"No sheet named {quoted(wanted)}. The sheets, counted from 1, are: {listed(names, 40)}.")
+        return workbook.get_sheet_by_name(names[position], load_merged_cells=False)
+    visible = {sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible}
+    names = [name for name in names if name in visible] or names
+    if not names:
+        raise InputError("The workbook has no sheet of cells. Save the table as a sheet of its own.")
+    name = (
+        max(names, key=lambda name: _merit(workbook.get_sheet_by_name(name, load_merged_cells=False), target))
+        if names[1:]
+        else names[0]
+    )
+    if names[1:]:
+        notes.append(f"Read the sheet {quoted(name)} of {listed(names)}. Choose another with --sheet.")
+    return workbook.get_sheet_by_name(name, load_merged_cells=False)
+
+
+def _merit(sheet: Any, target: str | None) -> tuple[bool, bool]:
+    is_table = sheet.width > 1 and sheet.height > 1
+    head = _head(sheet.to_python(nrows=HEAD_ROWS))
+    if target is None or not any(cell.strip() for row in head for cell in row):
+        return False, is_table
+    return column_lookup(unique_names(find_layout(head).names)).find(target) is not None, is_table
