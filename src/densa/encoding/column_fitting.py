@@ -26,7 +26,7 @@ from densa.encoding.columns import (
 from densa.errors import InputError
 from densa.io import dates
 from densa.io.cells import Cells, as_strings, counted, distinct, is_missing, is_text, quoted, sample, values_only
-from densa.io.guess import is_free_text, is_id_name, is_number_identifier, is_text_identifier
+from densa.io.guess import is_date_name, is_free_text, is_id_name, is_number_identifier, is_text_identifier
 from densa.io.numbers import Numbers, has_leading_zeros, looks_numeric, parse_numbers, table_mark
 from densa.io.spelling import fold, merge_spellings
 
@@ -127,6 +127,9 @@ class ColumnFitter:
         return self._scaled(column, numbers.values)
 
     def _number(self, column: Number, values: NDArray[Any]) -> Fitted:
+        if is_date_name(column.name) and (np.isnan(dates.days_from_numbers(values)) == np.isnan(values)).all():
+            self.notes.append(f"Read the numbers in {quoted(column.name)} as dates, by its name and their size.")
+            return self._date(column.name, values)
         if self.find_identifiers and is_number_identifier(column.name, values):
             return LeftOut(column.name, IDENTIFIER), None
         if self.find_identifiers and is_id_name(column.name) and not (np.modf(values)[0] > 0).any():

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from densa.io.cells import as_mask, distinct, values_only
+from densa.io.cells import as_mask, as_strings, distinct, values_only
+from densa.io.numbers import cast_to_float
 
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
 
@@ -44,6 +45,7 @@ _TIME = re.compile(
 )
 _DAY_AND_TIME = r"^(?P<day>.*?)(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?$"
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
+_SERIAL_OF_1970 = 25_569
 _MICROSECONDS_A_DAY = 86_400_000_000
 
 
@@ -55,6 +57,15 @@ def looks_like_date(text: str) -> bool:
 def days_since_1970(moments: NDArray[np.datetime64]) -> NDArray[np.float64]:
     days: NDArray[np.float64] = moments.astype("datetime64[us]").view(np.int64) / _MICROSECONDS_A_DAY
     days[np.isnat(moments)] = np.nan
+    return days
+
+
+def days_from_numbers(values: NDArray[Any]) -> NDArray[np.float64]:
+    """Read spreadsheet serial numbers (1954 to 2064) and numbers like 20240131 as dates. Others give NaN."""
+    days = np.where((values >= 20_000) & (values < 60_000), values.astype(np.float64) - _SERIAL_OF_1970, np.nan)
+    compact = (values >= 19_000_101) & (values <= 21_001_231)
+    if compact.any():
+        days[compact] = parse_with_format(as_strings(values[compact]), "%Y%m%d")
     return days
 
 
@@ -91,6 +102,8 @@ def parse_dates(
         day, time = _split(strings.filter(rest))
         microseconds = _each_once(day, lambda text: _day(text, order)) * _MICROSECONDS_A_DAY
         days[rest] = (microseconds + _each_once(time, _microseconds)) / _MICROSECONDS_A_DAY
+    if (rest := present & np.isnan(days)).any() and (numbers := cast_to_float(strings.filter(rest))) is not None:
+        days[rest] = days_from_numbers(numbers)
     return days, present & np.isnan(days)
 
 

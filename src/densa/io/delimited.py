@@ -154,7 +154,7 @@ class Delimited:
                     if remark and any(row):
                         raise remark
                     rows.append(row or [""])
-                elif "".join(row).strip() and not row[0].startswith("#"):
+                elif "".join(row).strip() and not row[0].startswith(("#", "```")):
                     error = _LineError(line, _wrong_width(len(row), width, self.separator))
                     if len(row) > 1 or " " not in row[0].strip():
                         raise error

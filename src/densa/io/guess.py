@@ -28,6 +28,10 @@ def is_id_name(name: str) -> bool:
     return _ID_NAME.fullmatch(_words(name)) is not None
 
 
+def is_date_name(name: str) -> bool:
+    return re.search(r"\b(date|datum|fecha|dob|birthday|day)\b", _words(name)) is not None
+
+
 def is_free_text(cells: Cells) -> bool:
     """Whether cells hold several words each and seldom repeat."""
     texts = sample(cells, 300) if is_text(cells) else []

@@ -149,7 +149,7 @@ def _clean_text(strings: Any) -> tuple[NDArray[Any], NDArray[np.bool_], list[str
     notes = _unlabelled_notes(keep)
     if variants:
         merges = "; ".join(f"{listed(variants[label], 4)} as {quoted(label)}" for label in list(variants)[:10])
-        notes.append(f"Merged labels that differ only in case, spaces or a trailing .0: read {merges}.")
+        notes.append(f"Merged labels that differ only in case, spaces or a final point: read {merges}.")
     return labels[position[codes[keep]]], keep, notes
 
 

@@ -14,18 +14,21 @@ TRUTH = {
     **dict.fromkeys(("false", "no", "f", "n"), False),
 }
 
+_INVISIBLE = "\0\u200b\u200e\u200f\ufeff"
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0+|,00?)")
 _GENOTYPE = re.compile(r"(?:([a-z])/?\1 ?)+")
 _INITIALS = ({"y", "n"}, {"t", "f"}, {"m", "f"})
 
 
 def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text).strip()
+    return unicodedata.normalize("NFC", text).strip().strip(_INVISIBLE).strip()
 
 
 def fold(text: str) -> str:
-    """What is left of a spelling without its case, spacing, character width, or the .0 of a whole number."""
-    key = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    """What is left of a spelling without case, spacing, character width, a word's full stop or a number's .0."""
+    key = " ".join(unicodedata.normalize("NFKC", text.strip(_INVISIBLE)).casefold().split())
+    if key.endswith(".") and key[-3:-1].isalpha():
+        return key[:-1]
     whole = _WHOLE_NUMBER.fullmatch(key)
     return whole[1] if whole else key
 
@@ -66,7 +69,7 @@ def _case_has_meaning(key: str, spellings: Iterable[str]) -> bool:
 
 
 def _loose(text: str) -> str:
-    key = fold(text).removesuffix(".")
+    key = fold(text)
     if re.fullmatch(r"[-+]?\d{1,15}(?:[.,]\d+)?", key):
         return repr(float(key.replace(",", ".")))
     return {"true": "1.0", "false": "0.0"}.get(key, key.replace("\u2019", "'"))

@@ -30,7 +30,8 @@ class TextFile:
         with open_bytes(path) as file:
             while block := file.read(_BLOCK):
                 if not telling and (b"\0" in block or not block.isascii()):
-                    telling = block if b"\0" in block else block + file.readline(_BLOCK)
+                    # End on a whole character: a block does in UTF-16, and a line does in the others.
+                    telling = block if b"\0" in block[-1000:] else block + file.readline(_BLOCK)
                 self.size = file.tell()
                 if isinstance(file, gzip.GzipFile):
                     check_decompressed_size(self._projected_size(file), path.name)
