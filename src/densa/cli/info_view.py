@@ -1,0 +1,85 @@
+"""How `densa info` looks in a terminal."""
+
+from typing import Any
+
+from rich.text import Text
+
+from densa.cli import views
+from densa.cli.terminal import text
+from densa.cli.views import BLANK, Result, View, table
+from densa.io.cells import counted, listed, quoted
+from densa.workflows.options import PARAMETERS
+
+MOST_INPUTS = 200
+MOST_WEIGHTS = 40
+MOST_OUTPUTS = 20
+OUTPUTS_SIDE_BY_SIDE = 5
+STRONGEST = 8
+
+_KINDS = {"table": "a table", "image": "images", "text": "texts"}
+
+
+def description(result: Result) -> View:
+    of_target = f" of {quoted(result['target'])}" if result["target"] else ""
+    yield Text.assemble(
+        text(result["model"], "bold"), text(f": {result['task']}{of_target} from {_KINDS[result['kind']]}")
+    )
+    yield BLANK
+    yield table(["", ""], [(text(name, "dim"), value) for name, value in _facts(result).items()])
+    if inputs := result["inputs"]:
+        rows = [(row["input"], row["treatment"], f"{row['features']:,}") for row in inputs[:MOST_INPUTS]]
+        yield from (BLANK, table(["input", "treatment", "features"], rows, right=[2]))
+        if len(inputs) > MOST_INPUTS:
+            yield text(f"  and {len(inputs) - MOST_INPUTS:,} more, which --json lists", "dim")
+    if "weights" in result:
+        yield BLANK
+        yield from _weights(result["weights"])
+    if result["leaks"]:
+        yield BLANK
+        yield from views.warnings(result["leaks"])
+
+
+def _facts(result: Result) -> dict[str, str]:
+    facts = {}
+    if result["source"]:
+        facts["trained on"] = f"{counted(result['n_rows'], 'row')} of {result['source']}"
+    if "classes" in result:
+        facts["classes"] = listed(result["classes"], MOST_OUTPUTS)
+    for part, scored in result["scores"].items():
+        main = [name for name in ("accuracy", "log_loss", "rmse", "r2") if name in scored]
+        scores = ", ".join(f"{views.SCORE_NAMES[name]} {views.score(name, scored[name])}" for name in main)
+        facts[views.PART_NAMES[part]] = f"{scores}, on {counted(scored['n_rows'], 'row')}"
+    if "decision_rule" in result:
+        facts["predicts"] = views.decision_rule(result["decision_rule"])
+    facts["size"] = f"{views.networks(result)}, {counted(result['n_parameters'], 'parameter')}"
+    facts["settings"] = _settings(result["settings"]) or "the defaults"
+    return facts
+
+
+def _settings(settings: dict[str, Any]) -> str:
+    """Those that have a flag, by its name. The rest are in the JSON."""
+    shown = {name: settings.get(parameter) for name, parameter in PARAMETERS.items() if name != "hidden"}
+    return "  ".join(
+        name.replace("_", "-") + ("" if value is True else f"={value:g}" if isinstance(value, float) else f"={value}")
+        for name, value in shown.items()
+        if value is not None and value is not False
+    )
+
+
+def _weights(outputs: list[Result]) -> View:
+    names = list(outputs[0]["weights"])
+    if len(names) <= MOST_WEIGHTS and len(outputs) <= OUTPUTS_SIDE_BY_SIDE:
+        rows = [[name, *(f"{output['weights'][name]:.6f}" for output in outputs)] for name in names]
+        rows.append([text("bias", "dim"), *(f"{output['bias']:.6f}" for output in outputs)])
+        headings = ["weight of", *(f"towards {quoted(output['output'], 16)}" for output in outputs)]
+        yield table(headings, rows, right=range(1, len(headings)))
+        return
+    rows = [[output["output"], *_strongest(output["weights"])] for output in outputs[:MOST_OUTPUTS]]
+    yield table(["output", "largest weights for it", "largest weights against it"], rows)
+    yield text(f"  --json lists all {len(names) * len(outputs):,} weights", "dim")
+
+
+def _strongest(weights: dict[str, float]) -> list[str]:
+    ranked = sorted(weights.items(), key=lambda item: item[1])
+    sides = [item for item in ranked[::-1] if item[1] > 0], [item for item in ranked if item[1] < 0]
+    return [", ".join(f"{name} {weight:+.3g}" for name, weight in side[:STRONGEST]) for side in sides]

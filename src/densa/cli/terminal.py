@@ -1,0 +1,158 @@
+"""The two output streams. Whatever passes through here is text: never markup, and never a control sequence."""
+
+import json
+import math
+import re
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, Literal
+
+from rich.console import Console, RenderableType
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from densa import progress
+from densa.workflows.notes import Level, Notes
+from densa.workflows.options import PARAMETERS
+from densa.workflows.parsing import flag
+
+BAR_AFTER_SECONDS = 0.3
+LOG_AFTER_SECONDS = 2.0
+
+# Control characters, the marks that reorder a line, and the halves of characters that a file name can hold.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_PREFIXES = {
+    "status": ("", ""),
+    "note": ("Note: ", "dim"),
+    "warning": ("Warning: ", "yellow"),
+    "error": ("Error: ", "red"),
+}
+_FLAGS = {parameter: flag(name) for name, parameter in PARAMETERS.items() if "_" in parameter}
+_FLAGS["date_format"] = flag("date_format")
+_QUOTED_OR_PARAMETER = re.compile(
+    rf"""(?<!\w)(?:'[^']*'|"[^"]*")|(?<![^\s(])({"|".join(_FLAGS)})(?=[,.:=)]?(?:\s|$))"""
+)
+
+
+class _Stdout(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
+class _Stderr(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader who has stopped listening to notes is no reason to lose a model."""
+        self.quiet = True
+
+
+def printable(value: object) -> str:
+    return _UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], str(value))
+
+
+def text(value: object, style: str = "") -> Text:
+    return Text(printable(value), style)
+
+
+def show(*parts: RenderableType) -> None:
+    """Print results. Lines of text are left for the terminal to wrap, so that paths can be copied and searched for."""
+    console = _Stdout(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 160
+    for part in parts:
+        console.print(part, soft_wrap=isinstance(part, Text))
+
+
+def show_json(result: dict[str, Any]) -> None:
+    sys.stdout.write(json.dumps(_strict(result), allow_nan=False) + "\n")
+
+
+def show_csv(lines: str) -> None:
+    """A pipe or a file gets every cell as it is, in UTF-8."""
+    if sys.stdout.isatty():
+        sys.stdout.write("\n".join(map(printable, lines.split("\n"))))
+    else:
+        sys.stdout.buffer.write(lines.encode())
+
+
+def say(level: Level | Literal["error"], message: str) -> None:
+    """Print on standard error. The estimators' messages name their own parameters, which here are flags."""
+    message = _QUOTED_OR_PARAMETER.sub(lambda match: _FLAGS[match[1]] if match[1] else match[0], message)
+    _stderr().print(Text.assemble(_PREFIXES[level], text(message)), soft_wrap=True)
+
+
+@contextmanager
+def reporting(*, bars: bool = True) -> Iterator[Notes]:
+    """Show the notes, warnings and long steps of the job that runs inside."""
+    notes = Notes(say)
+    display = _Bars().step if bars and _stderr().is_interactive else _logged_step
+    with progress.shown_by(display), notes.catching_warnings():
+        yield notes
+
+
+def _stderr() -> Console:
+    """One console for each stream, because notes must know about the bars that they are printed above."""
+    return _console_for(sys.stderr)
+
+
+@cache
+def _console_for(stream: Any) -> Console:
+    return _Stderr(file=stream, markup=False, emoji=False, highlight=False)
+
+
+class _Bars:
+    """A bar for each step that lasts long enough to be seen. They vanish when the last one ends."""
+
+    def __init__(self) -> None:
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(30),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+        )
+        self._bars = Progress(*columns, console=_stderr(), transient=True, redirect_stdout=False, refresh_per_second=5)
+
+    @contextmanager
+    def step(self, description: str, total: float | None) -> Iterator[progress.Advance]:
+        task = self._bars.add_task(printable(description), total=total)
+        try:
+            with _after(BAR_AFTER_SECONDS, self._bars.start):
+                yield lambda amount: self._bars.advance(task, amount)
+        finally:
+            self._bars.remove_task(task)
+            if not self._bars.tasks and self._bars.live.is_started:
+                self._bars.stop()
+
+
+@contextmanager
+def _logged_step(description: str, total: float | None) -> Iterator[progress.Advance]:
+    """A log gets a line for each long step."""
+    with _after(LOG_AFTER_SECONDS, lambda: say("status", f"{description} ...")):
+        yield lambda amount: None
+
+
+@contextmanager
+def _after(seconds: float, action: Callable[[], None]) -> Iterator[None]:
+    timer = threading.Timer(seconds, action)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no NaN or infinity, and no arrays but lists."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_strict(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value if value is None or isinstance(value, str | int | float) else str(value)

@@ -1,0 +1,146 @@
+"""How the jobs' results look in a terminal."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from densa.cli import terminal
+from densa.cli.terminal import text
+from densa.io.cells import counted, quoted
+
+Result = dict[str, Any]
+View = Iterator[RenderableType]
+
+BLANK = Text()
+SCORE_NAMES = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "precision": "precision",
+    "recall": "recall",
+    "auc": "AUC",
+    "log_loss": "log loss",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+}
+PART_NAMES = {"test": "test", "validation": "validation", "train": "training"}
+_PERCENTAGES = ("accuracy", "balanced_accuracy", "precision", "recall")
+
+
+def present(result: Result, view: Callable[[Result], View], *, as_json: bool) -> None:
+    if as_json:
+        terminal.show_json(result)
+    else:
+        terminal.show(*view(result))
+
+
+def training(result: Result) -> View:
+    part = result["scored_on"]
+    scored = result[part]
+    rows = counted(scored["n_rows"], "row")
+    why = {
+        "test": f"{scored['on']}, {rows}",
+        "validation": f"{scored['on']}{'' if rows in scored['on'] else f' over {rows}'}, as there is no test set",
+        "train": f"the {rows} that it learned from, as none is held out. That says little about new data",
+    }
+    yield BLANK
+    yield Text.assemble((f"{PART_NAMES[part].capitalize()} score", "bold"), text(f" on {why[part]}"))
+    yield from _scores(result, [name for name in PART_NAMES if name in result and name != part])
+    for suggestion in result["suggestions"]:
+        yield Text.assemble(("Tip: ", "cyan"), text(suggestion))
+    yield Text.assemble("Saved ", text(result["model"], "bold"), f": {networks(result)}, in {result['seconds']:.1f} s.")
+
+
+def evaluation(result: Result) -> View:
+    scored = result["test"]
+    title = "Training score" if result["is_training_data"] else "Score"
+    yield Text.assemble((title, "bold"), text(f" on {scored['on']}, {counted(scored['n_rows'], 'row')}"))
+    yield from list(_scores(result, []))[
+        : None if result["leaks"] or scored["cautions"] or "decision_rule" in result else -1
+    ]
+
+
+def prediction(result: Result) -> View:
+    yield Text.assemble(f"Wrote {counted(result['n_rows'], 'prediction')} to ", text(result["out"], "bold"), ".")
+
+
+def export(result: Result) -> View:
+    yield Text.assemble("Wrote ", text(result["out"], "bold"), ".")
+
+
+def table(headings: Sequence[object], rows: Iterable[Sequence[object]], right: Iterable[int] = ()) -> Table:
+    """A table with no lines. `right` numbers the columns to align to the right."""
+    grid = Table(box=None, padding=(0, 1, 0, 2), header_style="dim", show_header=any(headings))
+    for number, heading in enumerate(headings):
+        grid.add_column(text(heading), justify="right" if number in right else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(cell if isinstance(cell, Text) else text(cell) for cell in row))
+    return grid
+
+
+def networks(result: Result) -> str:
+    shapes = Counter("-".join(map(str, layers)) for layers in result["layers"])
+    return " and ".join(f"{counted(count, 'network')} of {shape}" for shape, count in shapes.items())
+
+
+def decision_rule(rule: Result) -> str:
+    chosen = f" for the best {rule['metric']}" if rule["metric"] else ""
+    if rule["threshold"] is not None:
+        return f"{quoted(rule['positive'])} from a probability of {rule['threshold']:.3g} up{chosen}"
+    return f"classes weighted{chosen}" if chosen else "the likeliest class"
+
+
+def warnings(sentences: Iterable[str]) -> View:
+    return (Text.assemble(("Warning: ", "yellow"), text(sentence)) for sentence in sentences)
+
+
+def score(name: str, value: float, like: float | None = None) -> str:
+    """A score as text, with the decimals that suit the score `like`, so that a row's figures line up."""
+    if name in _PERCENTAGES:
+        # Only a perfect score may read as 100%.
+        return f"{min(value, 0.9999):.2%}" if 0.99 <= (like or value) < 1 and value < 1 else f"{value:.1%}"
+    if name in ("auc", "r2", "log_loss"):
+        return f"{value:.3f}" if abs(value) < 1e4 else f"{value:.3g}"
+    size = abs(like or value) or 1.0
+    return f"{value:,.{max(0, 3 - math.floor(math.log10(size)))}f}" if 1e-4 < size < 1e12 else f"{value:.4g}"
+
+
+def _scores(result: Result, others: list[str]) -> View:
+    scored = result[result["scored_on"]]
+    guess = scored["baseline"]["guess"]
+    baseline = f"always {quoted(guess, 16)}" if result["task"] == "classification" else "always the mean"
+    rows = []
+    for name in (name for name in SCORE_NAMES if name in scored):
+        value, interval = scored[name], scored["interval"][name]
+        rows.append(
+            [
+                _score_name(name, scored),
+                text(score(name, value), "" if rows else "bold"),
+                " to ".join(score(name, end, value) for end in interval) if interval else "",
+                score(name, scored["baseline"][name], value),
+                *(
+                    score(name, result[part][name]) if _comparable(name, scored, result[part]) else ""
+                    for part in others
+                ),
+            ]
+        )
+    headings = ["", "score", "95% interval", baseline, *(PART_NAMES[part] for part in others)]
+    yield from (BLANK, table(headings, rows, right=range(1, len(headings))), BLANK)
+    if "decision_rule" in result:
+        yield text(f"The model predicts {decision_rule(result['decision_rule'])}.")
+    yield from warnings([*result["leaks"], *scored["cautions"]])
+
+
+def _score_name(name: str, scored: Result) -> str:
+    if name not in ("precision", "recall"):
+        return SCORE_NAMES[name]
+    return f"{name} of {quoted(scored['positive'], 16)}" if "positive" in scored else f"mean {name}"
+
+
+def _comparable(name: str, scored: Result, other: Result) -> bool:
+    return name in other and (name not in ("precision", "recall") or scored.get("positive") == other.get("positive"))

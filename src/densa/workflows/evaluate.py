@@ -1,0 +1,45 @@
+"""Scoring a saved model on labelled data."""
+
+from dataclasses import replace
+from typing import Any
+
+from densa import progress
+from densa.workflows import overlap, sources
+from densa.workflows.model import Model
+from densa.workflows.notes import Notes
+from densa.workflows.options import InputOptions, LabelOptions
+from densa.workflows.scoring import score_data
+
+
+def evaluate(path: str, source: str, labels: LabelOptions, inputs: InputOptions, notes: Notes) -> dict[str, Any]:
+    """Score the model at `path` on `source`, or on its test part. docs/command.md describes the result."""
+    model = Model.load(path)
+    origin = model.origin
+    data, name = sources.read_for_scoring(
+        source,
+        replace(labels, target=labels.target or origin.target),
+        replace(inputs, column=inputs.column or origin.column),
+        model.kind,
+        origin.group,
+        model.columns("category", "text"),
+        notes,
+    )
+    with progress.step("Scoring"):
+        scored = score_data(model, data, name)
+        is_training_data = (
+            len(data) == origin.n_rows
+            and overlap.fingerprint(overlap.input_keys(data, model.encoder)) == origin.fingerprint
+        )
+    if is_training_data:
+        scored["cautions"].append("This is the model's own training data, so the score says little about new data.")
+    return {
+        "task": model.task,
+        "n_rows": len(data),
+        "scored_on": "test",
+        "test": scored,
+        "is_training_data": is_training_data,
+        "leaks": model.leaks,
+        "model": path,
+        **model.summary(),
+        **notes.as_dict(),
+    }

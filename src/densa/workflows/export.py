@@ -1,0 +1,17 @@
+"""A saved model to an ONNX file."""
+
+from functools import partial
+from typing import Any
+
+import densa
+from densa.workflows.model import Model
+from densa.workflows.notes import Notes
+from densa.workflows.options import ExportOptions
+from densa.workflows.outputs import Output
+
+
+def export(path: str, options: ExportOptions, notes: Notes) -> dict[str, Any]:
+    destination = Output.choose(options.out, path, ".onnx")
+    destination.refuse_inputs([path])
+    written = destination.write(partial(densa.to_onnx, Model.load(path).estimator))
+    return {"model": path, "out": str(written), **notes.as_dict()}

@@ -1,0 +1,214 @@
+"""A saved model and new data to a row of predictions for each input row, a block of rows at a time."""
+
+import os
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+from scipy.special import logit
+
+from densa import progress
+from densa.errors import InputError
+from densa.io import read_parts
+from densa.io.atomic import replace_atomically
+from densa.io.cells import as_cells, as_strings, counted, shown
+from densa.io.dataset import Dataset
+from densa.io.folders import name_some
+from densa.io.guess import is_id_name
+from densa.io.images import UnreadableImage, find_unreadable
+from densa.io.spelling import column_lookup, find_columns
+from densa.models.inputs import blocks
+from densa.workflows.csv_text import csv_header, csv_rows
+from densa.workflows.model import Model, as_kind
+from densa.workflows.notes import Notes
+from densa.workflows.options import InputOptions, PredictionOptions
+from densa.workflows.outputs import Output
+from densa.workflows.sources import files_of, table_of
+
+Block = dict[str, Any]
+"""Some rows of the output, as an Arrow array for each column."""
+
+_BLOCK_VALUES = 2**21
+_BLOCK_ROWS = {"table": 65_536, "text": 16_384, "image": 1_024}
+_NOT_CSV = (".densa", ".gz", ".json", ".jsonl", ".npy", ".parquet", ".xls", ".xlsx", ".zip")
+
+
+def predict(
+    path: str,
+    sources: Sequence[str],
+    inputs: InputOptions,
+    options: PredictionOptions,
+    notes: Notes,
+    write: Callable[[str], object] | None = None,
+) -> dict[str, Any]:
+    """Write CSV to `options.out`, or else through `write`. With neither, the result holds the rows."""
+    destination = None if options.out is None else _destination(options.out, [path, *sources])
+    job = _Job(Model.load(path), sources, inputs, options, notes, destination)
+    result: dict[str, Any] = {}
+    with progress.step("Predicting"), closing(job.blocks()) as output:
+        if destination:
+            with (
+                replace_atomically(destination.path) as temporary,
+                temporary.open("w", encoding="utf-8", newline="") as file,
+            ):
+                _write_csv(output, file.write)
+            result["out"] = str(destination.path)
+        elif write:
+            _write_csv(output, write)
+        else:
+            result["predictions"] = [row for block in output for row in pa.table(block).to_pylist()]
+    return {"task": job.model.task, "n_rows": job.n_rows, "model": path, **result, **notes.as_dict()}
+
+
+def _destination(out: Path, inputs: list[str]) -> Output:
+    destination = Output(out.expanduser(), replaces=True)
+    destination.refuse_inputs(inputs)
+    if out.suffix.lower() in _NOT_CSV:
+        raise InputError(f"Predictions are written as CSV, so {out} would mislead. End the name with .csv.")
+    return destination
+
+
+def _write_csv(output: Iterator[Block], write: Callable[[str], object]) -> None:
+    for number, block in enumerate(output):
+        write((csv_header(list(block)) if number == 0 else "") + csv_rows(list(block.values())))
+
+
+class _Job:
+    def __init__(
+        self,
+        model: Model,
+        sources: Sequence[str],
+        inputs: InputOptions,
+        options: PredictionOptions,
+        notes: Notes,
+        destination: Output | None,
+    ) -> None:
+        if options.log_odds and model.classes is None:
+            raise InputError("--log-odds is for classes, and this model predicts amounts. Leave it out.")
+        self.model, self.n_rows = model, 0
+        self._sources, self._options, self._notes, self._destination = sources, options, notes, destination
+        self._inputs = replace(inputs, column=inputs.column or model.origin.column)
+        self._identifiers = column_lookup(
+            [*getattr(model.encoder, "identifier_columns", ()), *filter(None, [model.origin.group])]
+        )
+        n_outputs = 1 if model.classes is None else len(model.classes)
+        self._block_rows = max(1, min(_BLOCK_ROWS[model.kind], _BLOCK_VALUES // n_outputs))
+        self._unreadable: list[str] = []
+
+    def blocks(self) -> Generator[Block, None, None]:
+        """Every block has the same columns. With several sources, those are found first, from each one's first rows."""
+        names = [name for source in self._sources for name in self._first_names(source)] if self._several else []
+        for source in self._sources:
+            for data, beside in self._parts(source):
+                self._notes.add_about(source, data.notes)
+                if self._destination:
+                    self._destination.refuse_inputs(files_of(data))
+                names = list(dict.fromkeys(names or beside))
+                for rows, X in blocks(data.X, self._block_rows):
+                    n_rows = min(rows.stop, len(data)) - rows.start
+                    copied = {name: beside[name][rows] if name in beside else pa.nulls(n_rows) for name in names}
+                    yield _side_by_side(copied, self._predicted(X, source))
+                    self.n_rows += n_rows
+        if self._unreadable:
+            self._notes.warn(
+                f"There is no prediction for {counted(len(self._unreadable), 'unreadable image')}: "
+                f"{name_some(self._unreadable)}."
+            )
+            if len(self._unreadable) == self.n_rows:
+                raise InputError("None of the images could be read.")
+
+    @property
+    def _several(self) -> bool:
+        return len(self._sources) > 1
+
+    def _first_names(self, source: str) -> list[str]:
+        with closing(self._parts(source)) as parts:
+            return list(next(parts)[1])
+
+    def _parts(self, source: str) -> Generator[tuple[Dataset, Block], None, None]:
+        """Each part of a source, with the columns to copy from it."""
+        target, n_read = self.model.origin.target, 0
+        if target and column_lookup(self._options.keep or ()).find(target) is not None:
+            target = ""  # Names no column, so that none is set aside.
+        for whole in read_parts(source, target, **vars(self._inputs)):
+            named = {"": whole} if whole.test is None else {"train": whole, "test": whole.test}
+            for name, part in named.items():
+                data = as_kind(part, self.model.kind, source)
+                beside = self._columns_to_copy(data, source)
+                if name:
+                    beside = _side_by_side(beside, {"part": pa.repeat(name, len(data))})
+                if self._several and not (data.column is None and data.ids is not None and "path" in data.ids):
+                    file = os.fsencode(source).decode(errors="replace")
+                    place = {"file": pa.repeat(file, len(data)), "row": pa.array(np.arange(len(data)) + n_read + 1)}
+                    beside = _side_by_side(beside, place)
+                n_read += len(data)
+                yield data, beside
+
+    def _columns_to_copy(self, data: Dataset, source: str) -> Block:
+        table = table_of(data)
+        columns = {} if table is None else dict(table.items())
+        if data.kind == "text" and data.column:
+            columns[data.column] = pd.Series(data.X)
+        names = list(columns)
+        if data.ids is not None and data.column is None:
+            chosen = names.copy()
+        else:
+            path = data.column if data.kind == "image" else None
+            chosen = [
+                name for name in names if name == path or is_id_name(name) or self._identifiers.find(name) is not None
+            ]
+        if self._options.keep and not names:
+            raise InputError(f"--keep names columns, but {source} has no named columns. Leave it out.")
+        chosen += find_columns(self._options.keep, names, f"to keep in {source}")
+        return {name: as_strings(as_cells(columns[name])) for name in chosen}
+
+    def _predicted(self, X: Any, source: str) -> Block:
+        try:
+            return self._as_columns(*self.model.predict(X))
+        except UnreadableImage:
+            if len(X) == 1 and not self._several and not self.n_rows:
+                raise
+            return self._predicted_with_gaps(X)
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
+
+    def _predicted_with_gaps(self, paths: list[Path]) -> Block:
+        """An unreadable image keeps its row, with nothing in it."""
+        unreadable = find_unreadable(paths)
+        self._unreadable += unreadable.values()
+        missing = np.isin(np.arange(len(paths)), list(unreadable))
+        found = self._as_columns(*self.model.predict([paths[row] for row in np.flatnonzero(~missing)]))
+        positions = pa.array(np.cumsum(~missing) - 1, mask=missing)
+        return {name: column.take(positions) for name, column in found.items()}
+
+    def _as_columns(self, predictions: NDArray[Any], probabilities: NDArray[Any] | None) -> Block:
+        if probabilities is None or self.model.classes is None:
+            if predictions.ndim == 1 or predictions.shape[1] == 1:
+                return {"prediction": pa.array(predictions.ravel())}
+            return {f"prediction_{number}": pa.array(column) for number, column in enumerate(predictions.T, 1)}
+        names = [shown(label) for label in self.model.classes.tolist()]
+        labels = pa.array(predictions) if predictions.dtype.kind in "iuf" else as_strings(as_cells(predictions))
+        block = {"prediction": labels}
+        for prefix, values in [
+            ("probability", probabilities),
+            *([("log_odds", logit(probabilities))] * self._options.log_odds),
+        ]:
+            block |= {f"{prefix}_{name}": pa.array(column) for name, column in zip(names, values.T, strict=True)}
+        return block
+
+
+def _side_by_side(copied: Block, own: Block) -> Block:
+    """An input column that has the name of one of ours is renamed, so that neither is lost."""
+    renamed = {}
+    for name, column in copied.items():
+        free = name
+        while free in own or (free != name and free in copied):
+            free = f"input_{free}"
+        renamed[free] = column
+    return renamed | own

@@ -1,0 +1,63 @@
+"""Scoring a model on rows, with what a reader must know before believing the score."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densa.analysis.metrics import classification_scores, regression_scores
+from densa.errors import InputError
+from densa.io.cells import counted, listed
+from densa.io.dataset import Dataset
+from densa.io.labels import as_numbers, match_labels
+from densa.models.inputs import take
+from densa.models.targets import one_hot_codes
+from densa.workflows.model import Model
+
+Scored = dict[str, Any]
+"""`Scores.as_dict()`, with `on`, which says what the rows were, and `cautions`, a list of sentences."""
+
+
+def score_data(model: Model, data: Dataset, on: str, rows: NDArray[np.int64] | None = None) -> Scored:
+    """Score on `data`, or on some `rows` of it."""
+    assert data.y is not None
+    X, y = (data.X, data.y) if rows is None else (take(data.X, rows), data.y[rows])
+    groups = data.groups if rows is None or data.groups is None else data.groups[rows]
+    return _scored(model, true_values(y, model.classes), *model.predict(X), groups, on)
+
+
+def score_validation(model: Model, data: Dataset) -> Scored:
+    """Score on the rows of the training data that the fit held out."""
+    held = model.estimator.validation_
+    groups = None if data.groups is None else data.groups[held.rows]
+    return _scored(model, held.y, held.predictions, held.probabilities, groups, held.method)
+
+
+def true_values(y: NDArray[Any], classes: NDArray[Any] | None) -> NDArray[Any]:
+    """`y` as numbers, or spelt as `classes` are."""
+    if classes is None:
+        return as_numbers(y)
+    return match_labels(one_hot_codes(y) if y.ndim == 2 else y, classes)
+
+
+def _scored(
+    model: Model, y: NDArray[Any], predictions: NDArray[Any], probabilities: Any, groups: Any, on: str
+) -> Scored:
+    cautions = []
+    if model.classes is not None:
+        scores = classification_scores(
+            y, probabilities, model.classes, predicted=predictions, positive=model.positive, groups=groups
+        )
+    elif y.size == predictions.size:
+        scores = regression_scores(y, predictions, groups=groups)
+    else:
+        raise InputError(
+            f"The model predicts {counted(predictions.size // len(y), 'value')} for each row, but {on} has "
+            f"{y.size // len(y)}. Give the same targets as in training."
+        )
+    if unseen := scores.unseen_labels:
+        cautions.append(
+            f"The label of {counted(sum(unseen.values()), 'row')} is one that training never saw: "
+            f"{listed(list(unseen))}. Such a row counts as a mistake, and is left out of the log loss."
+        )
+    return {**scores.as_dict(), "on": on, "cautions": cautions}

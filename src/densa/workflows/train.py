@@ -1,0 +1,200 @@
+"""From a source of data to a scored, saved model."""
+
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from densa import progress
+from densa.errors import DataWarning, InputError
+from densa.io.cells import listed, quoted
+from densa.models.auto import AutoClassifier, AutoRegressor
+from densa.models.inputs import encoder_type
+from densa.workflows import overlap, sources
+from densa.workflows.model import Model, Origin
+from densa.workflows.notes import Notes
+from densa.workflows.options import PARAMETERS, DataOptions, OutputOptions, Settings
+from densa.workflows.outputs import Output
+from densa.workflows.parsing import flag
+from densa.workflows.scoring import Scored, score_data, score_validation, true_values
+from densa.workflows.sources import Prepared
+
+SMALL_PHOTO_SET = 20_000
+POOR_ACCURACY = 0.9
+
+
+def train(source: str, data: DataOptions, settings: Settings, output: OutputOptions, notes: Notes) -> dict[str, Any]:
+    """Train the recipe with these overrides, score it and save it. docs/command.md describes the result."""
+    destination = Output.choose(output.out, source, ".densa")
+    destination.refuse_inputs(filter(None, (source, data.test, data.labels, data.test_labels)))
+    prepared = sources.prepare(source, data, notes)
+    destination.refuse_inputs(prepared.files)
+    estimator = estimator_for(prepared, settings)
+    check_test_data(prepared)
+
+    started = time.monotonic()
+    with _checkpointing(destination, notes, resume=output.resume):
+        estimator.fit(
+            prepared.train.X,
+            prepared.train.y,
+            groups=prepared.train.groups,
+            time=prepared.times,
+            checkpoint=destination.checkpoint,
+            resume=output.resume,
+        )
+    seconds = time.monotonic() - started
+    return finish(Model(estimator), prepared, source, destination, notes) | {"seconds": seconds}
+
+
+def estimator_for(prepared: Prepared, settings: Settings) -> Any:
+    """An unfitted Auto estimator for the task."""
+    estimator = AutoClassifier() if prepared.task == "classification" else AutoRegressor()
+    given, accepted = settings.parameters(), estimator.get_params()
+    if unused := [flag(name) for name, parameter in PARAMETERS.items() if parameter in given.keys() - accepted]:
+        raise InputError(
+            f"{' and '.join(unused)} can't be set for {prepared.task}. Leave it out, or change the task with --task."
+        )
+    if settings.nesterov and settings.momentum is None:
+        raise InputError("--nesterov is a kind of momentum, and none is set. Add one, such as --momentum 0.9.")
+    if settings.momentum is not None and settings.solver not in (None, "sgd"):
+        raise InputError(f"--momentum is for --solver sgd, and {settings.solver} would ignore it. Leave out one.")
+    return estimator.set_params(**prepared.train.options, **given)
+
+
+def check_test_data(prepared: Prepared) -> None:
+    """Find now, and not after an hour of training, that the test rows can't be scored."""
+    train, test = prepared.train, prepared.test
+    if test is None or test.y is None or train.y is None:
+        return
+    encoder = None
+    if hasattr(train.X, "columns"):
+        encoder = encoder_type("table")(**train.options)
+        encoder.fit_transform(train.X)
+    with _about(prepared.test_name), warnings.catch_warnings(action="ignore", category=DataWarning):
+        if encoder:
+            encoder.transform(test.X)
+        elif train.kind == "table" and test.X.shape[1] != train.X.shape[1]:
+            raise InputError(f"It has {test.X.shape[1]:,} columns, and the training data has {train.X.shape[1]:,}.")
+        if prepared.task == "regression":
+            true_values(test.y, None)
+        elif train.y.ndim == 1:
+            classes = dict.fromkeys(train.y.tolist())
+            if classes.keys().isdisjoint(true_values(test.y, np.array(list(classes), dtype=object)).tolist()):
+                raise InputError(f"None of its labels is among the training data's: {listed(list(classes))}.")
+
+
+def finish(model: Model, prepared: Prepared, source: str, destination: Output, notes: Notes) -> dict[str, Any]:
+    """Score a model that was just fitted on `prepared`, and save it with what later jobs need to know."""
+    train = prepared.train
+    origin = Origin(Path(source).name, train.target, train.column, prepared.group, len(train))
+    model.estimator.metadata_["origin"] = asdict(origin)
+    with _rescuing(model, destination):
+        notes.add(*model.estimator.notes_)
+        with progress.step("Scoring"):
+            keys = overlap.input_keys(train, model.encoder)
+            scores = _scores(model, prepared, keys)
+        kept = {part: _without_rows(scored) for part, scored in scores.items()}
+        model.estimator.metadata_["origin"] |= {"fingerprint": overlap.fingerprint(keys), "scores": kept}
+        path = destination.write(model.estimator.save)
+    scored_on = next(iter(scores))
+    return {
+        "task": prepared.task,
+        "task_reason": prepared.reason,
+        "kind": train.kind,
+        "target": train.target,
+        "n_rows": len(train),
+        **({} if model.classes is None else {"classes": model.classes.tolist()}),
+        "scored_on": scored_on,
+        **scores,
+        "leaks": model.leaks,
+        "suggestions": _suggestions(model, prepared, scores[scored_on]),
+        "model": str(path),
+        **model.summary(),
+        "settings": model.estimator.settings_,
+        **notes.as_dict(),
+    }
+
+
+def _scores(model: Model, prepared: Prepared, train_keys: Any) -> dict[str, Scored]:
+    """The most trustworthy comes first. A textbook run is also scored on its training rows, to show overfitting."""
+    train, test, held = prepared.train, prepared.test, model.estimator.validation_
+    scores = {}
+    if test is not None:
+        with _about(prepared.test_name):
+            scores["test"] = scored = score_data(model, test, prepared.test_name)
+        scored["n_shared"] = int(np.isin(overlap.input_keys(test, model.encoder), train_keys).sum())
+        if scored["n_shared"]:
+            scored["cautions"].append(
+                f"{scored['n_shared']:,} of the {len(test):,} test rows {'has' if scored['n_shared'] == 1 else 'have'} "
+                "the same inputs as a training row. Unless new data repeats them too, that flatters the score."
+            )
+    if held is not None:
+        scores["validation"] = score_validation(model, train)
+    if not scores or (model.estimator.plain and len(model.networks) == 1):
+        rows = None if held is None else np.setdiff1d(np.arange(len(train)), held.rows)
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            scores["train"] = score_data(model, train, "the training rows", rows)
+    return scores
+
+
+def _without_rows(scored: Scored) -> Scored:
+    """A label that only test rows had is no part of the model."""
+    return {name: value for name, value in scored.items() if name not in ("on", "cautions", "unseen_labels")}
+
+
+def _suggestions(model: Model, prepared: Prepared, scored: Scored) -> list[str]:
+    train, suggestions = prepared.train, []
+    identifiers = getattr(model.encoder, "identifier_columns", [])
+    if train.groups is None and (repeated := sources.repeated_identifiers(train, identifiers)):
+        suggestions.append(
+            f"The identifier {quoted(repeated[0])} repeats. If its rows are related, they flatter a validation score: "
+            f"keep them together with --group {quoted(repeated[0], 200)}."
+        )
+    if train.kind == "image" and len(train) < SMALL_PHOTO_SET and scored.get("accuracy", 1) < POOR_ACCURACY:
+        height, width, channels = model.encoder.shape
+        if model.encoder.method != "pretrained" and (channels > 1 or height * width > 32 * 32):
+            suggestions.append(
+                "Few photos seldom teach a network to see. Try --features pretrained, which builds on one that already "
+                "can (pip install 'densa[pretrained]')."
+            )
+    return suggestions
+
+
+@contextmanager
+def _checkpointing(destination: Output, notes: Notes, *, resume: bool) -> Iterator[None]:
+    if resume and destination.find_checkpoint():
+        notes.add(f"Resuming from {destination.checkpoint}.")
+    elif resume:
+        notes.add(f"There is no checkpoint {destination.checkpoint}, so training starts from the beginning.")
+    elif destination.checkpoint.exists():
+        notes.add(f"Starting afresh. To go on from {destination.checkpoint} instead, add --resume.")
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        if destination.checkpoint.exists():
+            interrupt.add_note(f"Progress is in {destination.checkpoint}. To go on, repeat the command with --resume.")
+        raise
+
+
+@contextmanager
+def _rescuing(model: Model, destination: Output) -> Iterator[None]:
+    """A run that ends early leaves an existing model as it was, and still does not lose the one that it trained."""
+    try:
+        yield
+    except BaseException as error:
+        with suppress(InputError, OSError):
+            error.add_note(f"The model was trained, and is in {destination.spare().write(model.estimator.save)}.")
+        raise
+
+
+@contextmanager
+def _about(test_name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"Can't score on {test_name}. {error}") from None
