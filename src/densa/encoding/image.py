@@ -106,7 +106,7 @@ class ImageEncoder:
             self._fit_pixel_scale(images)
         else:
             height, width, channels = self.shape
-            is_photo = min(height, width) >= 2 * vision.PATCH and (channels > 1 or height * width > 32 * 32)
+            is_photo = min(height, width) >= 3 * vision.PATCH and (channels > 1 or height * width > 32 * 32)
             patches = self.features == "patches" or (self.features == "auto" and is_photo)
             self._fixed = Features.learn(np.asarray(images), patches=patches)
         return images

@@ -1,6 +1,8 @@
 """Counting runs of consecutive symbols (words or characters) in many rows at once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,8 +10,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
-MIN_ROWS = 2
-"""A run is learnt only if this many rows have it, so that a model never holds what only one row said."""
+from densa.io.threads import thread_map
+
+Block = tuple[NDArray[np.int32], NDArray[np.int64]]
+"""A few rows, small enough for the cache: their symbols end to end (negative if unknown), and where each begins."""
 
 _SYMBOL_BITS = 32
 _SYMBOL_MASK = (1 << _SYMBOL_BITS) - 1
@@ -22,7 +26,7 @@ class NGrams:
     A run's key is `parent * 2**32 + symbol`: `symbol` is its last, and `parent` is the position, among the runs that
     are one shorter, of the run before that symbol (0 for a run of one).
 
-    Methods take `symbols`, all rows end to end (negative where unknown), and `starts`, where each row begins.
+    Only runs that two rows share are learnt, so that a model never holds what one row alone said.
     """
 
     levels: list[NDArray[np.int64]]
@@ -31,47 +35,25 @@ class NGrams:
         return sum(map(len, self.levels))
 
     @classmethod
-    def learn(cls, symbols: NDArray[Any], starts: NDArray[Any], longest: int) -> tuple[Self, sparse.csr_matrix]:
-        """Find the runs that occur in `MIN_ROWS` rows or more, and count them in each row."""
-        levels, blocks = [], []
-        runs = None
-        for length in range(1, longest + 1):
-            at, keys = _extend(runs, symbols, starts)
-            coded = pc.dictionary_encode(keys)
-            codes, distinct = coded.indices.to_numpy(), coded.dictionary.to_numpy()
-            counts = _count(at, codes, starts, len(distinct))
-            kept = np.flatnonzero(np.diff(counts.indptr) >= MIN_ROWS)
-            kept = kept[np.argsort(distinct[kept])]
-            levels.append(distinct[kept])
-            blocks.append(counts[:, kept])
-            if length < longest:
-                position = np.full(len(distinct), -1, np.int32)
-                position[kept] = np.arange(len(kept))
-                runs = np.full(len(symbols), -1, np.int32)
-                runs[at] = position[codes]
-        return cls(levels), sparse.hstack(blocks, format="csc").tocsr()
+    def learn(cls, blocks: Sequence[Block], longest: int) -> tuple[Self, sparse.csr_matrix]:
+        """Find the runs that occur in two rows or more, and count them in each row."""
+        searches = [_Search(*block) for block in blocks]
+        levels = []
+        for _ in range(longest):
+            sightings = np.concatenate(thread_map(_Search.sightings, searches))
+            sightings.sort()
+            repeats = sightings[1:][sightings[1:] == sightings[:-1]]
+            levels.append(repeats[_firsts(repeats)])
+            thread_map(partial(_Search.match, level=levels[-1]), searches)
+        return cls(levels), _stack(thread_map(partial(_Search.count, levels=levels), searches))
 
-    def count(self, symbols: NDArray[Any], starts: NDArray[Any]) -> sparse.csr_matrix:
+    def count(self, blocks: Sequence[Block]) -> sparse.csr_matrix:
         """How often each row has each known run."""
-        blocks = [
-            _count(at := runs >= 0, runs[at], starts, len(level))
-            for level, runs in zip(self.levels, self.find(symbols, starts), strict=True)
-        ]
-        return sparse.hstack(blocks, format="csc").tocsr()
+        return _stack(thread_map(lambda block: self._search(block).count(self.levels), blocks))
 
-    def find(self, symbols: NDArray[Any], starts: NDArray[Any]) -> list[NDArray[np.int32]]:
+    def find(self, block: Block) -> list[NDArray[np.int32]]:
         """For each length, the position in its level of the run that ends at each symbol, or -1."""
-        found: list[NDArray[np.int32]] = []
-        for level in self.levels:
-            at, keys = _extend(found[-1] if found else None, symbols, starts)
-            runs = np.full(len(symbols), -1, np.int32)
-            if len(level):
-                coded = pc.dictionary_encode(keys)
-                distinct = coded.dictionary.to_numpy()
-                position = np.searchsorted(level, distinct).clip(max=len(level) - 1)
-                runs[at] = np.where(level[position] == distinct, position, -1)[coded.indices.to_numpy()]
-            found.append(runs)
-        return found
+        return self._search(block).found
 
     def select(self, columns: NDArray[np.bool_]) -> Self:
         """Only the chosen runs, which must include the parent of each."""
@@ -88,7 +70,7 @@ class NGrams:
 
     def symbols(self) -> NDArray[np.int64]:
         """Each symbol that some run has, in order."""
-        return np.unique(np.concatenate(self.levels) & _SYMBOL_MASK)
+        return np.flatnonzero(np.bincount(np.concatenate(self.levels) & _SYMBOL_MASK))
 
     def spell(self) -> list[tuple[int, ...]]:
         """The symbols of each run."""
@@ -113,26 +95,75 @@ class NGrams:
     def _by_level(self, values: NDArray[Any]) -> list[NDArray[Any]]:
         return np.split(values, np.cumsum([len(level) for level in self.levels], dtype=np.intp))[:-1]
 
-
-def _extend(
-    shorter: NDArray[Any] | None, symbols: NDArray[Any], starts: NDArray[Any]
-) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
-    """Where a known shorter run is followed by a symbol in the same row, and the key of each such longer run."""
-    at = symbols >= 0
-    if shorter is None:
-        return at, symbols[at].astype(np.int64)
-    at[1:] &= shorter[:-1] >= 0
-    at[starts[starts < len(symbols)]] = False
-    keys = shorter[:-1][at[1:]].astype(np.int64)
-    keys <<= _SYMBOL_BITS
-    keys |= symbols[at]
-    return at, keys
+    def _search(self, block: Block) -> "_Search":
+        search = _Search(*block)
+        for level in self.levels:
+            search.extend()
+            search.match(level)
+        return search
 
 
-def _count(at: NDArray[np.bool_], columns: NDArray[Any], starts: NDArray[Any], n_columns: int) -> sparse.csc_matrix:
-    """Count `columns`, which has an entry wherever `at` is true. Transposing brings the repeats together unsorted."""
-    row_starts = starts - np.searchsorted(np.flatnonzero(~at), starts)
-    ones = np.ones(len(columns), np.float32)
-    counts = sparse.csr_matrix((ones, columns, row_starts), shape=(len(starts) - 1, n_columns)).tocsc()
-    counts.sum_duplicates()
-    return counts
+class _Search:
+    """The runs of one block, found a length at a time: `extend` or `sightings`, and then `match`."""
+
+    def __init__(self, symbols: NDArray[Any], starts: NDArray[Any]) -> None:
+        self.symbols, self.starts = symbols, starts
+        self.found: list[NDArray[np.int32]] = []
+
+    def extend(self) -> None:
+        """List the candidates: wherever a known run is followed by a known symbol in the same row."""
+        self.at = at = self.symbols >= 0
+        parents = np.zeros(1, np.int64)
+        if self.found:
+            at[1:] &= self.found[-1][:-1] >= 0
+            at[self.starts[self.starts < len(at)]] = False
+            parents = self.found[-1][:-1][at[1:]].astype(np.int64)
+        coded = pc.dictionary_encode(parents << _SYMBOL_BITS | self.symbols[at])
+        self.candidates, self.codes = coded.dictionary.to_numpy(), coded.indices.to_numpy()
+
+    def sightings(self) -> NDArray[np.int64]:
+        """Extend, and give each candidate once, or twice if more than one row has it."""
+        self.extend()
+        rows = self._rows()[self.at]
+        some_row = np.empty(len(self.candidates), rows.dtype)
+        some_row[self.codes] = rows
+        shared = np.zeros(len(self.candidates), bool)
+        shared[self.codes[some_row[self.codes] != rows]] = True
+        return np.concatenate([self.candidates, self.candidates[shared]])
+
+    def match(self, level: NDArray[np.int64]) -> None:
+        runs = np.full(len(self.symbols), -1, np.int32)
+        if len(level):
+            order = np.argsort(self.candidates)  # searching in order stays in the cache
+            position = np.empty(len(order), np.int32)
+            position[order] = np.searchsorted(level, self.candidates[order]).clip(max=len(level) - 1)
+            position[level[position] != self.candidates] = -1
+            runs[self.at] = position[self.codes]
+        self.found.append(runs)
+        del self.at, self.candidates, self.codes
+
+    def count(self, levels: list[NDArray[np.int64]]) -> sparse.csr_matrix:
+        n_rows, first_columns = len(self.starts) - 1, np.cumsum([0, *map(len, levels)])
+        rows = self._rows().astype(np.int64) << _SYMBOL_BITS
+        cells = np.concatenate(
+            [(rows + runs + first)[runs >= 0] for runs, first in zip(self.found, first_columns, strict=False)]
+        )
+        self.found = []
+        cells.sort()
+        firsts = np.flatnonzero(_firsts(cells))
+        counts, cells = np.diff(firsts, append=len(cells)).astype(np.float32), cells[firsts]
+        row_starts = np.searchsorted(cells, np.arange(n_rows + 1) << _SYMBOL_BITS)
+        return sparse.csr_matrix((counts, cells.astype(np.int32), row_starts), shape=(n_rows, first_columns[-1]))
+
+    def _rows(self) -> NDArray[np.int32]:
+        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
+
+
+def _firsts(ordered: NDArray[Any]) -> NDArray[np.bool_]:
+    firsts = np.ones(len(ordered), bool)
+    firsts[1:] = ordered[1:] != ordered[:-1]
+    return firsts
+
+
+def _stack(parts: list[sparse.csr_matrix]) -> sparse.csr_matrix:
+    return parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")

@@ -239,7 +239,8 @@ def _learn_levels(depth: str, extremes: NDArray[Any]) -> list[float] | None:
     darkest, brightest = extremes.min(), extremes.max()
     whites = _usual_white(np.array(depth), extremes[extremes[:, 1] > 0, 1])
     white = whites.max(initial=1.0)
-    uses_its_range = darkest >= -white / 4 and brightest - darkest >= white / 4
+    overshoot = white / 4 if white <= WHITE else 0
+    uses_its_range = darkest >= -overshoot and brightest - darkest >= white / 4
     if not uses_its_range and brightest > darkest:
         return [float(darkest), float(brightest)]
     return None if white <= WHITE and (whites == white).all() else [0.0, float(white)]

@@ -160,10 +160,11 @@ class Backbone:
                 raise InputError(f"The pretrained network's folder {self.source} is missing. Put it back there.")
             return Path(self.source)
         with self._reporting_failure():
-            from huggingface_hub import snapshot_download
+            from huggingface_hub import snapshot_download, utils
 
             # A commit that is already in the cache is used with no request to the hub.
-            folder = Path(snapshot_download(self.source, revision=self.revision, allow_patterns=_DATA_FILES))
+            with utils.disable_progress_bars(), step(f"Fetching {self.source}"):
+                folder = Path(snapshot_download(self.source, revision=self.revision, allow_patterns=_DATA_FILES))
         self.revision = folder.name
         return folder
 

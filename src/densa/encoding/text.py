@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from densa.encoding.base import Matrix, State
-from densa.encoding.ngrams import MIN_ROWS, NGrams
+from densa.encoding.ngrams import NGrams
 from densa.encoding.pretrained import Backbone, source_named_by
 from densa.encoding.tokens import PLAIN, RICH, Tokens, is_unspaced
 from densa.errors import InputError
 from densa.io.dataset import Kind
+from densa.progress import step
 
 _PLAIN_FEATURES = 2_000
 _MAX_FEATURES = 500_000
@@ -66,6 +67,9 @@ class TextEncoder:
         self._backbone: Backbone | None = None
         self.n_features_out = 0
         self._tokenise = PLAIN if plain else RICH
+        _check_count("max_features", self.max_features, 2**31 - 1)
+        _check_count("ngrams", self.ngrams, _LONGEST_RUN)
+        self._stop_words = self._resolve_stop_words()
 
     def fit_transform(self, X: Any, y: NDArray[Any] | None = None) -> Matrix:
         """Learn the terms that at least two texts have. `y` is not used."""
@@ -76,53 +80,49 @@ class TextEncoder:
         return matrix
 
     def _fit_bag(self, texts: list[str]) -> sparse.csr_matrix:
-        _check_count("max_features", self.max_features, 2**31 - 1)
-        _check_count("ngrams", self.ngrams, _LONGEST_RUN)
-        self._stop_words = self._resolve_stop_words()
-        tokens = self._tokenise(texts).without(self._stop_words)
-        order = np.array(sorted(range(len(tokens.words)), key=tokens.words.__getitem__))
-        rank = np.argsort(order).astype(np.int32)
-        longest_words, longest_characters = self._choose_runs(tokens)
-        words, counts = NGrams.learn(rank[tokens.codes], tokens.starts, longest_words)
-        self._characters = NGrams([])
-        if longest_characters:
-            self._characters, parts = NGrams.learn(*tokens.characters(), longest_characters)
-            counts = sparse.hstack([counts, parts], format="csr")
+        tokens = self._tokenise(texts, self._stop_words)
+        longest_words, longest_characters = self._choose_runs(tokens, len(texts))
+        with step("Counting words"):
+            words, counts = NGrams.learn(tokens.blocks, longest_words)
+            self._characters = NGrams([])
+            if longest_characters:
+                self._characters, parts = NGrams.learn(tokens.characters(), longest_characters)
+                counts = sparse.hstack([counts, parts], format="csr")
         limit = self.max_features or (_PLAIN_FEATURES if self.plain else _MAX_FEATURES)
         if counts.shape[1] > limit:
             kept = self._commonest(counts, limit)
             self._characters = self._characters.select(kept[len(words) :])
             words, counts = words.select(kept[: len(words)]), counts[:, kept]
         used = words.symbols()
-        self._words = [tokens.words[code] for code in order[used].tolist()]
-        self._runs = words.renumber(np.searchsorted(used, np.arange(len(order))))
+        self._words = [tokens.words[code] for code in used.tolist()]
+        self._runs = words.renumber(np.searchsorted(used, np.arange(len(tokens.words))))
         vars(self).pop("_numbers", None)
         if not counts.shape[1]:
-            raise InputError(f"No word occurs in {MIN_ROWS} or more texts, so there is nothing to learn. Add texts.")
+            raise InputError("No word occurs in two or more texts, so there is nothing to learn. Add texts.")
         return self._finish(counts)
 
     def transform(self, X: Any) -> Matrix:
         if self._backbone:
             return self._backbone.encode_texts(as_texts(X))
-        tokens = self._tokenise(as_texts(X)).without(self._stop_words)
-        counts = self._runs.count(self._look_up(tokens.words)[tokens.codes], tokens.starts)
+        tokens = self._tokenise(as_texts(X), self._stop_words)
+        counts = self._runs.count(tokens.numbered(self._look_up(tokens.words)))
         if self._characters.levels:
-            counts = sparse.hstack([counts, self._characters.count(*tokens.characters())], format="csr")
+            counts = sparse.hstack([counts, self._characters.count(tokens.characters())], format="csr")
         return self._finish(counts)
 
     def spans(self, text: str) -> list[tuple[int, int, int]]:
         """`(column, start, end)` for each term in `text`, where `text[start:end]` is the words that it lies in."""
         found = [span for span in self._tokenise.spans(text) if span[0] not in self._stop_words]
         words = [word for word, _, _ in found]
-        points = Tokens(words, np.arange(len(words), dtype=np.int32), np.array([0, len(words)])).characters()[0]
-        word_of_point = np.repeat(np.arange(len(words) + 1), [*(len(word) + 1 for word in words), 1])
+        points = Tokens(words, [(np.arange(len(words), dtype=np.int32), np.array([0, len(words)]))]).characters()[0][0]
+        word_of_point = np.repeat(np.arange(len(words) + 1), [*(len(word) + 1 for word in words), bool(words)])
         is_space = points == ord(" ")
         spans, first_column = [], 0
         for runs, symbols, first_word, last_word in (
             (self._runs, self._look_up(words), np.arange(len(words)), np.arange(len(words))),
             (self._characters, points, word_of_point, word_of_point - is_space),
         ):
-            for back, ends_here in enumerate(runs.find(symbols, np.array([0, len(symbols)]))):
+            for back, ends_here in enumerate(runs.find((symbols, np.array([0, len(symbols)])))):
                 for end in np.flatnonzero(ends_here >= 0).tolist():
                     first, last = first_word[end - back], last_word[end]
                     if first <= last:
@@ -132,9 +132,12 @@ class TextEncoder:
 
     def unknown_share(self, X: Any) -> NDArray[np.float64]:
         """For each text, the share of its words that the encoder does not know; 1 if it has no words."""
-        tokens = self._tokenise(as_texts(X)).without(self._stop_words)
-        known = np.append(0, np.cumsum(self._look_up(tokens.words)[tokens.codes] >= 0))
-        return 1 - np.diff(known[tokens.starts]) / np.diff(tokens.starts).clip(min=1)
+        tokens = self._tokenise(as_texts(X), self._stop_words)
+        known_shares = [
+            np.diff(np.append(0, np.cumsum(numbers >= 0))[starts]) / np.diff(starts).clip(min=1)
+            for numbers, starts in tokens.numbered(self._look_up(tokens.words))
+        ]
+        return 1 - np.concatenate(known_shares)
 
     def feature_names(self) -> list[str]:
         """Words are joined by spaces. Parts of words stand in square brackets."""
@@ -210,15 +213,16 @@ class TextEncoder:
 
         return frozenset(ENGLISH_STOP_WORDS if chosen.lower() == "english" else ())
 
-    def _choose_runs(self, tokens: Tokens) -> tuple[int, int]:
+    def _choose_runs(self, tokens: Tokens, n_texts: int) -> tuple[int, int]:
         """The longest runs of words and of characters to count. A stated `ngrams` means words only."""
         if self.ngrams or self.plain:
             return self.ngrams or 1, 0
-        sample = tokens.codes[:: max(1, len(tokens.codes) // 2000)].tolist()
+        n_words = sum(len(codes) for codes, _ in tokens.blocks)
+        sample = [code for codes, _ in tokens.blocks for code in codes[:: 1 + n_words // 2000].tolist()]
         if 2 * sum(bool(is_unspaced(tokens.words[code])) for code in sample) > len(sample):
             return 3, 0  # each token is already a character
-        is_short = len(tokens.codes) <= min(_SHORT_TEXT_WORDS * (len(tokens.starts) - 1), _MAX_WORDS_FOR_CHARACTERS)
-        return 2, _LONGEST_CHARACTER_RUN if is_short and not self.max_features and len(tokens.codes) else 0
+        is_short = 0 < n_words <= min(_SHORT_TEXT_WORDS * n_texts, _MAX_WORDS_FOR_CHARACTERS)
+        return 2, _LONGEST_CHARACTER_RUN if is_short and not self.max_features else 0
 
     def _commonest(self, counts: sparse.csr_matrix, limit: int) -> NDArray[np.bool_]:
         """Ties go to the earlier column, so a run is never kept without the shorter run that it extends."""
@@ -238,22 +242,34 @@ class TextEncoder:
 
 
 def column_weights(matrix: sparse.csr_matrix, y: NDArray[Any], rows: NDArray[Any] | None = None) -> NDArray[np.float32]:
-    """How strongly each column tells the classes apart, judged on `rows` alone.
+    """How strongly each column tells the classes in `y` apart, judged on `rows` alone. Use as `Rows(scale=...)`.
 
-    A weight is the size of the naive-Bayes log-count ratio (Wang and Manning, 2012) of one class against the rest,
-    for the class where it is largest.
+    A term's naive-Bayes log-count ratio (Wang and Manning, 2012) compares its share of one class's terms with its
+    share of the other classes'. Its weight is the root mean square of that ratio over the classes, each counted by
+    its size. Counts are smoothed by two more sightings, shared out in the same way.
     """
-    rows = np.arange(matrix.shape[0]) if rows is None else np.asarray(rows)
-    part, labels = matrix[rows], np.asarray(y)[rows]
-    if labels.dtype.kind == "f":
-        labels = (labels > np.median(labels)).astype(int)
-    total = np.bincount(part.indices, minlength=part.shape[1]) + 2.0
-    weights = np.zeros(part.shape[1])
-    for label in np.unique(labels):
-        inside = np.bincount(part[labels == label].indices, minlength=part.shape[1]) + 1.0
-        outside = total - inside
-        weights = np.maximum(weights, np.abs(np.log(inside / inside.sum() / (outside / outside.sum()))))
-    return weights.astype(np.float32)
+    rows = np.arange(matrix.shape[0]) if rows is None else np.arange(matrix.shape[0])[rows]
+    classes = np.unique(np.asarray(y)[rows], return_inverse=True)[1]
+    membership = sparse.csr_matrix(
+        (np.ones(len(rows), np.float32), (classes, rows)), (classes.max() + 1, matrix.shape[0])
+    )
+    present = sparse.csr_matrix((np.ones(matrix.nnz, np.float32), matrix.indices, matrix.indptr), matrix.shape)
+    counts = (membership @ present).tocoo()
+    totals = np.bincount(counts.col, counts.data, matrix.shape[1])
+    sizes = np.bincount(counts.row, counts.data, counts.shape[0])
+    if np.count_nonzero(sizes) < 2:
+        return np.ones(matrix.shape[1], np.float32)
+    shares = sizes / sizes.sum()
+
+    def square(inside: Any, total: Any, share: Any) -> Any:
+        return share * np.log((inside / share + 2) / ((total - inside) / (1 - share) + 2)) ** 2
+
+    # Most terms are absent from most classes, so begin as if from all, and correct the others.
+    distinct, position = np.unique(totals, return_inverse=True)
+    squares = sum(square(0, distinct, share) for share in shares[shares > 0])[position]
+    total, share = totals[counts.col], shares[counts.row]
+    squares += np.bincount(counts.col, square(counts.data, total, share) - square(0, total, share), len(totals))
+    return np.sqrt(squares.clip(min=0), dtype=np.float32)
 
 
 def as_texts(X: Any) -> list[str]:

@@ -12,9 +12,11 @@ import pyarrow.compute as pc
 import regex
 from numpy.typing import NDArray
 
+from densa.encoding.ngrams import Block
+from densa.io.threads import thread_map
 from densa.progress import step
 
-_CHARACTERS_PER_BLOCK = 1 << 25
+_CHARACTERS_PER_BLOCK = 1 << 20
 
 # Chinese, Japanese, Thai, Lao, Khmer and Burmese put no spaces between words, so each character is a token.
 _UNSPACED = r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=SA}ー]&&\p{L}]"
@@ -32,24 +34,25 @@ is_unspaced = regex.compile(_UNSPACED, regex.V1).match
 
 @dataclass(frozen=True)
 class Tokens:
-    """Many texts as numbers: text `i` is `words[code]` for each code in `codes[starts[i] : starts[i + 1]]`."""
+    """Many texts as numbers: the symbols in `blocks` are positions in `words`."""
 
     words: list[str]
-    codes: NDArray[np.int32]
-    starts: NDArray[np.int64]
+    blocks: list[Block]
 
-    def without(self, unwanted: frozenset[str]) -> "Tokens":
-        dropped = np.array([word in unwanted for word in self.words], bool)
-        if not dropped.any():
-            return self
-        kept = ~dropped[self.codes]
-        return Tokens(self.words, self.codes[kept], _offsets(kept)[self.starts])
+    def numbered(self, numbers: NDArray[np.int32]) -> list[Block]:
+        """The blocks with each word's number from `numbers` in place of its position."""
+        return [(numbers[codes], starts) for codes, starts in self.blocks]
 
-    def characters(self) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-        """The code points of each text's words, with a space before and after each, and where each text starts."""
+    def characters(self) -> list[Block]:
+        """The code points of each text's words, with a space before and after each."""
         spelt = np.frombuffer("".join(f" {word}" for word in self.words).encode("utf-32-le"), np.int32)
-        points, starts = _expand(self.codes, self.starts, spelt, _offsets([len(word) + 1 for word in self.words]))
-        return np.insert(points, starts[1:], ord(" ")), starts + np.arange(len(starts))
+        ends = _offsets([len(word) + 1 for word in self.words])
+        blocks = []
+        for block in self.blocks:
+            points, starts = _expand(block, spelt, ends)
+            filled = np.diff(starts) > 0
+            blocks.append((np.insert(points, starts[1:][filled], ord(" ")), starts + _offsets(filled)))
+        return blocks
 
 
 @dataclass(frozen=True)
@@ -65,42 +68,46 @@ class Tokeniser:
         found = [(self.respell(match[0]), *match.span()) for match in self.pattern.finditer(self._blank(text))]
         return [(word, start, end) for word, start, end in found if word]
 
-    def __call__(self, texts: Sequence[str]) -> Tokens:
-        """The words that `spans` finds, for all of `texts` at once."""
-        numbers = {"": 0}
-        sizes = _offsets([len(text) for text in texts])
+    def __call__(self, texts: Sequence[str], without: frozenset[str]) -> Tokens:
+        """The words that `spans` finds, for all of `texts` at once, less those in `without`.
+
+        Arrow cuts the texts at white space, so that the slow pattern sees each different piece only once.
+        """
+        sizes = _offsets([len(text) + 1 for text in texts])
         edges = [0, *np.flatnonzero(np.diff(sizes[:-1] // _CHARACTERS_PER_BLOCK)) + 1, len(texts)]
-        codes, lengths = [], []
+
+        def cut(rows: tuple[int, int]) -> tuple[Any, NDArray[np.int64]]:
+            encoded = [self._blank(text).encode(errors="replace").lower() for text in texts[slice(*rows)]]
+            split = pc.ascii_split_whitespace(pa.array(encoded, pa.large_binary()).view(pa.large_string()))
+            advance(len(encoded))
+            return pc.dictionary_encode(split.flatten()), split.offsets.to_numpy().astype(np.int64)
+
         with step("Reading words", len(texts)) as advance:
-            for start, stop in pairwise(edges):
-                block_codes, block_starts = self._number_block(texts[start:stop], numbers)
-                codes.append(block_codes)
-                lengths.append(np.diff(block_starts))
-                advance(stop - start)
-        return Tokens(list(numbers), np.concatenate(codes), _offsets(np.concatenate(lengths)))
+            cuts = thread_map(cut, list(pairwise(edges)))
+            pieces = pa.chunked_array([coded for coded, _ in cuts]).unify_dictionaries().chunks
+            words, codes, ends = self._words_of(pieces[0].dictionary, without)
+            blocks = [(coded.indices.to_numpy(), starts) for coded, (_, starts) in zip(pieces, cuts, strict=True)]
+            return Tokens(words, thread_map(lambda block: _expand(block, codes, ends), blocks))
 
     def _blank(self, text: str) -> str:
         for tag in self.markup:
             text = text.replace(tag, " " * len(tag))
         return text
 
-    def _number_block(self, texts: Sequence[str], numbers: dict[str, int]) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Arrow cuts the texts at white space, so that the slow pattern sees each different piece only once."""
-        encoded = [self._blank(text).encode(errors="replace").lower() for text in texts]
-        split = pc.ascii_split_whitespace(pa.array(encoded, pa.large_binary()).view(pa.large_string()))
-        pieces = pc.dictionary_encode(split.flatten())
-        known: dict[str, int] = {}
-        codes: list[int] = []
-        ends = [0]
+    def _words_of(self, pieces: Any, without: frozenset[str]) -> tuple[list[str], NDArray[np.int32], NDArray[np.int64]]:
+        """The words in sorted order, and the words of each piece: `codes[ends[i] : ends[i + 1]]`."""
         find = self.pattern.findall
-        for piece in pieces.dictionary.to_pylist():
-            for token in (piece,) if piece.isascii() and piece.isalpha() else find(piece):
-                if (code := known.get(token)) is None:
-                    code = known[token] = numbers.setdefault(self.respell(token), len(numbers))
-                if code:
-                    codes.append(code)
-            ends.append(len(codes))
-        return _expand(pieces.indices.to_numpy(), split.offsets.to_numpy(), np.array(codes, np.int32), np.array(ends))
+        tokens: list[str] = []
+        token_ends = [0]
+        for piece in pieces.to_pylist():
+            tokens += find(piece, concurrent=False)
+            token_ends.append(len(tokens))
+        coded = pc.dictionary_encode(pa.array(tokens, pa.large_string()))
+        respelt = pa.array(map(self.respell, coded.dictionary.to_pylist()), pa.large_string())
+        words = pc.unique(respelt).sort()
+        words = words.filter(pc.invert(pc.is_in(words, pa.array(["", *without], pa.large_string()))))
+        codes = pc.index_in(respelt, words).fill_null(-1).to_numpy()[coded.indices.to_numpy()]
+        return words.to_pylist(), codes[codes >= 0], _offsets(codes >= 0)[token_ends]
 
 
 def _offsets(lengths: Any) -> NDArray[np.int64]:
@@ -109,12 +116,13 @@ def _offsets(lengths: Any) -> NDArray[np.int64]:
     return offsets
 
 
-def _expand(
-    keys: NDArray[Any], starts: NDArray[Any], values: NDArray[Any], ends: NDArray[Any]
-) -> tuple[NDArray[Any], NDArray[np.int64]]:
-    """Replace each key `k` by `values[ends[k] : ends[k + 1]]`, and move `starts` to match."""
-    runs = pa.LargeListArray.from_arrays(pa.array(ends, pa.int64()), values).take(keys)
-    return runs.values.to_numpy(), runs.offsets.to_numpy()[starts]
+def _expand(block: Block, values: NDArray[np.int32], ends: NDArray[np.int64]) -> Block:
+    """Replace each symbol `k` by `values[ends[k] : ends[k + 1]]`."""
+    symbols, starts = block
+    firsts = ends[symbols]
+    lengths = ends[1:][symbols] - firsts
+    offsets = _offsets(lengths)
+    return values[np.repeat(firsts - offsets[:-1], lengths) + np.arange(offsets[-1])], offsets[starts]
 
 
 def _fold(token: str) -> str:

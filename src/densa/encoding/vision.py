@@ -13,13 +13,12 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 
 DIRECTIONS = 12
-PATCH = 6
+PATCH = 4
 _PATCHES_SAMPLED = 20_000
 _CLUSTERING_ROUNDS = 6
 # Added to variances, so that noise in flat patches and in weak directions is not amplified.
 _CONTRAST_FLOOR = 10 / 255**2
 _WHITENING_FLOOR = 0.1
-_THRESHOLD = 0.25
 
 
 def shrink(pictures: Floats, height: int, width: int) -> Floats:
@@ -50,14 +49,14 @@ def gradient_histograms(grey: Floats, rows: int, columns: int) -> Floats:
     return cells.transpose(0, 2, 3, 1)
 
 
-def learn_filters(pictures: Floats, n_filters: int, size: int = PATCH) -> Floats:
-    """A dictionary of small patterns, as (size * size * c, n_filters): spherical k-means on whitened patches.
+def learn_filters(pictures: Floats, n_filters: int) -> Floats:
+    """A dictionary of small patterns, as (PATCH * PATCH * c, n_filters): spherical k-means on whitened patches.
 
     After Coates and Ng, "Learning Feature Representations with K-means" (2012). Each filter is a random start plus
     sums over many patches, so none is a piece of a training image.
     """
     rng = np.random.default_rng(0)
-    windows = _windows(pictures, size)
+    windows = _windows(pictures)
     picked = windows[tuple(rng.integers(n, size=_PATCHES_SAMPLED) for n in windows.shape[:3])]
     patches = picked.reshape(len(picked), -1)
     patches -= patches.mean(axis=1, keepdims=True)
@@ -76,9 +75,9 @@ def learn_filters(pictures: Floats, n_filters: int, size: int = PATCH) -> Floats
     return np.ascontiguousarray(filters - filters.mean(axis=0), np.float32)
 
 
-def patch_responses(pictures: Floats, filters: Floats, rows: int, columns: int, size: int = PATCH) -> Floats:
+def patch_responses(pictures: Floats, filters: Floats, rows: int, columns: int) -> Floats:
     """How much of each filter's pattern each cell of a grid has: (n, h, w, c) to (n, rows, columns, n_filters)."""
-    windows = _windows(pictures, size)
+    windows = _windows(pictures)
     n, h, w = windows.shape[:3]
     patches = windows.reshape(n, h * w, -1)
     length = patches.shape[2]
@@ -86,23 +85,21 @@ def patch_responses(pictures: Floats, filters: Floats, rows: int, columns: int, 
     responses = patches @ filters
     responses /= np.sqrt(variances.clip(min=0) + _CONTRAST_FLOOR)[..., None]
     np.abs(responses, out=responses)
-    responses -= _THRESHOLD
-    np.maximum(responses, 0, out=responses)
     return shrink(responses.reshape(n, h, w, -1), rows, columns)
 
 
-def _windows(pictures: Floats, size: int) -> NDArray[Any]:
-    """A view of every patch, as (n, y, x, size, size * c)."""
+def _windows(pictures: Floats) -> NDArray[Any]:
+    """A view of every patch, as (n, y, x, PATCH, PATCH * c)."""
     n, h, w, channels = pictures.shape
     flat = pictures.reshape(n, h, w * channels)
-    return sliding_window_view(flat, (size, size * channels), axis=(1, 2))[:, :, ::channels]
+    return sliding_window_view(flat, (PATCH, PATCH * channels), axis=(1, 2))[:, :, ::channels]
 
 
 @cache
 def _tents(n_cells: int, n_pixels: int) -> Floats:
     """Each cell's share of each pixel, falling to zero at the centres of the cells beside it."""
     position = (np.arange(n_pixels) + 0.5) * n_cells / n_pixels - 0.5
-    shares = (1 - np.abs(position - np.arange(n_cells)[:, None])).clip(min=0)
+    shares = (1 - np.abs(position - np.arange(n_cells)[:, None]) / max(1, n_cells / n_pixels)).clip(min=0)
     return np.asarray(shares / shares.sum(axis=1, keepdims=True), np.float32)
 
 

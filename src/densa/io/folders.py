@@ -3,14 +3,17 @@
 import os
 import re
 import unicodedata
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from densa.errors import InputError
+from densa.io.cells import counted
 from densa.io.dataset import Dataset, Kind
 from densa.io.images import IMAGE_SUFFIXES, find_unreadable
 from densa.io.lines import read_text
@@ -50,7 +53,9 @@ def read_inputs(path: Path) -> Dataset:
         return Dataset([path], None, "image", ids=_path_frame([path]), files=[path])
     kind, places, notes = _survey(path)
     paths = [path.joinpath(*place) for place in places]
-    inputs = paths if kind == "image" else _read_texts(paths)
+    inputs, unreadable = (paths, {}) if kind == "image" else _read_texts(paths)
+    if unreadable:
+        raise InputError(f"Can't read {name_some([*unreadable.values()])}. Replace or remove each.")
     return Dataset(inputs, None, kind, ids=_path_frame(paths), notes=notes, files=[path, *paths])
 
 
@@ -80,14 +85,10 @@ def read_classes(root: Path) -> Dataset:
     return dataset
 
 
-def name_some(things: Sequence[object]) -> str:
+def name_some(things: Sequence[str | Path]) -> str:
     """The first few of `things` for a note, with a count of the rest."""
     rest = len(things) - _NAMED_IN_A_NOTE
-    return ", ".join(map(str, things[:_NAMED_IN_A_NOTE])) + (f" and {rest:,} more" if rest > 0 else "")
-
-
-def count(things: Sequence[object], noun: str) -> str:
-    return f"{len(things):,} {noun}{'' if len(things) == 1 else 's'}"
+    return ", ".join(map(_printable, things[:_NAMED_IN_A_NOTE])) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> list[Place]:
@@ -119,7 +120,7 @@ def _survey(root: Path) -> tuple[Kind, list[Place], list[str]]:
     kind: Kind = "image" if images and 2 * len(images) >= len(texts) else "text"
     chosen = images if kind == "image" else texts
     others = [root.joinpath(*place) for place in sorted(set(places).difference(chosen))]
-    notes = [f"Passed over {count(others, 'file')} of another kind: {name_some(others)}."] if others else []
+    notes = [f"Passed over {counted(len(others), 'file')} of another kind: {name_some(others)}."] if others else []
     return kind, chosen, notes
 
 
@@ -148,7 +149,9 @@ def _split_parts(root: Path, places: list[Place], notes: list[str]) -> tuple[lis
         use = "serves as the test part" if test_role == "validation" else "joins the training rows"
         notes.append(f"{root / name} {use}.")
     if outside:
-        notes.append(f"Left out {count(outside, 'file')} outside the training and test folders: {name_some(outside)}.")
+        notes.append(
+            f"Left out {counted(len(outside), 'file')} outside the training and test folders: {name_some(outside)}."
+        )
     return train, test
 
 
@@ -160,19 +163,22 @@ def _role(name: str) -> str | None:
 def _read_part(entries: list[Entry], kind: Kind, notes: list[str]) -> Dataset:
     loose = [path for path, place in entries if len(place) == 1]
     if loose:
-        notes.append(f"Left out {count(loose, 'file')} in no class folder, and so with no label: {name_some(loose)}.")
+        notes.append(
+            f"Left out {counted(len(loose), 'file')} in no class folder, and so with no label: {name_some(loose)}."
+        )
     entries = [entry for entry in entries if len(entry[1]) > 1]
     files = [path for path, _ in entries]
-    if kind == "image" and (unreadable := find_unreadable(files)):
-        notes.append(f"Left out {count(list(unreadable), 'unreadable image')}: {name_some([*unreadable.values()])}.")
-        entries = [entry for row, entry in enumerate(entries) if row not in unreadable]
+    inputs, unreadable = (files, find_unreadable(files)) if kind == "image" else _read_texts(files)
+    if unreadable:
+        notes.append(f"Left out {counted(len(unreadable), f'unreadable {kind}')}: {name_some([*unreadable.values()])}.")
+    inputs = [one for row, one in enumerate(inputs) if row not in unreadable]
+    entries = [entry for row, entry in enumerate(entries) if row not in unreadable]
     paths = [path for path, _ in entries]
     # macOS stores accents as separate characters, which would not match the same label typed elsewhere.
-    labels = np.array([unicodedata.normalize("NFC", place[0]) for _, place in entries], dtype=object)
+    labels = np.array([unicodedata.normalize("NFC", _printable(place[0])) for _, place in entries], dtype=object)
     groups = _groups(entries)
     if groups is not None:
         notes.append(f"Folders inside the class folders, such as {_first_group(entries)}, are kept together as groups.")
-    inputs = paths if kind == "image" else _read_texts(paths)
     return Dataset(inputs, labels, kind, ids=_path_frame(paths), groups=groups, files=files)
 
 
@@ -190,16 +196,24 @@ def _first_group(entries: list[Entry]) -> Path:
     return next(Path(*place[:2]) for _, place in entries if len(place) > 2)
 
 
-def _read_texts(paths: list[Path]) -> list[str]:
-    texts = []
+def _read_texts(paths: list[Path]) -> tuple[list[str], dict[int, str]]:
+    """Each file's text; and for each that is unreadable, its position and its name with the reason."""
+    texts, unreadable = [], {}
     with step("Reading texts", len(paths)) as advance:
-        for path in paths:
-            texts.append(read_text(path).rstrip("\n"))
+        for row, path in enumerate(paths):
+            try:
+                texts.append(read_text(path).rstrip("\n"))
+            except (OSError, EOFError, zlib.error, UnicodeError, InputError) as error:
+                texts.append("")
+                unreadable[row] = f"{path} ({getattr(error, 'strerror', None) or 'not text, or too large'})"
             advance(1)
-    return texts
+    return texts, unreadable
 
 
 def _path_frame(paths: list[Path]) -> Any:
-    import pandas as pd
+    return pd.DataFrame({"path": [_printable(path) for path in paths]})
 
-    return pd.DataFrame({"path": [os.fsencode(path).decode(errors="replace") for path in paths]})
+
+def _printable(name: str | Path) -> str:
+    """A name that is not valid UTF-8, as from an old archive, shows its odd bytes as escapes."""
+    return os.fsencode(name).decode(errors="backslashreplace")

@@ -4,7 +4,6 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -16,11 +15,12 @@ from PIL import Image, ImageOps
 
 from densa.errors import InputError
 from densa.io import limits
+from densa.io.threads import thread_map
 from densa.progress import step
 
 IMAGE_SUFFIXES = frozenset(
-    ".apng .avif .bmp .dds .dib .gif .heic .heif .ico .j2k .jfif .jp2 .jpe .jpeg .jpg .jpx .mpo .pbm .pcx .pfm .pgm "
-    ".png .pnm .ppm .psd .qoi .sgi .tga .tif .tiff .webp".split()  # noqa: SIM905
+    ".apng .avif .bmp .dds .dib .gif .heic .heif .ico .j2k .jfif .jp2 .jpe .jpeg .jpg .jpx .mpo "  # noqa: SIM905
+    ".pbm .pcx .pfm .pgm .png .pnm .ppm .psd .qoi .sgi .tga .tif .tiff .webp".split()
 )
 # Pillow hands EPS to Ghostscript, and only recognises the others.
 _NOT_DECODED = {"BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF"}
@@ -101,8 +101,7 @@ def find_unreadable(paths: Sequence[Path]) -> dict[int, str]:
 
 
 def for_each_image(work: Callable[[int], None], n_images: int, description: str) -> None:
-    """Call `work` with each position, on a thread per core: Pillow and NumPy release the GIL."""
-    from joblib import cpu_count
+    """Call `work` with each position, on a thread per core."""
 
     def run(start: int) -> None:
         rows = range(start, min(start + _FILES_PER_TASK, n_images))
@@ -111,11 +110,7 @@ def for_each_image(work: Callable[[int], None], n_images: int, description: str)
         advance(len(rows))
 
     with _own_limits(), step(description, n_images) as advance:
-        if n_images <= _FILES_PER_TASK:
-            return run(0)
-        with ThreadPoolExecutor(cpu_count()) as pool:
-            for _ in pool.map(run, range(0, n_images, _FILES_PER_TASK)):
-                pass
+        thread_map(run, range(0, n_images, _FILES_PER_TASK))
 
 
 @contextmanager

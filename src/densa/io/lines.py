@@ -1,26 +1,23 @@
 """Text files: one text a file, or one text a line."""
 
-import gzip
 import os
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from densa.errors import InputError
-from densa.io import limits
+from densa.io.cells import counted, listed
 from densa.io.dataset import Dataset
+from densa.io.textfile import TextFile, open_bytes
 
 
 def read_text(path: Path) -> str:
-    """The file's text, with every line ended by a line feed alone."""
-    from charset_normalizer import from_bytes
-
-    data = path.read_bytes()
-    if path.suffix == ".gz":
-        data = gzip.decompress(data)
-    text = str(from_bytes(data).best())
+    """The file's text, with every line ended by a line feed alone. A stray carriage return ends no line."""
+    encoding = TextFile(path).encoding
+    with open_bytes(path) as file:
+        text = file.read().decode(encoding)
     return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
 
 
@@ -28,15 +25,13 @@ def read_lines(
     path: Path, *, labels: str | os.PathLike[str] | None, ordered_labels: str | Sequence[str] | None, labelled: bool
 ) -> Dataset:
     """Read one text a line. Characters such as U+0085 and U+2028 are part of a text, not line ends."""
-    import pandas as pd
-
     texts = _lines(path)
     dataset = Dataset(texts, None, "text", files=[path])
     rows = list(range(len(texts)))
     if labelled:
         if labels and not ordered_labels:
             dataset.files.append(Path(labels))
-            label_of = _labels_from_file(texts, path, Path(labels), dataset.notes)
+            label_of = _labels_from_file(texts, path, Path(labels))
         elif ordered_labels and not labels:
             label_of = _labels_from_order(texts, path, ordered_labels)
         else:
@@ -48,7 +43,9 @@ def read_lines(
         if not rows:
             raise InputError(f"No line of {path} has both a text and a label. Check that the files belong together.")
         if left_out := sorted(set(range(1, len(texts) + 1)).difference(row + 1 for row in rows)):
-            dataset.notes.append(f"Left out {len(left_out):,} line(s) with no text or no label: {left_out[:10]}.")
+            dataset.notes.append(
+                f"Left out {counted(len(left_out), 'line')} with no text or no label: {listed(left_out)}."
+            )
         dataset.X, dataset.y = [texts[row] for row in rows], np.array([label_of[row] for row in rows], dtype=object)
     dataset.ids = pd.DataFrame({"line": np.array(rows) + 1})
     return dataset
@@ -67,7 +64,7 @@ def _filled(lines: list[str]) -> list[int]:
     return [row for row, line in enumerate(lines) if line and not line.isspace()]
 
 
-def _labels_from_file(texts: list[str], path: Path, label_path: Path, notes: list[str]) -> dict[int, str]:
+def _labels_from_file(texts: list[str], path: Path, label_path: Path) -> dict[int, str]:
     labels = [label.strip() for label in _lines(label_path)]
     rows, label_rows = _filled(texts), _filled(labels)
     if len(rows) == len(label_rows) and len(texts) != len(labels):
