@@ -1,7 +1,7 @@
 """A matrix described rather than copied."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,10 +44,25 @@ class Rows:
         index = np.arange(len(self)) if self.index is None else self.index
         return replace(self, index=index[chosen])
 
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.data, np.ndarray)
+
+    def sample(self, count: int) -> Self:
+        """At most `count` rows, evenly spaced."""
+        if len(self) <= count:
+            return self
+        chosen = np.arange(count) * len(self) // count
+        return replace(self, index=chosen if self.index is None else self.index[chosen])
+
+    def columns(self, chosen: slice) -> Self:
+        scale, shift = (value[chosen] if np.ndim(value) else value for value in cast(Any, (self.scale, self.shift)))
+        return replace(self, data=self.data[:, chosen], scale=scale, shift=shift)
+
     def toarray(self) -> NDArray[Any]:
         """The matrix itself, dense."""
         block = self.data if self.index is None else self.data[self.index]
-        dense = np.array(block.toarray() if hasattr(block, "toarray") else block, dtype=self.dtype, order="C")
+        dense = np.array(block.toarray() if self.is_sparse else block, dtype=self.dtype, order="C")
         if self.scale is not None:
             dense *= np.asarray(self.scale, self.dtype)
         if self.shift is not None:

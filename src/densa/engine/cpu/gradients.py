@@ -1,0 +1,122 @@
+"""Weight gradients and updates, a block at a time, so that a gradient is used while it is still in cache."""
+
+import numpy as np
+
+from densa.engine.cpu.compiler import kernel
+from densa.engine.cpu.job import CSR, LISTED, Block, Job, Scratch
+from densa.engine.cpu.pointers import present
+from densa.engine.cpu.products import list_nonzeros, multiply, multiply_sparse, sparse_dots, transpose
+from densa.engine.cpu.vectors import elementwise, lanes_of, prefetch
+from densa.engine.structs import Reals
+from densa.engine.updates import RULES
+
+_apply_rule = elementwise(RULES.values(), n_written=3, n_summed=2)
+_add = elementwise([lambda total, left, right: np.add(left, right)], n_written=1)
+LAZY_ROWS_AHEAD = 4
+
+
+@kernel
+def block_gradient(job: Job, block: Block, slot: int, n_rows: int, out: Reals, adding: bool, scratch: Scratch) -> None:
+    """out = inputs^T deltas over `n_rows` rows from `slot`, for this block and laid out as it is; or add that to `out`."""
+    layer, lanes = job.layers[block.layer], lanes_of(out)
+    inputs, input_stride = layer.inputs + slot * layer.input_stride, layer.input_stride
+    deltas, stride, out_stride = layer.deltas + slot * layer.stride, layer.stride, layer.weight_stride
+    start, start_stride = (out, out_stride) if adding else (job.zeros, 0)
+    reads = 0 if block.is_bias else layer.reads
+    starts, values, indices = job.column_starts + block.first_row, job.column_values, job.column_rows
+    ends = starts + 1
+    if reads == LISTED:
+        columns, padded = scratch.reals + job.gradient_room, (n_rows + lanes - 1) // lanes * lanes
+        transpose(inputs + block.first_row, input_stride, n_rows, block.n_rows, columns, padded)
+        list_nonzeros(columns, padded, block.n_rows, n_rows, scratch)
+        starts, ends, values, indices = scratch.starts, scratch.ends, scratch.values, scratch.indices
+    if reads == CSR and layer.transposed:
+        starts, unit = job.column_starts + block.first_column, scratch.reals + job.gradient_room
+        for j in range(layer.width):
+            for row in range(n_rows):
+                unit[row] = deltas[row * stride + j]
+            sparse_dots(block.n_columns, starts, starts + 1, values, indices, unit, out + j * out_stride)
+    elif reads:
+        multiply_sparse(
+            block.n_rows, layer.n_columns, starts, ends, values, indices, deltas, stride, start, start_stride, out, out_stride
+        )  # fmt: skip
+    else:
+        a, a_row, a_step, b, b_stride = inputs + block.first_row, 1, input_stride, deltas, stride
+        if block.is_bias:
+            a, a_row, a_step = job.one, 0, 0
+        elif layer.transposed:
+            a, a_step, b, b_stride = deltas, stride, inputs + block.first_column, input_stride
+        multiply(
+            block.n_rows, block.n_columns, n_rows, a, a_row, a_step, b, b_stride, start, start_stride, out, out_stride, False
+        )  # fmt: skip
+    if layer.transposed and not block.is_bias:
+        # Padding in the inputs holds the activation of 0, which must not train the padding in the weights.
+        for j in range(block.n_rows):
+            for k in range(block.n_columns, (block.n_columns + lanes - 1) // lanes * lanes):
+                out[j * out_stride + k] = 0.0
+
+
+@kernel
+def _update(
+    job: Job, at: int, n_rows: int, n_columns: int, stride: int, total: Reals, is_bias: int
+) -> tuple[float, float]:
+    """Apply the update rule to a rectangle of the flat vectors. Returns sum w^2, before the update, and sum g^2."""
+    run = job.control
+    penalty, keep = (0.0, 1.0) if is_bias else (run.alpha * job.per_row, run.keep)
+    return _apply_rule(  # type: ignore[no-any-return]
+        run.rule, n_rows, n_columns, stride, job.parameters + at, job.first_moments + at, job.second_moments + at, total,
+        job.per_row, penalty, keep, run.step_size, run.a, run.b, run.epsilon,
+    )  # fmt: skip
+
+
+@kernel
+def _update_touched_rows(job: Job, gradient: Reals) -> tuple[float, float]:
+    """The lazy update of the first layer: only the rows of the weights whose column occurs in the batch."""
+    layer, lanes = job.layers[0], lanes_of(gradient)
+    stride, squares, gradient_squares = layer.weight_stride, 0.0, 0.0
+    for k in range(job.n_listed):
+        if k + LAZY_ROWS_AHEAD < job.n_listed:
+            ahead = job.column_list[k + LAZY_ROWS_AHEAD] * stride
+            for at in range(ahead, ahead + layer.width, lanes):
+                prefetch(job.first_moments + at)
+                prefetch(job.second_moments + at)
+        starts = job.column_starts + k
+        multiply_sparse(
+            1, layer.n_columns, starts, starts + 1, job.column_values, job.column_rows,
+            layer.deltas, layer.stride, job.zeros, 0, gradient, stride,
+        )  # fmt: skip
+        w2, g2 = _update(job, job.column_list[k] * stride, 1, layer.width, stride, gradient, 0)
+        squares, gradient_squares = squares + w2, gradient_squares + g2
+    return squares, gradient_squares
+
+
+@kernel
+def update_block(job: Job, number: int, scratch: Scratch) -> None:
+    """Update one block of parameters from the batch's gradient. Writes its `block_sums` and its part of the mirror."""
+    block, gradient, sums = job.blocks[number], scratch.reals, job.block_sums + 2 * number
+    layer = job.layers[block.layer]
+    n_rows, n_columns, stride = block.n_rows, block.n_columns, layer.weight_stride
+    if job.lazy and number == 0:
+        sums[0], sums[1] = _update_touched_rows(job, gradient)
+        return
+    if job.n_shards:
+        total = job.shard_gradients + block.at
+        for shard in range(1, job.n_busy_shards):
+            _add(
+                0,
+                n_rows,
+                n_columns,
+                stride,
+                gradient,
+                total,
+                job.shard_gradients + (shard * job.n_parameters + block.at),
+            )
+            total = gradient
+        gradient = total
+    else:
+        block_gradient(job, block, 0, job.batch.n_rows, gradient, False, scratch)
+    sums[0], sums[1] = _update(job, block.at, n_rows, n_columns, stride, gradient, block.is_bias)
+    if present(layer.mirror) and not layer.transposed and not block.is_bias:
+        transpose(
+            job.parameters + block.at, stride, n_rows, n_columns, layer.mirror + block.first_row, layer.input_stride
+        )

@@ -1,0 +1,152 @@
+"""The structures that describe a job to the kernels. Strides count elements, unless they say bytes."""
+
+from densa.engine.control import Control
+from densa.engine.structs import Bytes, Doubles, Indices, Ints, Reals, Struct
+
+TRAIN, PREDICT, HELP = range(3)  # commands
+LEARN, EVALUATE, UPDATE = range(3)  # phases
+DENSE, LISTED, CSR = range(3)  # how a layer reads its inputs: whole, through lists of the non-zeros, or from CSR data
+
+
+class Source(Struct):
+    """Rows to read. Position p is row `index[p]` of the data, and row p of the targets and weights."""
+
+    n_rows: int
+    index: Ints  # null: position p is row p
+    data: Bytes  # null for CSR
+    element: int  # its place in `batches.ELEMENTS`
+    element_bytes: int
+    row_bytes: int
+    column_bytes: int
+    scale: Reals
+    shift: Reals
+    row_starts: Ints
+    columns: Indices
+    values: Reals
+    targets: Reals  # a class number per row for softmax, else a value per output; null when predicting
+    weights: Reals  # null: all 1
+    miss_weights: Reals  # per output: the score is `best_score` less the weighted mean of miss_weights . misses
+    best_score: float
+
+
+class Layer(Struct):
+    fan_in: int
+    width: int
+    activation: int
+    reads: int
+    transposed: int  # weights are (width, fan_in), which suits a layer narrower than a vector
+    n_columns: int  # of the weights that may be read: padded, except in a caller's own arrays
+    weight_stride: int
+    weights: Reals
+    biases: Reals
+    mirror: Reals  # the transposed weights, for the backward pass; null where they would not pay
+    input_stride: int
+    inputs: Reals
+    stride: int
+    outputs: Reals
+    deltas: Reals  # the activation's slopes after the forward pass, and dloss/dz after the backward pass
+
+
+class Block(Struct):
+    """A rectangle of one layer's parameters, as stored, whose gradient and update are one unit of work."""
+
+    layer: int
+    is_bias: int
+    first_row: int
+    n_rows: int
+    first_column: int
+    n_columns: int
+    at: int  # its place in the flat vector
+    middle: float  # its place in the whole update's cost, from 0 to 1
+
+
+class Scratch(Struct):
+    """One thread's own memory."""
+
+    reals: Reals
+    starts: Ints
+    ends: Ints
+    values: Reals
+    indices: Indices
+    signals: Ints  # the last phases claimed and finished for this thread's share
+
+
+class Tally(Struct):
+    """Sums over rows, and how far they have come."""
+
+    loss: float
+    misses: float
+    weight: float
+    n_rows: int
+
+
+class Job(Struct):
+    control: Control
+    loss: int
+    loss_scale: float
+    epsilon: float  # of the dtype
+    n_layers: int
+    layers: Layer
+    zeros: Reals
+    one: Reals
+
+    # Parameters: flat vectors of one layout, with blocks that cover it.
+    n_parameters: int
+    parameters: Reals
+    weights_changed: int  # from outside, so that the mirrors are stale
+    first_moments: Reals
+    second_moments: Reals
+    best_parameters: Reals
+    n_blocks: int
+    blocks: Block
+    block_sums: Doubles  # per block: sum w^2, sum g^2
+    n_shards: int  # 0: the batch's activations are kept, and each block's gradient is formed just before its update
+    n_busy_shards: int
+    shard_gradients: Reals
+    gradient_room: int  # where a block's gradient ends in a thread's scratch
+    lazy: int
+
+    # Rows.
+    training: Source
+    validation: Source  # or the rows to predict; null if there are none
+    predictions: Reals
+    batch_size: int
+    panel_rows: int  # how many go through the layers together
+    round_rows: int  # how many go between chances to return to Python
+    order: Ints  # null: rows are taken as they come
+    no_order: Ints
+    shuffled_order: Ints  # `order`, unless one batch is all the rows and their order doesn't matter
+    twister: Ints  # null: no shuffling
+    shuffled: int  # whether this epoch has been
+    inputs_kept: int  # 1: one batch is all the rows, so it need be read only once; 2: it has been
+    suspect: int  # set when an input was not finite
+
+    # A CSR batch, by column.
+    column_counts: Ints
+    column_starts: Ints
+    column_list: Ints
+    n_listed: int
+    column_rows: Indices
+    column_values: Reals
+
+    # History: a row of `history.COLUMNS` and two norms per layer for each epoch; a mean loss per `thinning` steps.
+    epoch_log: Doubles
+    log_stride: int
+    step_log: Doubles
+    thinning: int
+    pause_epoch: int
+    pause_step: int
+    epoch: Tally
+    batch: Tally
+    finished: int
+
+    # Threads, and the phase that they are working on.
+    n_threads: int
+    scratch: Scratch
+    signals: Ints  # the number of the current phase; whether helpers should return to Python
+    group_sums: Doubles  # per vector of rows in the round: loss, misses, weight
+    phase: int
+    first_position: int
+    n_round_rows: int
+    n_batch_rows: int
+    per_row: float

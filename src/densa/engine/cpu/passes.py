@@ -1,0 +1,104 @@
+"""The forward and backward passes over a panel of rows. `slot` is the panel's first row in the layers' buffers."""
+
+from typing import Any
+
+from densa.engine.activations import ACTIVATIONS, IDENTITY, dropout_gain
+from densa.engine.cpu.compiler import kernel
+from densa.engine.cpu.job import CSR, LISTED, Job, Layer, Scratch, Source
+from densa.engine.cpu.pointers import emitter, present
+from densa.engine.cpu.products import list_nonzeros, multiply, multiply_sparse, sparse_dots
+from densa.engine.cpu.tiles import dot_tile
+from densa.engine.cpu.tracing import Traced, splat
+from densa.engine.cpu.vectors import Vector, elementwise, lane_numbers, lanes_of, load, store, vector_of
+
+_activate = elementwise([lambda z, slope, f=f: f(z) for f in ACTIVATIONS.values()], n_written=2)
+
+
+@emitter(lambda like, *others: Vector(like.dtype))
+def _dropout_gains(builder: Any, like: Any, first_unit: Any, key: Any, cutoff: Any, gain: Any) -> Any:
+    real = vector_of(like.type.pointee)
+    lanes = lane_numbers(real.count)
+    counter, key, cutoff = (Traced(builder, splat(builder, x, lanes.type), real) for x in (first_unit, key, cutoff))
+    return dropout_gain(counter + counter.wrap(lanes), key, cutoff, Traced(builder, splat(builder, gain, real))).value
+
+
+@kernel
+def _apply_weights(layer: Layer, source: Source, slot: int, n_rows: int, scratch: Scratch) -> None:
+    """outputs = inputs W + b. For CSR inputs, `scratch` already says where the rows are."""
+    inputs, input_stride = layer.inputs + slot * layer.input_stride, layer.input_stride
+    outputs, stride, weights = layer.outputs + slot * layer.stride, layer.stride, layer.weights
+    lanes, values, indices = lanes_of(outputs), source.values, source.columns
+    if layer.reads == LISTED:
+        list_nonzeros(inputs, input_stride, n_rows, layer.fan_in, scratch)
+        values, indices = scratch.values, scratch.indices
+    if layer.transposed:
+        sums = scratch.reals
+        for j in range(layer.width):
+            unit, bias = weights + j * layer.weight_stride, layer.biases[j]
+            if layer.reads == CSR:
+                sparse_dots(n_rows, scratch.starts, scratch.ends, values, indices, unit, sums)
+            else:
+                for row in range(0, n_rows, lanes):
+                    store(sums + row, dot_tile(layer.fan_in, unit, inputs + row * input_stride, input_stride))
+            for row in range(n_rows):
+                outputs[row * stride + j] = sums[row] + bias
+    elif layer.reads:
+        multiply_sparse(
+            n_rows, layer.n_columns, scratch.starts, scratch.ends, values, indices,
+            weights, layer.weight_stride, layer.biases, 0, outputs, stride,
+        )  # fmt: skip
+    else:
+        multiply(
+            n_rows, layer.width, layer.fan_in, inputs, input_stride, 1,
+            weights, layer.weight_stride, layer.biases, 0, outputs, stride, False,
+        )  # fmt: skip
+
+
+@kernel
+def _drop_units(job: Job, number: int, slot: int, n_rows: int, batch_row: int) -> None:
+    """Multiply the outputs and slopes of layer `number` by 0, or by 1 / (1 - drop) for the units that are kept."""
+    layer, drop = job.layers[number], job.control.drop
+    outputs, slopes, width, stride = layer.outputs, layer.deltas, layer.width, layer.stride
+    key, cutoff, gain = job.control.dropout_key, int(drop * 4294967296.0), 1 / (1 - drop)
+    for row in range(n_rows):
+        first_unit, at = (batch_row + row) * width + number * 0x3779B1F, (slot + row) * stride
+        for j in range(0, width, lanes_of(outputs)):
+            gains = _dropout_gains(outputs, first_unit + j, key, cutoff, gain)
+            store(outputs + (at + j), load(outputs + (at + j)) * gains)
+            store(slopes + (at + j), load(slopes + (at + j)) * gains)
+
+
+@kernel
+def forward(job: Job, source: Source, slot: int, n_rows: int, batch_row: int, scratch: Scratch) -> None:
+    """Write each layer's outputs, and its activation's slopes to its deltas.
+
+    `batch_row` is the panel's place in its batch, which fixes the dropout mask; -1 for no dropout.
+    """
+    for number in range(job.n_layers):
+        layer, is_hidden = job.layers[number], number + 1 < job.n_layers
+        _apply_weights(layer, source, slot, n_rows, scratch)
+        at = slot * layer.stride
+        if is_hidden or layer.activation != IDENTITY:
+            _activate(layer.activation, n_rows, layer.width, layer.stride, layer.outputs + at, layer.deltas + at)
+        if is_hidden and batch_row >= 0 and job.control.drop > 0:
+            _drop_units(job, number, slot, n_rows, batch_row)
+
+
+@kernel
+def backward(job: Job, slot: int, n_rows: int) -> None:
+    """From the last layer's deltas down: deltas[l - 1] = slopes[l - 1] * (deltas[l] W[l]^T)."""
+    for number in range(job.n_layers - 1, 0, -1):
+        layer = job.layers[number]
+        deltas, stride = layer.deltas + slot * layer.stride, layer.stride
+        below, below_stride = job.layers[number - 1].deltas + slot * layer.input_stride, layer.input_stride
+        if present(layer.mirror):
+            multiply(
+                n_rows, layer.fan_in, layer.width, deltas, stride, 1,
+                layer.mirror, below_stride, job.zeros, 0, below, below_stride, True,
+            )  # fmt: skip
+            continue
+        for k in range(0, layer.fan_in, lanes_of(deltas)):
+            weights = layer.weights + k * layer.weight_stride
+            for row in range(n_rows):
+                slopes = below + (row * below_stride + k)
+                store(slopes, load(slopes) * dot_tile(layer.width, deltas + row * stride, weights, layer.weight_stride))

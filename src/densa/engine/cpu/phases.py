@@ -1,0 +1,79 @@
+"""A step is two phases, rows and then parameters, each cut into one share per thread.
+
+No sum crosses from one share to another except through a slot of its own, so the number of threads never changes a bit.
+"""
+
+from densa.engine.cpu.batches import gather, locate_rows, sort_by_column
+from densa.engine.cpu.compiler import kernel
+from densa.engine.cpu.gradients import block_gradient, update_block
+from densa.engine.cpu.job import CSR, LEARN, UPDATE, Job, Scratch
+from densa.engine.cpu.passes import backward, forward
+from densa.engine.cpu.pointers import present
+from densa.engine.cpu.scoring import score
+from densa.engine.cpu.vectors import lanes_of, load, store
+
+
+@kernel
+def _write_predictions(job: Job, first: int, slot: int, n_rows: int) -> None:
+    layer = job.layers[job.n_layers - 1]
+    width, lanes = layer.width, lanes_of(layer.deltas)
+    for row in range(n_rows):
+        values, line = layer.deltas + (slot + row) * layer.stride, job.predictions + (first + row) * width
+        for j in range(0, width, lanes):
+            store(line + j, load(values + j), width - j)
+
+
+@kernel
+def _pass_rows(job: Job, start: int, stop: int, shard: int, thread: int) -> None:
+    """Take rows `start` to `stop` of the round through the network, a panel at a time."""
+    scratch, first_layer, learning = job.scratch[thread], job.layers[0], job.phase == LEARN
+    source, order = (job.training, job.order) if learning else (job.validation, job.no_order)
+    kept, row = learning and not job.n_shards, start
+    while row < stop:
+        n_rows = stop - row if stop - row < job.panel_rows else job.panel_rows
+        batch_row, first = job.batch.n_rows + row, job.first_position + row
+        slot = batch_row if kept else thread * job.panel_rows
+        if first_layer.reads == CSR:
+            locate_rows(source, order, first, n_rows, scratch)
+        elif job.inputs_kept < 2:
+            gather(job, source, order, first, n_rows, first_layer.inputs + slot * first_layer.input_stride)
+        forward(job, source, slot, n_rows, batch_row if learning else -1, scratch)
+        score(job, source, order, first, slot, n_rows, scratch.reals, job.group_sums + row // lanes_of(job.one) * 3)
+        if learning:
+            backward(job, slot, n_rows)
+        elif present(job.predictions):
+            _write_predictions(job, first, slot, n_rows)
+        if learning and job.n_shards:
+            gradients, adding = job.shard_gradients + shard * job.n_parameters, row > start or job.batch.n_rows > 0
+            for number in range(job.n_blocks):
+                block_gradient(
+                    job, job.blocks[number], slot, n_rows, gradients + job.blocks[number].at, adding, scratch
+                )
+        row += n_rows
+
+
+@kernel
+def rows_per_part(job: Job, n_parts: int) -> int:
+    """The round's rows cut into at most `n_parts` parts of whole vectors."""
+    unit = n_parts * lanes_of(job.one)
+    return (job.n_round_rows + unit - 1) // unit * lanes_of(job.one)  # type: ignore[no-any-return]
+
+
+@kernel
+def do_share(job: Job, share: int, thread: int) -> None:
+    """Do one share of the current phase, in the memory of `thread`."""
+    n_shares = job.n_threads
+    if job.phase == UPDATE:
+        scratch: Scratch = job.scratch[thread]
+        for number in range(job.n_blocks):
+            if int(job.blocks[number].middle * n_shares) == share:
+                update_block(job, number, scratch)
+        return
+    learning = job.phase == LEARN
+    n_parts = job.n_shards if learning and job.n_shards else n_shares
+    size = rows_per_part(job, n_parts)
+    for part in range(share * n_parts // n_shares, (share + 1) * n_parts // n_shares):
+        stop = (part + 1) * size
+        _pass_rows(job, part * size, stop if stop < job.n_round_rows else job.n_round_rows, part, thread)
+    if learning and share == 0 and job.layers.reads == CSR and job.batch.n_rows == 0 and job.inputs_kept < 2:
+        sort_by_column(job, job.first_position, job.n_batch_rows)

@@ -1,0 +1,108 @@
+"""Predictions on the CPU."""
+
+import threading
+from operator import is_
+from typing import Any
+
+import numpy as np
+
+from densa.engine.control import Control
+from densa.engine.cpu.job import CSR, DENSE, PREDICT
+from densa.engine.cpu.machine import Machine, address, count_threads, way_to_read
+from densa.engine.cpu.plan import PANEL_ROWS, plan_for
+from densa.engine.network import Array, Network, Weights
+from densa.engine.rows import Rows
+
+FEW_ROWS = 32  # up to here, copying the weights into the kernels' layout would cost more than it saves
+
+
+class NotFiniteError(ArithmeticError):
+    """An input or an output was NaN or infinite."""
+
+
+class Predictor:
+    """Predicts with a set of weights, and remembers its set-up between small calls.
+
+    Small calls read the weight arrays where they are, so edits to them take effect. Every route adds the same terms in
+    the same order: a row's result doesn't depend on the rows that come with it.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._machines: dict[Any, Machine] = {}
+        self._arrays: list[Array] = []
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Predictor, ()
+
+    def predict(self, network: Network, weights: Weights, X: Rows, n_jobs: int | None) -> Array:
+        """The (n, n_outputs) means under `network.loss`: probabilities, or for "squared_error" the logits."""
+        if len(X) > FEW_ROWS:
+            return _predict_many(network, weights, X, n_jobs)
+        if not self._lock.acquire(blocking=False):
+            return _run(reading_in_place(network, weights, X, FEW_ROWS), X)
+        try:
+            arrays, key = weights.coefs + weights.intercepts, (network, X.dtype, X.is_sparse)
+            if len(arrays) != len(self._arrays) or not all(map(is_, arrays, self._arrays)):
+                self._machines, self._arrays = {}, arrays
+            machine = self._machines.get(key)
+            if machine is None:
+                machine = reading_in_place(network, weights, X, FEW_ROWS)
+                if all(array.dtype == X.dtype and array.flags.c_contiguous for array in arrays):
+                    self._machines[key] = machine
+            return _run(machine, X)
+        finally:
+            self._lock.release()
+
+
+def _check_shapes(network: Network, weights: Weights) -> None:
+    found = [array.shape for array in weights.coefs + weights.intercepts]
+    if found != network.shapes + [(width,) for width in network.widths[1:]]:
+        raise ValueError(f"The shapes of coefs_ and intercepts_ don't fit together: {found}.")
+
+
+def reading_in_place(network: Network, weights: Weights, X: Rows, panel_rows: int, n_threads: int = 1) -> Machine:
+    _check_shapes(network, weights)
+    plan = plan_for(network.widths, X.dtype.itemsize, panel_rows, CSR if X.is_sparse else DENSE, "predict in place")
+    machine = Machine(network, plan, X.dtype, Control(), n_threads)
+    for layer, coefs, intercepts in zip(machine.layers, *weights, strict=True):
+        machine.point(layer, "weights", np.ascontiguousarray(coefs, X.dtype))
+        machine.point(layer, "biases", np.ascontiguousarray(intercepts, X.dtype))
+    return machine
+
+
+def _predict_many(network: Network, weights: Weights, X: Rows, n_jobs: int | None) -> Array:
+    panel_rows = min(PANEL_ROWS, len(X))
+    plan = plan_for(network.widths, X.dtype.itemsize, panel_rows, way_to_read(X, network.widths[1]), "predict")
+    cycles = plan.row_cycles * len(X)
+    n_threads = count_threads(n_jobs, cycles, cycles)
+    if X.is_sparse and X.data.nnz * len(X) < 20 * X.shape[1] * X.data.shape[0]:
+        machine = reading_in_place(network, weights, X, panel_rows, n_threads)
+    else:
+        _check_shapes(network, weights)
+        machine = Machine(network, plan, X.dtype, Control(), n_threads)
+        machine.write("parameters", weights)
+    with machine.team():
+        return _run(machine, X)
+
+
+def _run(machine: Machine, X: Rows) -> Array:
+    job, predictions = machine.job, np.empty((len(X), machine.network.widths[-1]), machine.dtype)
+    machine.attach("validation", X)
+    job.predictions, job.finished, job.suspect, machine.batch.n_rows = address(predictions), 0, 0, 0
+    while not job.finished:
+        machine.advance(PREDICT)
+    machine.detach("validation")
+    if job.suspect or not np.isfinite(predictions).all():
+        raise NotFiniteError
+    return predictions
+
+
+def hidden_slopes(network: Network, weights: Weights, X: Rows) -> list[Array]:
+    """Each hidden layer's (n, width) slopes of its activation, for a few hundred rows."""
+    machine = reading_in_place(network._replace(loss="squared_error"), weights, X, len(X))
+    _run(machine, X)
+    return [
+        machine.view(layer.deltas, len(X) * layer.stride).reshape(len(X), -1)[:, : layer.width]
+        for layer in machine.layers[:-1]
+    ]

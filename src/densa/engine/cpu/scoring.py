@@ -1,0 +1,93 @@
+"""Losses and their derivatives. Logits are transposed first, so that each lane of a vector works on its own row."""
+
+from typing import Any
+
+import numpy as np
+
+from densa.engine import losses
+from densa.engine.activations import IDENTITY
+from densa.engine.cpu.compiler import kernel
+from densa.engine.cpu.job import LEARN, Job, Source
+from densa.engine.cpu.pointers import present
+from densa.engine.cpu.products import transpose
+from densa.engine.cpu.vectors import choice_of, elementwise, formula, lanes_of, load, store, total, zeros_like
+from densa.engine.losses import BINARY, SOFTMAX
+from densa.engine.structs import Doubles, Ints, Reals
+
+_exp = formula(np.exp)
+_at_most = formula(np.minimum)
+_weighted = formula(lambda value, weight: np.where(weight == 0, 0.0, value * weight))
+_leader = formula(losses.softmax_leader, 2)
+_softmax_delta = formula(losses.softmax_delta, 2)
+_softmax_loss = formula(losses.softmax_loss, 2)
+_elementwise_loss = choice_of(losses.ELEMENTWISE_LOSSES.values(), 3)
+_multiply_in = elementwise([np.multiply], n_written=1)
+
+
+@kernel
+def _softmax(z: Reals, n: int, labels: Any, weights: Any, smoothing: float, eps: float) -> tuple[Any, Any]:
+    """Replace the n vectors of logits at `z` by weighted derivatives. Returns each row's loss and miss."""
+    lanes = lanes_of(z)
+    top, leader = load(z), zeros_like(z)
+    for j in range(1, n):
+        top, leader = _leader(top, leader, load(z + j * lanes), j)
+    exp_total = gaps = p_label = zeros_like(z)
+    for j in range(n):
+        gap = load(z + j * lanes) - top
+        grown = _exp(gap)
+        store(z + j * lanes, grown)
+        exp_total, gaps = exp_total + grown, gaps + gap
+    inverse = 1.0 / exp_total
+    for j in range(n):
+        delta, p_label = _softmax_delta(load(z + j * lanes) * inverse, j, labels, smoothing, n, p_label)
+        store(z + j * lanes, _weighted(delta, weights))
+    return _softmax_loss(p_label, exp_total, gaps * (1 / n), leader, labels, smoothing, eps)  # type: ignore[no-any-return]
+
+
+@kernel
+def _gather_targets(source: Source, order: Ints, first: int, n_rows: int, n_targets: int, weights: Reals) -> None:
+    """Write a vector of row weights, 0 past `n_rows`, followed by a vector for each target."""
+    lanes, targets = lanes_of(weights), source.targets
+    store(weights, zeros_like(weights))
+    for i in range(n_rows):
+        position = order[first + i] if present(order) else first + i
+        weights[i] = source.weights[position] if present(source.weights) else 1.0
+        for j in range(n_targets):
+            weights[(j + 1) * lanes + i] = targets[position * n_targets + j]
+
+
+@kernel
+def score(job: Job, source: Source, order: Ints, first: int, slot: int, n_rows: int, z: Reals, sums: Doubles) -> None:
+    """Write the last layer's deltas, and to `sums` the loss, misses and weight of each vector of rows.
+
+    Without targets the deltas are the predictions. `z` is scratch.
+    """
+    layer, lanes, learning = job.layers[job.n_layers - 1], lanes_of(z), job.phase == LEARN
+    n, stride, labelled = layer.width, layer.stride, present(source.targets)
+    smoothing = job.control.smoothing if learning else 0.0
+    n_targets = 0 if not labelled else 1 if job.loss == SOFTMAX else n
+    gated = learning and layer.activation != IDENTITY
+    targets = z + (stride + 1) * lanes
+    for row in range(0, n_rows, lanes):
+        at, count = (slot + row) * stride, n_rows - row if n_rows - row < lanes else lanes
+        transpose(layer.outputs + at, stride, lanes, n, z, lanes)
+        _gather_targets(source, order, first + row, count, n_targets, targets + -lanes)
+        weights = load(targets + -lanes)
+        loss = miss = zeros_like(z)
+        if job.loss == SOFTMAX:
+            loss, miss = _softmax(z, n, load(targets) if labelled else loss - 1.0, weights, smoothing, job.epsilon)
+        else:
+            for j in range(n):
+                y = load(targets + j * lanes) if labelled else zeros_like(z)
+                term, delta, missed = _elementwise_loss(job.loss, load(z + j * lanes), y, smoothing, job.epsilon)
+                store(z + j * lanes, _weighted(delta, weights))
+                loss, miss = loss + term, miss + missed * (source.miss_weights[j] if labelled else 0.0)
+            if job.loss == BINARY:
+                miss = _at_most(miss, 1.0)
+        for j in range(n, (n + lanes - 1) // lanes * lanes):
+            store(z + j * lanes, zeros_like(z))
+        transpose(z, lanes, n, lanes, (layer.outputs if gated else layer.deltas) + at, stride)
+        if gated:
+            _multiply_in(0, count, n, stride, layer.deltas + at, layer.outputs + at)
+        group = sums + row // lanes * 3
+        group[0], group[1], group[2] = total(_weighted(loss, weights)), total(_weighted(miss, weights)), total(weights)

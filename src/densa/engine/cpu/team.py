@@ -1,0 +1,59 @@
+"""How threads share a phase.
+
+Thread 0 leads: it announces each phase and does the first share. Every other share has a helper, but goes to whoever
+claims it first. So a helper that is late, asleep or pushed off its core costs the leader nothing but the work itself.
+"""
+
+from densa.engine.cpu.compiler import kernel
+from densa.engine.cpu.job import Job
+from densa.engine.cpu.phases import do_share
+from densa.engine.cpu.system import acquire, exchange_if, pause, release, yield_core
+
+PHASE_NUMBER, RESTING = 0, 1  # in the job's signals
+CLAIMED, FINISHED = 0, 1  # in a share's signals
+SPINS = 200  # before a waiting thread offers its core to others: some microseconds
+
+
+@kernel
+def _wait(spins: int) -> int:
+    if spins < SPINS:
+        pause()
+    else:
+        yield_core()
+    return spins + 1
+
+
+@kernel
+def _try_share(job: Job, number: int, share: int, thread: int) -> None:
+    """Do `share` of phase `number`, unless it has been claimed."""
+    signals = job.scratch[share].signals
+    if share == 0 or (acquire(signals + CLAIMED) < number and exchange_if(signals + CLAIMED, number - 1, number)):
+        do_share(job, share, thread)
+        release(signals + FINISHED, number)
+
+
+@kernel
+def lead_phase(job: Job, phase: int) -> None:
+    """Run one phase to its end."""
+    job.phase = phase
+    number = job.signals[PHASE_NUMBER] + 1
+    release(job.signals + PHASE_NUMBER, number)
+    for share in range(job.n_threads):
+        _try_share(job, number, share, 0)
+    for share in range(1, job.n_threads):
+        spins = 0
+        while acquire(job.scratch[share].signals + FINISHED) != number:
+            spins = _wait(spins)
+
+
+@kernel
+def help_out(job: Job, thread: int) -> None:
+    """Do this thread's share of each phase, until the leader rests."""
+    seen, spins, signals = 0, 0, job.signals
+    while not acquire(signals + RESTING):
+        number = acquire(signals + PHASE_NUMBER)
+        if number == seen:
+            spins = _wait(spins)
+        else:
+            _try_share(job, number, thread, thread)
+            seen, spins = number, 0

@@ -1,0 +1,78 @@
+"""L-BFGS: SciPy chooses the steps, and the training loop supplies each loss and gradient."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+
+from densa.engine import control
+from densa.engine.cpu.machine import SLICE_SECONDS
+from densa.engine.cpu.trainer import Trainer
+from densa.engine.history import LOSS, History, Log
+from densa.engine.network import Array, Examples, Network, Settings, Weights
+
+
+class Lbfgs:
+    """Minimises the penalised loss over all rows. The history has a row per iteration."""
+
+    def __init__(
+        self, network: Network, settings: Settings, weights: Weights, training: Examples, validation: Examples | None
+    ) -> None:
+        self.settings, self._validated = replace(settings, batch_size=len(training)), validation is not None
+        self._control = self.settings.control(len(training), seed=0)
+        self._trainer = Trainer(network, self.settings, self._control, training, validation, None)
+        self._trainer.write("parameters", weights)
+        self._parameters, self._gradient = self._trainer.flat("parameters"), self._trainer.flat("first_moments")
+        places = self._trainer.unflatten(np.arange(len(self._parameters)))
+        self._places = np.concatenate([part.ravel() for part in places.coefs + places.intercepts])
+        self._reached = self._parameters[self._places]
+        self._last, self._log = Log(len(weights.coefs), 1, 1), Log(len(weights.coefs), 1, 1024)
+        self.n_iterations, self.loss, self.was_stopped = 0, np.finfo(float).max, False
+
+    def _evaluate(self, x: Array, on_pause: Callable[[], bool | None]) -> tuple[float, Array]:
+        run, trainer = self._control, self._trainer
+        with np.errstate(over="ignore"):
+            self._parameters[self._places] = x
+        self._last.epochs[0] = 0
+        run.status, run.epoch, run.step, run.last_step, trainer.job.weights_changed = control.RUNNING, 0, 0, 1, 1
+        trainer.train(self._last, 1, SLICE_SECONDS)
+        while run.status == control.RUNNING:
+            on_pause()
+            trainer.train(self._last, 1, SLICE_SECONDS)
+        return self._last.epochs[0, LOSS], self._gradient[self._places]
+
+    def run(self, on_pause: Callable[[], bool | None], max_evaluations: int) -> Any:
+        """Returns SciPy's result. `on_pause` runs at least once an iteration, and stops the run by returning True."""
+        deadline = time.perf_counter() + (self.settings.max_time or np.inf)
+
+        def record(x: Array) -> None:
+            log, n = self._log, self.n_iterations
+            log.make_room(n, n)
+            log.epochs[n] = self._last.epochs[0]
+            log.steps[n // log.thinning] += self._last.epochs[0, LOSS]
+            self._reached, self.loss, self.n_iterations = x, self._last.epochs[0, LOSS], n + 1
+            if on_pause() or time.perf_counter() > deadline:
+                self.was_stopped = True
+                raise StopIteration
+
+        options = {"maxfun": max_evaluations, "maxiter": self.settings.epochs, "gtol": self.settings.tol}
+        with self._trainer.team():
+            result = minimize(
+                self._evaluate, self._reached, (on_pause,), "L-BFGS-B", jac=True, callback=record, options=options
+            )
+        self._reached, self.loss = result.x, float(result.fun)
+        return result
+
+    def weights(self) -> Weights:
+        flat = np.zeros_like(self._parameters)
+        with np.errstate(over="ignore"):
+            flat[self._places] = self._reached
+        return Weights(*([part.copy() for part in parts] for parts in self._trainer.unflatten(flat)))
+
+    def history(self) -> History:
+        history = self._log.history(self.n_iterations, self.n_iterations, validated=self._validated)
+        del history["learning_rate"]
+        return history

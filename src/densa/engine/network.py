@@ -1,0 +1,128 @@
+"""What the engine is given: a network, how to train it, and the rows."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densa.engine import control, updates
+from densa.engine.rows import Rows
+
+Array = NDArray[Any]
+
+
+class Weights(NamedTuple):
+    """Per layer, a (fan_in, width) matrix and a (width,) vector. Optimiser state has the same shapes."""
+
+    coefs: list[Array]
+    intercepts: list[Array]
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return (len(self.coefs[0]), *(len(biases) for biases in self.intercepts))
+
+    def is_finite(self) -> bool:
+        return all(np.isfinite(part).all() for part in self.coefs + self.intercepts)
+
+
+class Network(NamedTuple):
+    """The names are keys of `ACTIVATIONS` and `LOSSES`. `widths` runs from the inputs to the outputs."""
+
+    widths: tuple[int, ...]
+    activation: str
+    output_activation: str
+    loss: str
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        return list(pairwise(self.widths))
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Rows with their targets: (n, 1) class numbers for softmax, else (n, n_outputs). Both arrays have X's dtype."""
+
+    X: Rows
+    targets: Array
+    weights: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def __getitem__(self, chosen: Array) -> "Examples":
+        return Examples(self.X[chosen], self.targets[chosen], None if self.weights is None else self.weights[chosen])
+
+    def score_terms(self, network: Network) -> tuple[float, Array]:
+        """(best, weights) such that best - mean(weights . misses) is the accuracy, or R^2 averaged over outputs."""
+        n_outputs = network.widths[-1]
+        if network.loss in ("binary", "softmax"):
+            return 1.0, np.ones(n_outputs, self.targets.dtype)
+        centred = self.targets - self.targets[0].astype(np.float64)
+        centred -= np.average(centred, axis=0, weights=self.weights)
+        variance = np.average(centred * centred, axis=0, weights=self.weights)
+        varies = variance > np.finfo(self.targets.dtype).tiny
+        return float(varies.mean()), (varies / (n_outputs * np.where(varies, variance, 1))).astype(self.targets.dtype)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to train. `solver` is "sgd", "adam", "lazy_adam" or "lbfgs"; `monitor` is one of `control.MONITORS`."""
+
+    solver: str
+    batch_size: int
+    epochs: int
+    rate: float = 1e-3
+    schedule: str = "constant"
+    power_t: float = 0.5
+    momentum: float = 0.0
+    nesterov: bool = False
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+    alpha: float = 0.0
+    weight_decay: float = 0.0
+    dropout: float = 0.0
+    fade: bool = False
+    label_smoothing: float = 0.0
+    shuffle: bool = True
+    monitor: str = "training_loss"
+    tol: float = 0.0
+    patience: float = np.inf
+    max_time: float | None = None
+    n_jobs: int | None = None
+
+    @property
+    def rule(self) -> int:
+        if self.solver == "sgd":
+            return updates.DESCENT if self.momentum == 0 else updates.NESTEROV if self.nesterov else updates.MOMENTUM
+        return updates.GRADIENT if self.solver == "lbfgs" else updates.ADAM
+
+    def control(self, n_rows: int, seed: int) -> control.Control:
+        """The state before the first step of a run over `n_rows` rows."""
+        return control.Control(
+            rule=self.rule,
+            schedule=control.SCHEDULES.index(self.schedule),
+            monitor=control.MONITORS.index(self.monitor),
+            fade=bool(self.fade),
+            first_rate=self.rate,
+            power_t=self.power_t,
+            momentum=self.momentum,
+            beta_1=self.beta_1,
+            beta_2=self.beta_2,
+            # Below this it would vanish in float32, and a weight with no gradient would step by 0 / 0.
+            epsilon=max(self.epsilon, 1e-37),
+            alpha=self.alpha,
+            weight_decay=self.weight_decay,
+            dropout=self.dropout,
+            smoothing=self.label_smoothing,
+            tol=self.tol,
+            patience=self.patience,
+            seed=seed,
+            last_step=min(int(self.epochs) * -(-n_rows // int(self.batch_size)), 2**62),
+            rate=self.rate,
+            beta_1_power=1.0,
+            beta_2_power=1.0,
+            best=-np.inf,
+        )

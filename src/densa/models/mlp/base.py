@@ -1,0 +1,239 @@
+"""What the classifier and the regressor share: fitting, predicting and state."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from operator import is_
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import train_test_split
+from sklearn.utils import check_consistent_length, check_random_state
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted
+
+from densa.engine import history
+from densa.engine.cpu.predictor import NotFiniteError, Predictor
+from densa.engine.network import Array, Examples, Network, Weights
+from densa.errors import InputError
+from densa.models import file
+from densa.models.mlp import inputs, parameters, state
+from densa.models.mlp.fitting import Fit, LbfgsFit, StochasticFit
+from densa.models.mlp.state import State
+
+LOSS_OF_OUTPUT = {"identity": "squared_error", "exp": "poisson", "logistic": "binary", "softmax": "softmax"}
+
+
+def has_partial_fit(model: Any) -> bool:
+    if model.solver == "lbfgs":
+        raise AttributeError("partial_fit is only available for stochastic optimizers. lbfgs is not stochastic.")
+    return True
+
+
+class BaseMLP(BaseEstimator):  # type: ignore[misc]
+    _parameter_constraints: ClassVar[dict[str, list[Any]]]
+    _fit: Fit | None = None  # while one is under way
+    _interrupted: State | None = None
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        vars(self).update((name, arguments[name]) for name in self._parameter_constraints)
+
+    def _targets(self, y: Any, dtype: np.dtype[Any], mode: str) -> Array:
+        """Encode y. `mode` is "new", "warm", "partial" or "validation"; "new" sets `n_outputs_` and `out_activation_`."""
+        raise NotImplementedError
+
+    def _class_weights(self, targets: Array, sample_weight: Array | None, *, incremental: bool) -> Array | None:
+        return None
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        on_pause: Callable[[Self], Any] | None = None,
+        resume: State | None = None,
+    ) -> Self:
+        """Train the network.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n_samples, n_features)
+        y : shape (n_samples,) or (n_samples, n_outputs)
+        sample_weight : shape (n_samples,)
+        X_val, y_val : rows to score after every epoch. Early stopping uses them instead of splitting X.
+        on_pause : called with the model about every 50 ms, which costs nothing however short the epochs are
+        resume : `get_state(resumable=True)` of an unfinished fit with the same arguments, to finish it to the same bits
+        """
+        if (X_val is None) != (y_val is None):
+            raise InputError("Only one of X_val and y_val was given. Give both.")
+        return self._train(X, y, sample_weight, X_val, y_val, on_pause, resume, incremental=False)
+
+    def _train(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        X_val: Any,
+        y_val: Any,
+        on_pause: Any,
+        resume: Any,
+        *,
+        incremental: bool,
+    ) -> Self:
+        before = dict(vars(self))
+        try:
+            self._check_parameters(incremental=incremental)
+            rng = check_random_state(self.random_state) if resume is None else state.rewind(self, resume)
+            is_new = resume is None and not (self.__sklearn_is_fitted__() and (self.warm_start or incremental))
+            mode = "partial" if incremental else "new" if is_new else "warm"
+            training, validation = self._examples(X, y, sample_weight, X_val, y_val, mode, is_new=is_new)
+            widths = (self.n_features_in_, *parameters.hidden_widths(self.hidden_layer_sizes), self.n_outputs_)
+            if is_new:
+                weights = parameters.starting_weights(self, widths, training.X.dtype, rng)
+                state.begin(self, len(widths))
+            else:
+                pair = (self.coefs_, self.intercepts_)
+                weights = parameters.checked_weights(pair, widths, training.X.dtype, "The fitted network")
+            rng_state = rng.get_state(legacy=False)
+            if validation is None and parameters.stops_early(self):
+                training, validation = self._split(training, rng)
+            settings = parameters.settings_of(self, len(training), incremental=incremental)
+            kind = LbfgsFit if self.solver == "lbfgs" else StochasticFit
+            fit = kind(self, self._network(widths), settings, weights, training, validation, rng_state)
+            fit.prepare(rng, resume and resume["run"], incremental=incremental)
+        except BaseException:
+            # A call that is refused leaves the model as it was.
+            self.__dict__ = before
+            raise
+        fit.run(on_pause, is_new=is_new)
+        return self
+
+    def _check_parameters(self, *, incremental: bool) -> None:
+        values = [vars(self)[name] for name in self._parameter_constraints]
+        if not all(map(is_, values, vars(self).get("_checked") or [self])):
+            self._validate_params()
+        # Only `partial_fit` is called often enough to be worth remembering for.
+        self._checked = values if incremental else None
+        parameters.check_combination(self, incremental=incremental)
+
+    def _examples(
+        self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, mode: str, *, is_new: bool
+    ) -> tuple[Examples, Examples | None]:
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        rows = inputs.as_rows(self, X, reset=is_new)
+        dtype = rows.dtype if is_new or self.coefs_[0].dtype not in (np.float32, np.float64) else self.coefs_[0].dtype
+        sets = [Examples(inputs.for_training(rows, dtype, "X"), self._targets(y, dtype, mode))]
+        if X_val is not None:
+            rows = inputs.for_training(inputs.as_rows(self, X_val, reset=False), dtype, "X_val")
+            if rows.is_sparse != sets[0].X.is_sparse:
+                rows = inputs.in_other_format(rows)
+            sets.append(Examples(rows, self._targets(y_val, dtype, "validation")))
+        for examples in sets:
+            if len(examples.X) != len(examples.targets):
+                check_consistent_length(examples.X, examples.targets)
+        if sample_weight is not None:
+            sets[0] = replace(sets[0], weights=_check_sample_weight(sample_weight, sets[0].targets, dtype=dtype))
+        by_class = self._class_weights(sets[0].targets, sets[0].weights, incremental=mode == "partial")
+        if by_class is not None:
+            for number, examples in enumerate(sets):
+                weights = by_class[examples.targets[:, 0].astype(np.intp)].astype(dtype)
+                sets[number] = replace(
+                    examples, weights=weights if examples.weights is None else weights * examples.weights
+                )
+        return _weighted(sets[0]), _weighted(sets[1]) if len(sets) > 1 else None
+
+    def _split(self, examples: Examples, rng: np.random.RandomState) -> tuple[Examples, Examples]:
+        is_binary = self.out_activation_ == "logistic" and self.n_outputs_ == 1
+        kept, held = train_test_split(
+            np.arange(len(examples)),
+            test_size=self.validation_fraction,
+            random_state=rng,
+            stratify=examples.targets[:, 0].astype(bool) if is_binary else None,
+        )
+        if len(held) < 2:
+            raise InputError(
+                "The validation set is too small. Increase 'validation_fraction' or the size of your dataset."
+            )
+        return _weighted(examples[kept]), _weighted(examples[held])
+
+    def _network(self, widths: tuple[int, ...], loss: str | None = None) -> Network:
+        hidden, output = parameters.activation_name(self.activation), parameters.activation_name(self.output_activation)
+        return Network(widths, hidden, output, loss or LOSS_OF_OUTPUT[self.out_activation_])
+
+    def _outputs(self, X: Any, *, logits: bool = False) -> Array:
+        """The (n_samples, n_outputs_) predictions, or the values that the loss reads as logits."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        rows, weights = inputs.as_rows(self, X, reset=False), Weights(self.coefs_, self.intercepts_)
+        if rows.dtype != weights.coefs[0].dtype == np.float64:
+            rows = replace(rows, dtype=np.float64)
+        network = self._network(weights.widths, "squared_error" if logits else None)
+        try:
+            outputs = (vars(self).get("_predictor") or Predictor()).predict(network, weights, rows, self.n_jobs)
+        except NotFiniteError:
+            inputs.refuse_non_finite(rows, "X")
+            raise InputError(
+                "X holds values so large that the network's outputs overflow. Scale X as the training rows were scaled."
+            ) from None
+        return outputs
+
+    @property
+    def history_(self) -> history.History:
+        """Curves and statistics, as a dict of arrays. It goes on across `warm_start` and `partial_fit`."""
+        if "_histories" not in vars(self):
+            raise AttributeError("history_ exists once training has begun.")
+        if self._fit:
+            return history.join([*self._histories, self._fit.history()])
+        if len(self._histories) > 1:
+            self._histories[:] = [history.join(self._histories)]
+        latest: history.History = self._histories[0]
+        return latest
+
+    def __getattr__(self, name: str) -> Any:
+        # During a fit the weights live in the engine, and are copied out only if a callback asks for them.
+        if name in ("coefs_", "intercepts_") and self._fit:
+            self.coefs_, self.intercepts_ = self._fit.weights()
+            return vars(self)[name]
+        return object.__getattribute__(self, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = dict(super().__getstate__())
+        if attributes.pop("_fit", None):
+            attributes |= {"coefs_": self.coefs_, "intercepts_": self.intercepts_, "_histories": [self.history_]}
+        return attributes
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "coefs_" in vars(self) or self._fit is not None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def get_state(self, *, resumable: bool = False) -> State:
+        """The model as plain data. During a fit or after its interruption, `resumable` adds what `resume` needs."""
+        check_is_fitted(self)
+        return state.export(self, resumable=resumable)
+
+    @classmethod
+    def from_state(cls, saved: State) -> Self:
+        """The model that `get_state` described. Raises `InputError` if the description is inconsistent."""
+        model = cls(**saved["params"])
+        state.load(model, saved)
+        return model
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a .densa file, for `densa.load`."""
+        file.save(self, path)
+
+
+def _weighted(examples: Examples) -> Examples:
+    if examples.weights is not None and not examples.weights.sum() > 0:
+        raise InputError(
+            "The rows' weights sum to zero or less. Give some training and validation rows a weight above 0."
+        )
+    return examples

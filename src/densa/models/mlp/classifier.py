@@ -1,0 +1,204 @@
+"""The classifier: labels in, labels out."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassifierMixin
+from sklearn.preprocessing import LabelBinarizer
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import unique_labels
+
+from densa.engine.network import Array
+from densa.errors import InputError
+from densa.io import limits
+from densa.models.mlp import inputs, parameters
+from densa.models.mlp.base import BaseMLP, has_partial_fit
+
+
+class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
+    """A dense network that classifies: a perceptron, logistic regression, or any number of hidden layers.
+
+    It has the parameters, defaults, attributes and methods of scikit-learn's `MLPClassifier`, and for the same
+    `random_state` its loss curve. It computes in float32 for float32 or uint8 input, and otherwise in float64.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : the width of each hidden layer; `()` for none
+    activation : "relu", "tanh", "logistic" (or "sigmoid"), "identity", "selu", "silu" or "mish"
+    solver : "adam", "sgd", "lbfgs", or "lazy_adam", which on sparse input updates only the first-layer weights of
+        columns that occur in the batch
+    alpha : the L2 penalty; a batch's loss gains alpha / 2 * sum(W^2) / its number of rows
+    batch_size : a number of rows, "auto" (at most 200) or "full"
+    learning_rate : "constant", "cosine" (down to 0) or "one_cycle" (up for a quarter of the run, then cosine); for
+        SGD also "invscaling" and "adaptive"
+    learning_rate_init, power_t : the first or highest rate; the exponent of "invscaling"
+    max_iter, max_fun : the most epochs or L-BFGS iterations; the most L-BFGS evaluations
+    shuffle, random_state : whether rows are shuffled every epoch; the seed of the start, split, batches and dropout
+    tol, n_iter_no_change : stop after more than that many epochs without a gain of `tol`; None runs every epoch
+    early_stopping, validation_fraction, monitor : watch the "score" or "loss" of validation rows, and keep the best
+        epoch's weights; without `X_val`, that share of the rows is held out
+    momentum, nesterovs_momentum : for SGD
+    beta_1, beta_2, epsilon : for Adam
+    warm_start : whether `fit` goes on from the current weights
+    output_activation : applied to the last layer before the loss reads it as logits
+    init : "glorot", "he", "zeros", the deviation of normal weights, or `(coefs, intercepts)`
+    dropout : the share of hidden units dropped at each step
+    weight_decay : decoupled decay; each step multiplies the weights by 1 - rate * weight_decay
+    fade : take dropout and decay to 0 along a cosine over the second half of the run
+    label_smoothing : the share of each target that is spread evenly over the classes
+    class_weight : a dict from class to weight, or "balanced"; it weights validation rows too
+    max_time : seconds; a run that would take longer is cut to fit, and its schedule with it
+    n_jobs : the most threads; by default the cores that this process may use. It never changes the result.
+    device : "cpu"
+    callbacks : functions that get the model after each epoch; a true result ends training
+    verbose, progress : print a line per epoch; show a progress bar
+
+    Attributes
+    ----------
+    classes_, coefs_, intercepts_, loss_, best_loss_, loss_curve_, validation_scores_, best_validation_score_, n_iter_,
+    t_, n_layers_, n_outputs_, out_activation_, n_features_in_, feature_names_in_ : as in scikit-learn
+    history_ : curves per epoch and per step, and statistics per layer
+    """
+
+    _parameter_constraints = parameters.CLASSIFIER_CONSTRAINTS
+    _sparse_labels = False
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Any = (100,),
+        activation: str = "relu",
+        *,
+        solver: str = "adam",
+        alpha: float = 0.0001,
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 0.001,
+        power_t: float = 0.5,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: int | np.random.RandomState | None = None,
+        tol: float = 0.0001,
+        verbose: bool | int = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: float | None = 10,
+        max_fun: int = 15000,
+        output_activation: str = "identity",
+        init: Any = "glorot",
+        dropout: float = 0.0,
+        weight_decay: float = 0.0,
+        fade: bool = False,
+        label_smoothing: float = 0.0,
+        class_weight: dict[Any, float] | str | None = None,
+        monitor: str = "score",
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        device: str = "cpu",
+        callbacks: Sequence[Callable[[Any], Any]] | None = None,
+        progress: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def _targets(self, y: Any, dtype: np.dtype[Any], mode: str) -> Array:
+        is_sparse, y = sparse.issparse(y), inputs.as_targets(y, numeric=False)
+        if y.ndim == 1 and y.dtype.kind in "iubU":
+            present = np.unique(y)
+        else:
+            present = LabelBinarizer().fit(y).classes_
+        if mode == "new":
+            self.classes_ = present
+        if mode == "new" or (not self.__sklearn_is_fitted__() and mode == "partial"):
+            limits.check_classes(len(self.classes_))
+            is_multiclass = y.ndim == 1 and len(self.classes_) > 2
+            self.n_outputs_ = len(self.classes_) if is_multiclass or y.ndim == 2 else 1
+            self.out_activation_, self._sparse_labels = "softmax" if is_multiclass else "logistic", is_sparse
+        known, found = set(self.classes_.tolist()), set(present.tolist())
+        if mode != "validation" and self.warm_start and found != known:
+            raise InputError(
+                "warm_start can only be used where `y` has the same classes as in the previous call to fit. "
+                f"Previously got {self.classes_}, `y` has {present}"
+            )
+        if not found <= known:
+            name = "y_val" if mode == "validation" else "y"
+            raise InputError(
+                f"`{name}` has classes not in `self.classes_`. `self.classes_` has {self.classes_}. '{name}' has {present}."
+            )
+        if y.shape[1:] != ((self.n_outputs_,) if self._is_multilabel else ()):
+            wanted = f"{self.n_outputs_} columns of 0 and 1" if self._is_multilabel else "one label a row"
+            raise InputError(f"y has shape {y.shape}, but this model was set up for {wanted}.")
+        return (y != 0 if y.ndim == 2 else np.searchsorted(self.classes_, y)[:, None]).astype(dtype)
+
+    @property
+    def _is_multilabel(self) -> bool:
+        return bool(self.out_activation_ == "logistic" and self.n_outputs_ > 1)
+
+    def _class_weights(self, targets: Array, sample_weight: Array | None, *, incremental: bool) -> Array | None:
+        if self.class_weight is None:
+            return None
+        if self._is_multilabel or (incremental and self.class_weight == "balanced"):
+            case = "multi-label targets. Use sample_weight" if self._is_multilabel else "partial_fit. Give a dict"
+            raise InputError(f"class_weight={self.class_weight!r} is not supported for {case}.")
+        labels = self.classes_[targets[:, 0].astype(np.intp)] if self.class_weight == "balanced" else self.classes_
+        weights: Array = compute_class_weight(
+            self.class_weight, classes=self.classes_, y=labels, sample_weight=sample_weight
+        )
+        if not (np.isfinite(weights) & (weights >= 0)).all():
+            raise InputError(f"class_weight gives the weights {weights}. Each must be finite, and 0 or more.")
+        return weights
+
+    @staticmethod
+    def _outputs_fit(attributes: dict[str, Any]) -> bool:
+        n_outputs, classes = attributes["n_outputs_"], attributes["classes_"]
+        n_classes = {"softmax": [n_outputs], "logistic": [1, 2] if n_outputs == 1 else [n_outputs]}
+        return classes.ndim == 1 and len(classes) in n_classes.get(attributes["out_activation_"], [])
+
+    @available_if(has_partial_fit)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+        """Train for one epoch on these rows. The first call must list all the `classes` that will ever occur."""
+        known = vars(self).get("classes_")
+        if known is None and classes is None:
+            raise InputError("classes must be passed on the first call to partial_fit.")
+        if known is None:
+            self.classes_ = unique_labels(classes)
+        elif classes is not None and set(np.asarray(classes).tolist()) != set(known.tolist()):
+            raise InputError(f"`classes={classes!r}` is not the same as on last call to partial_fit, was: {known!r}")
+        return self._train(X, y, sample_weight, None, None, None, None, incremental=True)
+
+    def decision_function(self, X: Any) -> Array:
+        """The logits: shape (n_samples,) for two classes, else (n_samples, n_outputs_)."""
+        logits = self._outputs(X, logits=True)
+        return logits[:, 0] if self.n_outputs_ == 1 else logits
+
+    def predict_proba(self, X: Any) -> Array:
+        """A probability for each of `classes_`."""
+        outputs = self._outputs(X)
+        return np.concatenate([1 - outputs, outputs], axis=1) if self.n_outputs_ == 1 else outputs
+
+    def predict_log_proba(self, X: Any) -> Array:
+        with np.errstate(divide="ignore"):
+            logs: Array = np.log(self.predict_proba(X))
+        return logs
+
+    def predict(self, X: Any) -> Any:
+        """The likeliest class; for multi-label targets, a matrix of 0 and 1."""
+        outputs = self._outputs(X)
+        if self._is_multilabel:
+            chosen = (outputs > 0.5).astype(int)
+            return sparse.csr_matrix(chosen) if self._sparse_labels else chosen
+        if self.n_outputs_ == 1:
+            return self.classes_[(outputs[:, 0] > 0.5) * (len(self.classes_) - 1)]
+        return self.classes_[outputs.argmax(axis=1)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags

@@ -1,0 +1,221 @@
+"""One call of `fit` or `partial_fit`: runs the engine, and keeps the model's fitted attributes up to date."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.optimize import _check_optimize_result
+
+from densa.engine import control, statistics
+from densa.engine.cpu.predictor import NotFiniteError
+from densa.engine.history import History
+from densa.engine.lbfgs import Lbfgs
+from densa.engine.network import Examples, Network, Settings, Weights
+from densa.engine.training import State, Training
+from densa.errors import DivergenceError, InputError
+from densa.models.mlp import printing
+
+REMEDY = "The input data may contain large values and need to be preprocessed: scale it, or lower the learning rate."
+
+
+@dataclass
+class Fit:
+    """`rng_state` is the generator as it was before the split, which a resumed fit must repeat."""
+
+    model: Any
+    network: Network
+    settings: Settings
+    start: Weights
+    training: Examples
+    validation: Examples | None
+    rng_state: Any
+    incremental: bool = False
+    n_reported: int = 0
+
+    def prepare(self, rng: np.random.RandomState, snapshot: State | None, *, incremental: bool) -> None:
+        raise NotImplementedError
+
+    def history(self) -> History:
+        raise NotImplementedError
+
+    def weights(self) -> Weights:
+        raise NotImplementedError
+
+    def snapshot(self) -> State:
+        raise NotImplementedError
+
+    def _train(self, on_pause: Callable[[], bool]) -> None:
+        raise NotImplementedError
+
+    def _publish(self) -> float:
+        """Bring the model's counters and curves up to date. Returns the share of the run that is done."""
+        raise NotImplementedError
+
+    def _conclude(self) -> Weights | None:
+        """The weights to keep, or None if the run left none that are usable."""
+        raise NotImplementedError
+
+    def _warn(self) -> None:
+        raise NotImplementedError
+
+    def unfinished(self) -> State:
+        return {"run": self.snapshot(), "rng": self.rng_state, "earlier": list(self.model._histories)}
+
+    def _forget_weights(self) -> None:
+        for name in ("coefs_", "intercepts_"):
+            vars(self.model).pop(name, None)
+
+    def run(self, on_pause: Callable[[Any], Any] | None, *, is_new: bool) -> None:
+        model = self.model
+
+        def pause() -> bool:
+            n_reported = self.n_reported
+            self._forget_weights()
+            show(self._publish())
+            verdicts = [callback(model) for callback in model.callbacks or ()] if self.n_reported > n_reported else []
+            if on_pause:
+                on_pause(model)
+            return any(verdicts)
+
+        model._fit, model._interrupted = self, None
+        try:
+            with printing.progress_bar(enabled=model.progress) as show:
+                self._train(pause)
+        except BaseException:
+            self._publish()
+            model._interrupted = self.unfinished()
+            self._finish(is_new=is_new)
+            raise
+        if not self._finish(is_new=is_new):
+            raise DivergenceError(f"Solver produced non-finite parameter weights in epoch {model.n_iter_}. {REMEDY}")
+        self._warn()
+
+    def _finish(self, *, is_new: bool) -> bool:
+        """Hand the weights and the history to the model. Returns whether the weights are usable."""
+        model = self.model
+        del model._fit
+        self._forget_weights()
+        history, weights = self.history(), self._conclude()
+        model._histories.append(history)
+        n_calls = len(model.loss_curve_) if self.incremental else 1
+        try:
+            # A stream of small calls is described at the 1st, 2nd, 4th, 8th and so on.
+            if weights and n_calls & (n_calls - 1) == 0:
+                history |= statistics.describe(self.network, weights, self.training.X)
+        except NotFiniteError:
+            weights = None
+        if weights or not is_new:
+            model.coefs_, model.intercepts_ = weights or self.start
+        return weights is not None
+
+
+class StochasticFit(Fit):
+    def prepare(self, rng: np.random.RandomState, snapshot: State | None, *, incremental: bool) -> None:
+        model, monitor, self.incremental = self.model, self.settings.monitor, incremental
+        if not hasattr(model, "loss_curve_"):
+            model.loss_curve_, model.validation_scores_ = [], None
+        if monitor != "training_loss" and model.validation_scores_ is None:
+            model.validation_scores_ = []
+        carried = {"rows_seen": model.t_} | (model._watched[1] if model._watched[0] == monitor else {})
+        if incremental and model._optimiser[0] == model.solver:
+            carried |= model._optimiser[1]
+        arguments = (self.network, self.settings, self.start, self.training, self.validation, rng, carried)
+        try:
+            self._run = Training(*arguments, snapshot)
+        except (ValueError, LookupError) as error:
+            if snapshot is None:
+                raise
+            raise InputError(f"The state to resume doesn't belong to this data and these settings ({error}).") from None
+
+    def history(self) -> History:
+        return self._run.history()
+
+    def weights(self) -> Weights:
+        return self._run.read("parameters")[0]
+
+    def snapshot(self) -> State:
+        return self._run.snapshot()
+
+    def _train(self, on_pause: Callable[[], bool]) -> None:
+        self._publish()
+        self._run.run(on_pause, every_epoch=bool(self.model.callbacks))
+
+    def _publish(self) -> float:
+        model, run, watches_rows = self.model, self._run.control, self.settings.monitor != "training_loss"
+        epochs = self._run.epochs_since(self.n_reported)
+        if model.verbose:
+            printing.print_epochs(epochs, self.n_reported, run)
+        model.loss_curve_ += epochs["loss"]
+        if epochs["loss"]:
+            model.loss_ = epochs["loss"][-1]
+        if watches_rows:
+            model.validation_scores_ += epochs["val_score"]
+        model.n_iter_ = self.n_reported = run.epoch
+        model.t_, model._watched = run.rows_seen, (self.settings.monitor, {"best": run.best, "stale": run.stale})
+        model.best_loss_ = None if watches_rows else -run.best
+        best_scores = [vars(model).get("best_validation_score_"), -np.inf, *epochs["val_score"]]
+        model.best_validation_score_ = max(s for s in best_scores if s is not None and s == s) if watches_rows else None
+        return run.progress
+
+    def _conclude(self) -> Weights | None:
+        run = self._run.control
+        has_best = bool(run.monitor) and (run.best > -np.inf or run.status == control.DIVERGED)
+        weights, optimiser = self._run.result("best_parameters" if has_best else "parameters")
+        is_sound = run.status != control.DIVERGED and weights.is_finite()
+        self.model._optimiser = (self.settings.solver, optimiser) if is_sound else (None, {})
+        return weights if is_sound or has_best else None
+
+    def _warn(self) -> None:
+        run, model = self._run.control, self.model
+        is_unconverged = run.status == control.COMPLETED and not (self.incremental or self._run.ran_out_of_time)
+        if run.status == control.DIVERGED:
+            message = f"Training diverged in epoch {run.epoch}, so the best weights before it were restored. {REMEDY}"
+        elif is_unconverged and model.n_iter_no_change is not None:
+            message = (
+                f"Stochastic Optimizer: Maximum iterations ({model.max_iter}) reached and the optimization hasn't "
+                "converged yet."
+            )
+        else:
+            return
+        warnings.warn(message, ConvergenceWarning, stacklevel=5)
+
+
+class LbfgsFit(Fit):
+    """SciPy keeps its state to itself, so a resumed fit starts again from the same weights."""
+
+    def prepare(self, rng: np.random.RandomState, snapshot: State | None, *, incremental: bool) -> None:
+        if snapshot is not None:
+            self.start = Weights(**snapshot["start"])
+        self._run = Lbfgs(self.network, self.settings, self.start, self.training, self.validation)
+
+    def history(self) -> History:
+        return self._run.history()
+
+    def weights(self) -> Weights:
+        return self._run.weights()
+
+    def snapshot(self) -> State:
+        return {"start": self.start._asdict()}
+
+    def _train(self, on_pause: Callable[[], bool]) -> None:
+        self._result = self._run.run(on_pause, self.model.max_fun)
+
+    def _publish(self) -> float:
+        model = self.model
+        if model.verbose and self._run.n_iterations > self.n_reported:
+            print(f"Iteration {self._run.n_iterations}, loss = {self._run.loss:.8f}")
+        model.n_iter_ = self.n_reported = self._run.n_iterations
+        model.loss_ = self._run.loss
+        return float(model.n_iter_ / model.max_iter)
+
+    def _conclude(self) -> Weights | None:
+        self._publish()
+        self.model._optimiser, weights = (None, {}), self.weights()
+        return weights if weights.is_finite() and np.isfinite(self._run.loss) else None
+
+    def _warn(self) -> None:
+        if self.model.n_iter_no_change is not None and not self._run.was_stopped:
+            _check_optimize_result("lbfgs", self._result, self.model.max_iter)

@@ -1,0 +1,186 @@
+"""A dense network in plain NumPy, one step to a function: for reading, and for checking the engine against.
+
+Examples are columns. A layer with weights W of shape (n_out, n_in) and biases b of shape (n_out, 1) turns inputs A of
+shape (n_in, m) into Z = W A + b, and then applies its activation. A name such as `dZ` means the derivative of the
+loss with respect to Z. The estimators keep examples in rows, so their `coefs_` are these weights transposed.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+Matrix = Any
+Layers = list[tuple[Matrix, Matrix]]
+"""(W, b) for each layer; or their gradients, (dW, db)."""
+
+
+def initialize(sizes: Sequence[int], *, scale: float = 0.01, seed: int = 1) -> Layers:
+    """Small random weights, so that units differ from the start, and zero biases. `sizes` begins with the inputs."""
+    rng = np.random.RandomState(seed)
+    return [(scale * rng.randn(n_out, n_in), np.zeros((n_out, 1))) for n_in, n_out in pairwise(sizes)]
+
+
+# Forward
+
+
+def linear(A: Matrix, W: Matrix, b: Matrix) -> Matrix:
+    return W @ A + b
+
+
+def identity(Z: Matrix) -> Matrix:
+    return Z
+
+
+def sigmoid(Z: Matrix) -> Matrix:
+    """1 / (1 + e^-Z), written so that e^-Z can't overflow."""
+    return np.exp(-np.logaddexp(0, -Z))
+
+
+def relu(Z: Matrix) -> Matrix:
+    return np.maximum(Z, 0)
+
+
+def tanh(Z: Matrix) -> Matrix:
+    return np.tanh(Z)
+
+
+def softmax(Z: Matrix) -> Matrix:
+    """Each column as probabilities. Subtracting its largest entry changes nothing, and prevents overflow."""
+    E = np.exp(Z - Z.max(axis=0))
+    return E / E.sum(axis=0)
+
+
+ACTIVATIONS: dict[str, Callable[[Matrix], Matrix]] = {f.__name__: f for f in (identity, sigmoid, relu, tanh, softmax)}
+
+
+def layer_forward(A: Matrix, W: Matrix, b: Matrix, activation: str) -> tuple[Matrix, Matrix]:
+    """The layer's output, and the Z that the backward pass will need."""
+    Z = linear(A, W, b)
+    return ACTIVATIONS[activation](Z), Z
+
+
+def forward(X: Matrix, layers: Layers, activations: Sequence[str]) -> tuple[Matrix, list[tuple[Matrix, Matrix]]]:
+    """The network's output, and each layer's (input, Z)."""
+    A, caches = X, []
+    for (W, b), activation in zip(layers, activations, strict=True):
+        output, Z = layer_forward(A, W, b, activation)
+        caches.append((A, Z))
+        A = output
+    return A, caches
+
+
+# Losses: each is a mean over the m examples, so its gradient holds the 1 / m.
+
+
+def cross_entropy(P: Matrix, Y: Matrix) -> float:
+    """For probabilities P of labels Y that are each 0 or 1."""
+    return float(-np.sum(Y * np.log(P) + (1 - Y) * np.log(1 - P)) / Y.shape[1])
+
+
+def cross_entropy_gradient(P: Matrix, Y: Matrix) -> Matrix:
+    return ((1 - Y) / (1 - P) - Y / P) / Y.shape[1]
+
+
+def categorical_cross_entropy(P: Matrix, Y: Matrix) -> float:
+    """For columns of class probabilities P, and one-hot columns Y."""
+    return float(-np.sum(Y * np.log(P)) / Y.shape[1])
+
+
+def categorical_cross_entropy_gradient(P: Matrix, Y: Matrix) -> Matrix:
+    return -Y / P / Y.shape[1]
+
+
+def squared_error(P: Matrix, Y: Matrix) -> float:
+    return float(np.sum((P - Y) ** 2) / 2 / Y.shape[1])
+
+
+def squared_error_gradient(P: Matrix, Y: Matrix) -> Matrix:
+    return (P - Y) / Y.shape[1]
+
+
+# Backward
+
+
+def linear_backward(dZ: Matrix, A: Matrix, W: Matrix) -> tuple[Matrix, Matrix, Matrix]:
+    """(dA, dW, db) for Z = W A + b. dW and db are sums over the examples."""
+    return W.T @ dZ, dZ @ A.T, dZ.sum(axis=1, keepdims=True)
+
+
+def activation_backward(dA: Matrix, Z: Matrix, activation: str) -> Matrix:
+    """dZ, by the chain rule, where A is the activation of Z."""
+    A = ACTIVATIONS[activation](Z)
+    if activation == "softmax":
+        return A * (dA - np.sum(dA * A, axis=0))
+    slopes = {"identity": 1, "sigmoid": A * (1 - A), "relu": Z > 0, "tanh": 1 - A**2}
+    return dA * slopes[activation]
+
+
+def layer_backward(d_output: Matrix, A: Matrix, W: Matrix, Z: Matrix, activation: str) -> tuple[Matrix, Matrix, Matrix]:
+    """(dA, dW, db) for a layer with input A, given the derivative with respect to its output."""
+    return linear_backward(activation_backward(d_output, Z, activation), A, W)
+
+
+def backward(dA: Matrix, layers: Layers, caches: Sequence[tuple[Matrix, Matrix]], activations: Sequence[str]) -> Layers:
+    """Each layer's (dW, db), from the derivative with respect to the network's output."""
+    gradients: Layers = []
+    for (W, _), (A, Z), activation in reversed(list(zip(layers, caches, activations, strict=True))):
+        dA, dW, db = layer_backward(dA, A, W, Z, activation)
+        gradients.insert(0, (dW, db))
+    return gradients
+
+
+# Updates
+
+
+def update(layers: Layers, gradients: Layers, rate: float) -> Layers:
+    """One step of gradient descent."""
+    return [(W - rate * dW, b - rate * db) for (W, b), (dW, db) in zip(layers, gradients, strict=True)]
+
+
+def momentum_step(
+    W: Matrix, dW: Matrix, velocity: Matrix, rate: float, momentum: float, *, nesterov: bool = False
+) -> tuple[Matrix, Matrix]:
+    """The new (W, velocity). The velocity starts at 0, and remembers earlier steps."""
+    velocity = momentum * velocity - rate * dW
+    return W + (momentum * velocity - rate * dW if nesterov else velocity), velocity
+
+
+def adam_step(
+    W: Matrix,
+    dW: Matrix,
+    mean: Matrix,
+    square: Matrix,
+    t: int,
+    rate: float,
+    *,
+    beta_1: float = 0.9,
+    beta_2: float = 0.999,
+    epsilon: float = 1e-8,
+) -> tuple[Matrix, Matrix, Matrix]:
+    """The new (W, mean, square) at step t = 1, 2, ... The running mean and mean square of dW start at 0."""
+    mean = beta_1 * mean + (1 - beta_1) * dW
+    square = beta_2 * square + (1 - beta_2) * dW**2
+    corrected_rate = rate * np.sqrt(1 - beta_2**t) / (1 - beta_1**t)
+    return W - corrected_rate * mean / (np.sqrt(square) + epsilon), mean, square
+
+
+# All together
+
+
+def train(
+    X: Matrix, Y: Matrix, layers: Layers, activations: Sequence[str], *, rate: float, n_steps: int
+) -> tuple[Layers, list[float]]:
+    """Full-batch gradient descent on the cross-entropy. Returns the layers, and the loss before each step."""
+    losses = []
+    for _ in range(n_steps):
+        P, caches = forward(X, layers, activations)
+        losses.append(cross_entropy(P, Y))
+        layers = update(layers, backward(cross_entropy_gradient(P, Y), layers, caches, activations), rate)
+    return layers, losses
+
+
+def predict(X: Matrix, layers: Layers, activations: Sequence[str]) -> Matrix:
+    """1 where the network's output is above one half, else 0."""
+    return (forward(X, layers, activations)[0] > 0.5).astype(int)
