@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -11,26 +12,57 @@ import numba
 import numpy as np
 from llvmlite import binding
 from numba.core import caching
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Flags, compile_extra
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 
 from densa.engine.cpu.host import VECTOR_BYTES
+from densa.engine.cpu.pointers import builtin
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Kernels allocate nothing and raise nothing, so they need no reference counts and no checks for zero division.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "boundscheck": False}
 lock = global_compiler_lock
 _logger = logging.getLogger("densa")
 
 
+class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
+    """Code that is only ever linked into the entry point, and is optimised there."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
 def kernel(function: F) -> F:
-    """Compile `function` for calls from other kernels."""
-    return cast(F, numba.njit(function, no_cpython_wrapper=True, no_rewrites=True, **_OPTIONS))
+    """Make `function` callable from other kernels.
+
+    `njit` would optimise and assemble each kernel again inside every caller above it, which takes four times as long.
+    Kernels allocate nothing and raise nothing, so they need no reference counts and no checks for zero division.
+    """
+
+    @cache
+    def compiled(*arguments: Any) -> Any:
+        flags = Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.no_rewrites = True
+        flags.error_model, flags.nrt = "numpy", False
+        typing, target = cpu_target.typing_context, cpu_target.target_context
+        library = _Unoptimised(target.codegen(), function.__qualname__)
+        return compile_extra(typing, target, function, arguments, None, flags, {}, library)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = compiled(*signature.args)
+        context.add_linking_libs([result.library])
+        return context.call_internal_no_propagate(builder, result.fndesc, signature, values)[1]
+
+    return cast(F, builtin(function, lambda *arguments: compiled(*arguments).signature.return_type, lower))
 
 
 def entry_point(function: Callable[..., Any], dtype: np.dtype[Any]) -> Callable[..., Any]:
     """Compile `function(address, command, argument, real)` for calls from Python, or load it from the cache."""
-    dispatcher = numba.njit(function, nogil=True, **_OPTIONS)
+    dispatcher = numba.njit(function, nogil=True, no_cfunc_wrapper=True)
     dispatcher._cache = _Announcer(function, dtype)
     compiled: Callable[..., Any] = dispatcher.compile((numba.int64, numba.int64, numba.int64, numba.from_dtype(dtype)))
     return compiled

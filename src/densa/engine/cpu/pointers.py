@@ -6,6 +6,7 @@ Kernels take these rather than arrays: `p + n` is a free slice, and there is far
 import ctypes
 import operator
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from llvmlite import ir
@@ -51,26 +52,30 @@ class _AddressModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, numba_type, item.as_pointer())
 
 
-def emitter(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
-    """Make an intrinsic of `emit(builder, *values)`. Its type is `result(*argument_types)`.
+def builtin(original: Callable[..., Any], result: Callable[..., Any], lower: Callable[..., Any]) -> Any:
+    """A stand-in for `original` that compiled code can call. Its type is `result(*argument_types)`."""
 
-    Integer arguments arrive as int64.
-    """
+    @wraps(original)
+    def function(*arguments: Any) -> None:
+        raise TypeError(f"{original.__name__} can be called only from compiled code")
+
+    class Typing(AbstractTemplate):  # type: ignore[misc]
+        key = function
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            plain = [types.unliteral(argument) for argument in arguments]
+            return result(*plain)(*plain)
+
+    infer_global(function, types.Function(Typing))
+    lower_builtin(function, types.VarArg(types.Any))(lower)
+    return function
+
+
+def emitter(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Make an intrinsic of `emit(builder, *values)`. Its type is `result(*argument_types)`; integers arrive as int64."""
 
     def decorate(emit: Callable[..., Any]) -> Any:
-        def function() -> None: ...
-
-        class Typing(AbstractTemplate):  # type: ignore[misc]
-            key = function
-
-            def generic(self, arguments: Any, keywords: Any) -> Any:
-                plain = [types.unliteral(argument) for argument in arguments]
-                return result(*plain)(*plain)
-
-        infer_global(function, types.Function(Typing))
-
-        @lower_builtin(function, types.VarArg(types.Any))
-        def _(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             values = [
                 context.cast(builder, value, kind, types.int64) if isinstance(kind, types.Integer) else value
                 for kind, value in zip(signature.args, arguments, strict=True)
@@ -80,8 +85,7 @@ def emitter(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
                 return context.make_tuple(builder, signature.return_type, value)
             return context.get_dummy_value() if value is None else value
 
-        function.__name__, function.__doc__ = emit.__name__, emit.__doc__
-        return function
+        return builtin(emit, result, lower)
 
     return decorate
 
