@@ -33,6 +33,7 @@ from densa.io.spelling import fold, merge_spellings
 IDENTIFIER, CONSTANT, EMPTY, NO_REPEATS, DROPPED = "identifier", "constant", "empty", "no value repeats", "dropped"
 
 _MOST_LEVELS = 10_000
+_CYCLE_ROWS = 20_000
 _ANSWERS = ({"yes", "y", "no", "n"}, {"true", "t", "false", "f"})
 
 Fitted = tuple[Column, Any]
@@ -94,7 +95,8 @@ class ColumnFitter:
         if numeric and not has_leading_zeros(values_only(strings)):
             numbers = parse_numbers(strings, self._decimal)
             if not numbers.unread.any():
-                return self._number(self._written_number(name, numbers), numbers.values)
+                column = self._written_number(name, numbers)
+                return self._number(column, column.quantities(numbers.values, numbers.unit))
             _refuse_stray_text(strings, numbers)
             self.notes.append(f"The column {quoted(name)} mixes numbers and text, so it was not read as numbers.")
         answers = {fold(text) for text in texts}
@@ -124,7 +126,7 @@ class ColumnFitter:
             column.lenient = True
             cells = counted(int(numbers.unread.sum()), "cell")
             self.notes.append(f"Took {cells} of text in the number column {quoted(name)} as missing.")
-        return self._scaled(column, numbers.values)
+        return self._scaled(column, column.quantities(numbers.values, numbers.unit))
 
     def _number(self, column: Number, values: NDArray[Any]) -> Fitted:
         if is_date_name(column.name) and (np.isnan(dates.days_from_numbers(values)) == np.isnan(values)).all():
@@ -148,6 +150,8 @@ class ColumnFitter:
             remedy = "Correct or empty such cells, or use --date-format, --categorical or --drop"
             raise UnreadCellError(*error.args[:2], remedy) from None
         present = days[~np.isnan(days)]
+        if len(present) > _CYCLE_ROWS:
+            present = np.random.default_rng(0).choice(present, _CYCLE_ROWS)
         if len(present):
             midnights = np.floor(present)
             # Weekly or daily rows have one place in the shorter cycles, and less than a cycle can't show its shape.
@@ -213,7 +217,7 @@ class ColumnFitter:
             )
         levels = sorted(common, key=lambda level: (fold(level), level))
         column = Category(name, levels, n_rare >= 2, n_rare / len(codes), n_missing / len(codes))
-        return column, column.read(cells)
+        return column, column.positions(texts, codes)
 
     def _text(self, name: str, cells: Cells) -> Fitted:
         from densa.encoding.text import TextEncoder

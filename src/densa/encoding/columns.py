@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densa.encoding.base import State
-from densa.io.cells import MISSING, Cells, as_strings, distinct, is_text, quoted
-from densa.io.dates import DAY_FIRST, MONTH_FIRST, days_since_1970, find_order, parse_dates
+from densa.io.cells import MISSING, Cells, as_strings, counted, distinct, is_text, quoted
+from densa.io.dates import DAY_FIRST, MONTH_FIRST, days_since_1970, find_order, parse_dates, parse_iso
 from densa.io.numbers import is_currency, parse_numbers
 from densa.io.spelling import TRUTH, Lookup, fold, tidy
 
@@ -102,8 +102,12 @@ class Number(Scaled):
             unit = f" in {self.unit}" if self.unit else ""
             raise UnreadCellError(np.flatnonzero(unread), f"numbers{unit}", "Correct or empty such cells")
         values = np.where(unread, np.nan, numbers.values)
-        # A spreadsheet stores 12% as 0.12, and writes it to CSV as it shows it.
-        return values / 100 if numbers.unit == "%" != self.unit and max(-self.low, self.high) <= 1 else values
+        return self.quantities(values, numbers.unit)
+
+    def quantities(self, values: NDArray[Any], unit: str) -> NDArray[Any]:
+        """12% is 0.12, as a spreadsheet stores it, unless the training rows had bare numbers such as 12."""
+        is_fraction = self.unit == "%" or max(-self.low, self.high) <= 1
+        return values / 100 if unit == "%" and is_fraction else values
 
     def _takes(self, unit: str) -> bool:
         if unit in ("", self.unit):
@@ -148,6 +152,8 @@ class Date(Scaled):
         if not is_text(cells) and cells.dtype.kind == "M":
             return days_since_1970(cells)
         strings = as_strings(cells)
+        if not self.format and not np.isnan(days := parse_iso(strings)).all():
+            return days
         order, in_doubt = (self.order, None) if self.order else find_order(strings)
         if order is None and in_doubt:
             raise UnreadCellError(
@@ -187,8 +193,10 @@ class Category(Column):
 
     def read(self, cells: Cells) -> NDArray[np.int16]:
         """Each cell's position among the levels, or `UNSEEN` or `ABSENT`."""
-        texts, codes = distinct(cells)
-        return np.array([*map(self._position, texts), ABSENT], np.int16)[codes]
+        return self.positions(*distinct(cells))
+
+    def positions(self, texts: list[str], codes: NDArray[Any]) -> NDArray[np.int16]:
+        return np.array([*map(self._position, texts), ABSENT], np.int16).take(codes)
 
     def _position(self, text: str) -> int:
         if tidy(text) in MISSING and tidy(text) not in self.levels:
@@ -214,7 +222,7 @@ class Category(Column):
         return super().is_consistent() and len(set(self.levels)) == len(self.levels) < 2**15
 
     def describe(self) -> str:
-        return f"category, {len(self.levels):,} levels" + (" and one for rare values" if self.other else "")
+        return f"category, {counted(len(self.levels), 'level')}" + (" and one for rare values" if self.other else "")
 
 
 @dataclass

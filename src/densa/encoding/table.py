@@ -35,6 +35,7 @@ from densa.io.cells import is_text, listed, quoted
 from densa.io.dataset import Kind
 from densa.io.numbers import table_mark
 from densa.io.spelling import find_columns
+from densa.io.threads import thread_map
 
 Names = Sequence[str] | str | None
 
@@ -219,8 +220,7 @@ class TableEncoder:
         if isinstance(table.array, np.memmap) and is_large(table.array):
             return on_disk((n_rows, layout.width), self.dtype, lambda rows: layout.dense(*part(rows), zeros(rows)))
         matrix = zeros(slice(0, n_rows))
-        for rows in layout.chunks(n_rows):
-            layout.dense(*part(rows), matrix[rows])
+        thread_map(lambda rows: layout.dense(*part(rows), matrix[rows]), layout.chunks(n_rows))
         return matrix
 
     @property

@@ -92,11 +92,22 @@ def distinct(cells: Cells) -> tuple[list[str], NDArray[Any]]:
     if not is_text(cells):
         codes, values = pd.factorize(cells)
         return [str(shown(value)) for value in values], codes
-    encoded = pc.dictionary_encode(cells)
-    if isinstance(encoded, pa.ChunkedArray):
-        encoded = encoded.combine_chunks()
-    indices = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
-    return encoded.dictionary.to_pylist(), indices.to_numpy()
+    strings, codes = distinct_strings(cells)
+    return strings.to_pylist(), codes
+
+
+def distinct_strings(strings: Any) -> tuple[Any, NDArray[Any]]:
+    """As `distinct`, with the values left in Arrow."""
+    encoded = pc.dictionary_encode(strings)
+    # All chunks share the one dictionary, which joining them in Arrow would hash again for each.
+    chunks = encoded.chunks if isinstance(encoded, pa.ChunkedArray) else [encoded]
+    codes = [(chunk.indices.fill_null(-1) if chunk.null_count else chunk.indices).to_numpy() for chunk in chunks]
+    return (chunks[-1].dictionary, np.concatenate(codes)) if chunks else (pa.array([], strings.type), np.empty(0, int))
+
+
+def byte_offsets(strings: Any) -> NDArray[np.int64]:
+    """Where each cell of one array of large strings starts in its bytes, and where the last one ends."""
+    return np.frombuffer(strings.buffers()[1], np.int64, len(strings) + 1, 8 * strings.offset)
 
 
 def values_only(strings: Any) -> Any:
@@ -130,7 +141,9 @@ def _spread(strings: Any, size: int) -> Any:
     if len(strings) <= size:
         return strings
     # Random rather than every k-th, which would see one phase only of a column that repeats.
-    return strings.take(np.sort(np.random.default_rng(0).choice(len(strings), size, replace=False)))
+    rows = np.sort(np.random.default_rng(0).choice(len(strings), size, replace=False))
+    # Arrow's `take` would first join the column's chunks into one copy.
+    return pa.array([strings[row] for row in rows.tolist()], strings.type)
 
 
 def quoted(value: object, limit: int = 40) -> str:
@@ -139,9 +152,9 @@ def quoted(value: object, limit: int = 40) -> str:
     return repr(text if len(text) <= limit else text[: limit - 3] + "...")
 
 
-def listed(items: Sequence[object], limit: int = 8) -> str:
+def listed(items: Sequence[object], limit: int = 8, width: int = 60) -> str:
     """Numbers as they are and anything else quoted, with the tail of a long list counted."""
-    head = ", ".join(str(item) if isinstance(item, int | np.integer) else quoted(item, 60) for item in items[:limit])
+    head = ", ".join(str(item) if isinstance(item, int | np.integer) else quoted(item, width) for item in items[:limit])
     return head if len(items) <= limit else f"{head} and {len(items) - limit:,} more"
 
 

@@ -1,6 +1,6 @@
 """Gathering blocks of text into a frame, with the columns that are plainly numbers stored as numbers."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,12 +10,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from densa.io.cells import Cells, as_mask, is_text, sample, values_only
-from densa.io.numbers import cast_to_float, shown_mark
+from densa.io.delimited import Delimited, Expected
+from densa.io.numbers import as_whole_numbers, cast_to_float, has_leading_zeros, shown_mark
 from densa.io.spelling import tidy
-
-Blocks = Callable[[], Iterable[list[Any]]]
-
-_ZERO, _NINE = b"09"
 
 
 def unique_names(names: Iterable[object]) -> list[str]:
@@ -40,73 +37,76 @@ def as_frame(names: Sequence[str], columns: Iterable[Cells]) -> Any:
 class _Column:
     """Holds numbers for as long as every cell is one, and no reader could take it for another."""
 
-    def __init__(self, is_text: bool, point_in_doubt: bool) -> None:
+    def __init__(self, is_text: bool, point_in_doubt: bool, capacity: int) -> None:
         self.is_text, self.lost_text = is_text, False
         self.chunks: list[Any] = []
         self._point_in_doubt = point_in_doubt
-        self._bytes = bytearray()  # Grows in place, where joining arrays at the end would need twice the memory.
-        self._whole = True
+        # Pages that are never written cost nothing, while joining blocks at the end would need twice the memory.
+        self._values: NDArray[Any] = np.empty(0 if is_text else capacity, np.int64)
+        self._size, self._is_empty, self._is_whole = 0, True, True
 
-    def add(self, strings: Any) -> None:
-        values = None if self.is_text else self._numbers(strings)
+    @property
+    def expected(self) -> Expected:
+        if self.is_text or self._is_empty:
+            return "text"
+        return "whole" if self._is_whole else "decimal"
+
+    def add(self, cells: Cells) -> None:
+        was_empty = self._is_empty
+        self._is_empty = was_empty and is_text(cells) and cells.null_count == len(cells)
+        values = None if self.is_text else self._numbers(cells) if is_text(cells) else cells
         if values is not None:
-            self._bytes += memoryview(values).cast("B")
+            self._append(values)
             return
         if not self.is_text:
-            self.is_text, self.lost_text, self._bytes = True, bool(self._bytes), bytearray()
+            self.is_text, self.lost_text, self._values = True, not was_empty, np.empty(0)
+            self.chunks.append(pa.nulls(self._size, pa.large_string()))
         if not self.lost_text:
-            self.chunks.append(strings.cast(pa.large_string()))
+            self.chunks.append(cells)
 
-    def _numbers(self, strings: Any) -> NDArray[np.float64] | None:
-        values = cast_to_float(strings)
-        if values is None:
-            strings = values_only(strings)
-            values = cast_to_float(strings)
-        if values is None or _starts_with_zeros(strings):
+    def _numbers(self, strings: Any) -> NDArray[Any] | None:
+        if (values := as_whole_numbers(strings)) is not None:
+            return values
+        if (values := cast_to_float(strings)) is None:
+            if cast_to_float(values_only(strings[:8])) is None:
+                return None
+            values = cast_to_float(strings := values_only(strings))
+        if values is None or has_leading_zeros(strings):
             return None
-        self._whole = self._whole and bool(
-            pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(strings, "-"))).as_py() is not False
-        )
-        long = np.abs(values) >= 2**53
-        if long.any() and as_mask(pc.ascii_is_decimal(strings.filter(long))).any():
+        if (whole := as_whole_numbers(strings)) is not None:
+            return whole
+        if (long := np.abs(values) >= 2**53).any() and as_mask(pc.ascii_is_decimal(strings.filter(long))).any():
             return None
-        if self._point_in_doubt and not self._whole:
-            self._point_in_doubt = shown_mark(sample(strings, 100)) != "."
-            return None if self._point_in_doubt else values
+        if self._point_in_doubt and shown_mark(sample(strings, 100)) != ".":
+            return None
+        self._is_whole = self._point_in_doubt = False
         return values
+
+    def _append(self, values: NDArray[Any]) -> None:
+        end, stored = self._size + len(values), self._values
+        dtype = np.result_type(stored, values)
+        if end > len(stored) or dtype != stored.dtype:
+            self._values = np.empty(len(stored) if end <= len(stored) else 2 * end, dtype)
+            self._values[: self._size] = stored[: self._size]
+        self._values[self._size : end], self._size = values, end
 
     def cells(self) -> Cells:
-        if self.is_text:
-            return pa.chunked_array(self.chunks, pa.large_string())
-        values = np.frombuffer(self._bytes, np.float64)
-        if self._whole and not np.isnan(values).any():
-            values.view(np.int64)[:] = values.astype(np.int64)
-            return values.view(np.int64)
-        return values
+        return pa.chunked_array(self.chunks, pa.large_string()) if self.is_text else self._values[: self._size]
 
 
-def _starts_with_zeros(strings: Any) -> bool:
-    """Whether a cell starts like 007. This reads Arrow's buffers, since a pattern would cost more than the parsing."""
-    _, offset_buffer, data_buffer = strings.buffers()
-    if data_buffer is None:
-        return False
-    offsets = np.frombuffer(offset_buffer, np.int32, len(strings) + 1, 4 * strings.offset)
-    starts = offsets[:-1][np.diff(offsets) > 1]
-    data = np.frombuffer(data_buffer, np.uint8)
-    second = data.take(starts[data.take(starts) == _ZERO] + 1)
-    return bool(((second >= _ZERO) & (second <= _NINE)).any())
-
-
-def gather(names: Sequence[str], blocks: Blocks, *, as_text: Collection[str], point_in_doubt: bool) -> Any:
-    """Join the blocks into a frame. `point_in_doubt` says that 1.234 might be a thousand and more."""
-    columns = [_Column(name in as_text, point_in_doubt) for name in names]
-    for block in blocks():
-        for column, strings in zip(columns, block, strict=True):
-            if len(strings):
-                column.add(strings)
+def gather(table: Delimited, names: Sequence[str], as_text: Collection[str]) -> Any:
+    """Read a whole file into a frame."""
+    point_in_doubt, capacity = table.may_have_decimal_commas, int(1.2 * table.estimated_rows)
+    columns = [_Column(name in as_text, point_in_doubt, capacity) for name in names]
+    for block in table.blocks(lambda: [column.expected for column in columns]):
+        for column, cells in zip(columns, block, strict=True):
+            if len(cells):
+                column.add(cells)
     # A column that turned out late to be text needs its early cells again, as they were written.
-    lost = [position for position, column in enumerate(columns) if column.lost_text]
-    for block in blocks() if lost else ():
-        for position in lost:
-            columns[position].chunks.append(block[position].cast(pa.large_string()))
+    lost = {position: column for position, column in enumerate(columns) if column.lost_text}
+    for column in lost.values():
+        column.chunks.clear()
+    for block in table.blocks() if lost else ():
+        for position, column in lost.items():
+            column.chunks.append(block[position])
     return as_frame(names, (column.cells() for column in columns))

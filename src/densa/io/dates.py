@@ -76,8 +76,7 @@ def order_of_format(date_format: str | None) -> str | None:
 
 def find_order(strings: Any) -> tuple[str | None, str | None]:
     """The order of day and month that the column proves, and a cell that would read differently in the other."""
-    strings = values_only(strings)
-    short = strings.filter(pc.match_substring_regex(strings, r"^\d\d?[-/]\d\d?[-/]"))
+    short = values_only(strings.filter(pc.match_substring_regex(strings, r"^\s*\d\d?[-/]\d\d?[-/]")))
     proofs, in_doubt = {DAY_FIRST: 0, MONTH_FIRST: 0}, None
     for text in distinct(_split(short)[0])[0]:
         if parts := _EITHER_ORDER.fullmatch(text):
@@ -94,7 +93,7 @@ def parse_dates(
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """Days since 1970 (NaN where missing or unread), and the cells that hold something other than a date."""
     strings = values_only(strings)
-    days = parse_with_format(strings, date_format) if date_format else _parse_iso(strings)
+    days = parse_with_format(strings, date_format) if date_format else parse_iso(strings)
     present = as_mask(pc.is_valid(strings))
     rest = present & np.isnan(days)
     if rest.any():
@@ -113,7 +112,8 @@ def parse_with_format(strings: Any, date_format: str) -> NDArray[np.float64]:
     return np.append(days_since_1970(moments.tz_localize(None).to_numpy()), np.nan)[codes]
 
 
-def _parse_iso(strings: Any) -> NDArray[np.float64]:
+def parse_iso(strings: Any) -> NDArray[np.float64]:
+    """All NaN unless every cell is null or ISO 8601."""
     for moment in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
         try:
             pc.cast(strings[:16], moment)

@@ -7,22 +7,29 @@ quoted cell over many lines and can say which line is wrong.
 import csv
 import re
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from io import StringIO
 from itertools import islice
-from typing import Any, TextIO
+from typing import Any, Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from densa import progress
 from densa.errors import InputError
-from densa.io.cells import counted
+from densa.io.cells import NO_VALUE, Cells, byte_offsets, counted
 from densa.io.layout import HEAD_ROWS, find_layout
-from densa.io.numbers import looks_numeric, shown_mark
+from densa.io.numbers import as_whole_numbers, looks_numeric, shown_mark
 from densa.io.textfile import TextFile
 
+Expected = Literal["text", "whole", "decimal"]
+
+_NO_NUMBER = sorted(NO_VALUE)
+_N_THREADS = min(pa.cpu_count(), 4)
 _SEPARATORS = "\t;,|"
-_BLOCK_CHARACTERS = 2**21
+_BLOCK_CHARACTERS = 2**20
 _FEWEST_BLOCK_ROWS = 1000
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?\s*')
 
@@ -31,15 +38,19 @@ csv.field_size_limit(max(csv.field_size_limit(), 2**30))
 
 
 class _Records:
-    """Rows of cells from lines of text, each with the number of its first line."""
+    """Rows of cells from lines of text, each with the number of its first line. A row may run on into `more`."""
 
-    def __init__(self, lines: Iterable[str], file: Iterable[str], separator: str, n_read: int, width: int = 0) -> None:
+    def __init__(
+        self, lines: list[str], more: Callable[[], list[str]], separator: str, n_read: int, width: int = 0
+    ) -> None:
         self.waiting, self.n_read = deque(lines), n_read
-        self._file, self._separator, self._width = iter(file), separator, width
+        self._more, self._separator, self._width = more, separator, width
         self._taken: list[str] = []
 
     def _take(self) -> str:
-        self._taken.append(self.waiting.popleft() if self.waiting else next(self._file, ""))
+        if not self.waiting:
+            self.waiting.extend(self._more())
+        self._taken.append(self.waiting.popleft() if self.waiting else "")
         return self._taken[-1]
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
@@ -86,15 +97,16 @@ class Delimited:
             hint = _SEPARATOR_HINT.fullmatch(lines[0]) if lines else None
             lines = lines[bool(hint) :]
             self.separator, self.regularity = (hint[1], 1.0) if hint else _find_separator(lines)
-            records = _Records(lines, text, self.separator, bool(hint))
+            records = _Records(lines, lambda: list(islice(text, 1)), self.separator, bool(hint))
             numbered = [(line, self._cells(row)) for line, row in records]
         self.head = [row for _, row in numbered]
         if not any(cell.strip() for row in self.head for cell in row):
             raise InputError(f"{file.path.name} is empty. A table needs a row of column names and rows of data.")
         layout = find_layout(self.head)
-        self.names, self.notes = layout.names, layout.notes
+        self.names, self.notes = layout.names, file.notes + layout.notes
         self._n_above = numbered[layout.start][0] - 1 if layout.start < len(numbered) else records.n_read
         self._padded = self.separator == " " or any(f'{self.separator} "' in line for line in lines)
+        self.estimated_rows = file.size * len(numbered) // sum(map(len, lines))
         self._block_size = max(_BLOCK_CHARACTERS, _FEWEST_BLOCK_ROWS * min(len(lines[-1]), 20 * len(self.names)))
 
     def _cells(self, row: list[str]) -> list[str]:
@@ -104,44 +116,61 @@ class Delimited:
     def may_have_decimal_commas(self) -> bool:
         return self.separator == ";" or shown_mark(cell for row in self.head for cell in row if "," in cell) == ","
 
-    def blocks(self) -> Iterator[list[Any]]:
-        """The data rows, as one array of strings per column for each block. An empty cell is null."""
-        with self._file.open() as text, progress.step(f"Reading {self._file.path.name}", self._file.size) as advance:
+    def blocks(self, expected: Callable[[], list[Expected]] | None = None) -> Iterator[list[Cells]]:
+        """The data rows, as one array of large strings per column for each block. An empty cell is null.
+
+        Where `expected` says that a column holds numbers, and it does, they come parsed, which is faster.
+        """
+        reading = progress.step(f"Reading {self._file.path.name}", self._file.size)
+        with self._file.open() as text, reading as advance, ThreadPoolExecutor(_N_THREADS) as pool:
             n_read = sum(1 for _ in islice(text, self._n_above))
-            while block := text.read(self._block_size):
-                block += text.readline()
-                columns = None if self._padded else self._parse_plain(block)
-                if columns is None:
-                    columns, n_read = self._parse_carefully(block, text, n_read)
+            # The first block is short, and goes alone, since it settles what is expected of the others.
+            first = text.read(self._block_size // 32) + text.readline()
+            ahead = deque([(first, pool.submit(self._parse_plain, first, None))] if first else [])
+
+            def read_ahead() -> None:
+                while len(ahead) <= _N_THREADS and (block := text.read(self._block_size) + text.readline()):
+                    ahead.append((block, pool.submit(self._parse_plain, block, expected() if expected else None)))
+
+            def next_lines() -> list[str]:
+                read_ahead()
+                return _lines(ahead.popleft()[0]) if ahead else []
+
+            while ahead:
+                block, parsed = ahead.popleft()
+                if (columns := parsed.result()) is None:
+                    columns, n_read = self._parse_carefully(block, next_lines, n_read)
                 else:
                     n_read += len(columns[0])
                 advance(len(block))
                 yield columns
+                read_ahead()
 
-    def _parse_plain(self, block: str) -> list[Any] | None:
-        names = [str(column) for column in range(len(self.names))]
+    def _parse_plain(self, block: str, expected: list[Expected] | None) -> list[Cells] | None:
+        if self._padded:
+            return None
+        kinds = expected or ["text"] * len(self.names)
+        types = {str(at): pa.float64() if kind == "decimal" else pa.large_string() for at, kind in enumerate(kinds)}
         data = block.encode() if block.endswith("\n") else block.encode() + b"\n"
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(data),
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+                pyarrow.csv.ReadOptions(column_names=list(types), use_threads=False, block_size=len(data) + 1),
                 pyarrow.csv.ParseOptions(delimiter=self.separator),
-                pyarrow.csv.ConvertOptions(
-                    check_utf8=False,
-                    column_types=dict.fromkeys(names, pa.string()),
-                    null_values=[""],
-                    strings_can_be_null=True,
-                ),
+                pyarrow.csv.ConvertOptions(check_utf8=False, column_types=types, null_values=_NO_NUMBER),
+                pa.system_memory_pool(),
             )
         except pa.ArrowInvalid:
+            return self._parse_plain(block, None) if "decimal" in kinds else None
+        if len(table) != np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")):
             return None
-        if len(table) != data.count(b"\n") or (table.column(len(names) - 1)[-1].as_py() or "").endswith("\n"):
+        if str(table.column(len(kinds) - 1)[-1].as_py()).endswith("\n"):
             return None
-        return [column.combine_chunks() if column.num_chunks > 1 else column.chunk(0) for column in table.columns]
+        return [_as_expected(column, kind) for column, kind in zip(table.columns, kinds, strict=True)]
 
-    def _parse_carefully(self, block: str, text: TextIO, n_read: int) -> tuple[list[Any], int]:
+    def _parse_carefully(self, block: str, next_lines: Callable[[], list[str]], n_read: int) -> tuple[list[Any], int]:
         width, rows = len(self.names), []
-        records = _Records(re.findall(r"[^\n]*\n|[^\n]+", block), text, self.separator, n_read, width)
+        records = _Records(_lines(block), next_lines, self.separator, n_read, width)
         remark = None
         try:
             for line, cells in records:
@@ -159,13 +188,29 @@ class Delimited:
                     if len(row) > 1 or " " not in row[0].strip():
                         raise error
                     remark = remark or error
-            if remark and text.read(1):
+            if remark and next_lines():
                 raise remark
         except _LineError as error:
             raise InputError(f"Line {error.args[0]} of {self._file.path.name} {error.args[1]}.") from None
         if remark and (note := f"Passed over the remarks from line {remark.args[0]} on.") not in self.notes:
             self.notes.append(note)
-        return [pa.array([row[at] or None for row in rows], pa.string()) for at in range(width)], records.n_read
+        return [pa.array([row[at] or None for row in rows], pa.large_string()) for at in range(width)], records.n_read
+
+
+def _lines(block: str) -> list[str]:
+    return StringIO(block, newline="\n").readlines()
+
+
+def _as_expected(column: Any, kind: Expected) -> Cells:
+    cells = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if kind == "decimal":
+        return cells.to_numpy(zero_copy_only=False)
+    offsets = byte_offsets(cells)
+    if not (filled := offsets[1:] > offsets[:-1]).all():
+        valid = pa.py_buffer(np.packbits(filled, bitorder="little"))
+        cells = pa.Array.from_buffers(cells.type, len(cells), [valid, *cells.buffers()[1:]])
+    whole = as_whole_numbers(cells) if kind == "whole" else None
+    return cells if whole is None else whole
 
 
 def _wrong_width(found: int, width: int, separator: str) -> str:
@@ -182,7 +227,7 @@ def _find_separator(lines: list[str]) -> tuple[str, float]:
     scores = {}
     for separator in _SEPARATORS:
         if any(separator in line for line in lines):
-            widths = [len(row) for _, row in _Records(lines, (), separator, 0)]
+            widths = [len(row) for _, row in _Records(lines, list, separator, 0)]
             width, count = Counter(widths).most_common(1)[0]
             # A separator that the header lacks is a decimal comma or punctuation, unless titles come first.
             named = widths[0] > 1 or not all(looks_numeric(line.strip()) for line in lines[1:])

@@ -45,6 +45,8 @@ def is_free_text(cells: Cells) -> bool:
 
 def is_text_identifier(name: str, cells: Cells) -> bool:
     """Whether a column of names or codes tells rows apart rather than sorting them into groups."""
+    if is_text(cells) and not is_id_name(name) and len(set(texts := sample(cells, 100))) < len(texts) / 2:
+        return False
     n = len(cells) - int(is_missing(cells).sum())
     n_distinct = pc.count_distinct(cells).as_py() if is_text(cells) else len(np.unique(cells))
     if is_id_name(name):

@@ -34,7 +34,7 @@ def clean_labels(y: Any, *, decimal: str | None = None) -> tuple[NDArray[Any], N
     cells, notes = _cells(y), []
     if is_text(cells):
         numbers = _numbers(cells, decimal)
-        if numbers is not None and not numbers.unread.any() and _task_of_numbers(numbers.values)[0] == "regression":
+        if numbers is not None and not numbers.unread.any() and not _could_be_classes(numbers.values):
             cells = _whole_if_possible(numbers.values)
             if numbers.ambiguous:
                 notes.append(f"Read the target's numbers with {quoted(numbers.decimal)} as their decimal mark.")
@@ -130,6 +130,11 @@ def _task_of_numbers(values: NDArray[Any]) -> tuple[Task, str]:
     return "regression", f"the target has {n:,} different numbers"
 
 
+def _could_be_classes(values: NDArray[Any]) -> bool:
+    n = len(pd.unique(values))
+    return (n <= MOST_NUMBERED_CLASSES and 2 * n <= len(values)) or _task_of_numbers(values)[0] == "classification"
+
+
 def _whole_if_possible(values: NDArray[Any]) -> NDArray[Any]:
     whole = values.dtype.kind == "f" and (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
     return values.astype(np.int64) if whole else values
@@ -138,9 +143,9 @@ def _whole_if_possible(values: NDArray[Any]) -> NDArray[Any]:
 def _clean_text(strings: Any) -> tuple[NDArray[Any], NDArray[np.bool_], list[str]]:
     texts, codes = distinct(strings)
     merged = merge_spellings(texts, np.bincount(codes + 1, minlength=len(texts) + 1)[1:])
-    keep = np.array([label is not None for label in [*merged, None]])[codes]
+    keep = np.array([label is not None for label in [*merged, None]]).take(codes)
     names = [label for label in merged if label is not None]
-    labels = np.array(_as_written_numbers(names) or names, dtype=None if _as_written_numbers(names) else object)
+    labels = np.array(numbers) if (numbers := _as_written_numbers(names)) else np.array(names, dtype=object)
     position = np.cumsum([label is not None for label in merged], dtype=np.intp) - 1
     variants = defaultdict(list)
     for text, label in zip(texts, merged, strict=True):
@@ -150,7 +155,7 @@ def _clean_text(strings: Any) -> tuple[NDArray[Any], NDArray[np.bool_], list[str
     if variants:
         merges = "; ".join(f"{listed(variants[label], 4)} as {quoted(label)}" for label in list(variants)[:10])
         notes.append(f"Merged labels that differ only in case, spaces or a final point: read {merges}.")
-    return labels[position[codes[keep]]], keep, notes
+    return labels[position].take(codes if keep.all() else codes[keep]) if names else labels, keep, notes
 
 
 def _as_written_numbers(names: list[str]) -> list[Any] | None:

@@ -89,8 +89,14 @@ def _is_above_header(cells: Row, following: Row, used: set[int], body: Sequence[
 def _is_data(first: Row, below: Sequence[Row]) -> bool:
     valued = _value_columns(below, len(first))
     numbers = [first[column] for column in valued if first[column] not in NO_VALUE]
-    if not numbers or not all(map(_is_value, numbers)):
+    if not all(map(_is_value, numbers)):
         return False
+    if not numbers:
+        # With no numbers to go by, a name that keeps coming back in its own column is a value.
+        rows = [cells for cells in below if len(cells) == len(first) and cells != first]
+        return any(
+            name and sum(cells[at] == name for cells in rows) >= max(3, len(rows) / 10) for at, name in enumerate(first)
+        )
     # Names can be numbers too: years, wavelengths, or a frame's own 0, 1, 2.
     for column in set(range(len(first))).difference(valued):
         others = [cells[column] for cells in below if column < len(cells)]
@@ -125,7 +131,10 @@ def blank_rows(frame: Any) -> Any:
 
 def trim_footer(frame: Any, notes: list[str]) -> Any:
     """Drop the blank rows, remarks and totals that follow the last data row."""
-    filled = np.flatnonzero(~blank_rows(frame))
+    start = max(0, len(frame) - HEAD_ROWS)
+    filled = start + np.flatnonzero(~blank_rows(frame.iloc[start:]))
+    if len(filled) < HEAD_ROWS / 4:
+        filled = np.flatnonzero(~blank_rows(frame))
     while len(filled) > 3:
         last = int(filled[-1])
         cells = [(shown(cell) or "").strip() for cell in frame.iloc[last].tolist()]

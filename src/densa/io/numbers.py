@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from densa.io.cells import Cells, as_mask, is_text, sample, values_only
+from densa.io.cells import Cells, as_mask, byte_offsets, distinct_strings, is_text, sample, values_only
 
 _CURRENCY = "(?:[A-Z]{0,2}[$]|[\u00a2-\u00a5\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs[.]?|kr[.]?)"
 _UNIT = "[%\u2030\u00b0\u03bcA-Za-z][A-Za-z/]{0,7}[23]?"
@@ -61,7 +61,7 @@ def is_currency(unit: str) -> bool:
 
 def looks_numeric(text: str) -> bool:
     """Whether one trimmed cell has the shape of a number. `parse_numbers` has the last word."""
-    if re.match(_CLOCK, text):
+    if text.replace(".", "", 1).isdecimal() or re.match(_CLOCK, text):
         return True
     parts = re.match(_PARTS, text if text.isascii() else _plain_characters(pa.array([text]))[0].as_py())
     return parts is not None and any(re.match(pattern, parts["digits"]) for pattern in _VALID.values())
@@ -99,10 +99,8 @@ def parse_numbers(strings: Any, decimal: str | None = None) -> Numbers:
             return Numbers(plain, np.zeros(len(plain), bool), ",")
     elif decimal == "." and (plain := cast_to_float(strings)) is not None:
         return Numbers(plain, np.zeros(len(plain), bool))
-    encoded = pc.dictionary_encode(strings)
-    encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
-    parsed = _parse_decorated(encoded.dictionary, decimal)
-    codes = encoded.indices.fill_null(-1).to_numpy()
+    different, codes = distinct_strings(strings)
+    parsed = _parse_decorated(different, decimal)
     values, unread = np.append(parsed.values, np.nan)[codes], np.append(parsed.unread, False)[codes]
     return Numbers(values, unread, parsed.decimal, parsed.unit, parsed.ambiguous)
 
@@ -116,6 +114,20 @@ def cast_to_float(strings: Any) -> NDArray[np.float64] | None:
         return np.asarray(pc.cast(strings, pa.float64()).to_numpy(zero_copy_only=False))
     except pa.ArrowInvalid:
         return None
+
+
+def as_whole_numbers(strings: Any) -> NDArray[Any] | None:
+    """The values of one array of large strings, if all are whole numbers that would be written back the same."""
+    try:
+        if len(strings) > 64:
+            pc.cast(strings[:16], pa.int64())
+        values = np.asarray(pc.cast(strings, pa.int64()).to_numpy(zero_copy_only=False))
+    except pa.ArrowInvalid:
+        return None
+    # Arrow's buffers show a leading zero sooner than any of its string functions.
+    offsets, data = byte_offsets(strings), np.frombuffer(strings.buffers()[2] or b"", np.uint8)
+    padded = (data.take(offsets[:-1][offsets[1:] - offsets[:-1] > 1]) == ord("0")).any()
+    return None if padded or (np.abs(values) >= 2**53).any() else values
 
 
 def _any_contains(strings: Any, part: str) -> bool:

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,7 @@ def read(
     date_format: str | None = None,
     sheet: str | int | None = None,
     column: str | None = None,
+    as_table: bool = False,
     x_key: str | None = None,
     y_key: str | None = None,
     labels: Any = None,
@@ -65,12 +67,13 @@ def read(
     date_format : how dates are written, such as `"%d/%m/%Y"`
     sheet : a workbook's sheet, by name or by number from 1
     column : a table's column of texts or image paths, to be the only input
+    as_table : keep a table as a table, even if it holds image paths or only texts
     x_key, y_key : the arrays of inputs and labels in a .npz or HDF5 file
     labels : a file of labels, one for each line of a text file or row of an array
     ordered_labels : the labels of equal blocks of lines
     labelled : False reads for prediction: `y` is None, no row is dropped, and a CSV file's cells stay as written
     """
-    options = TableOptions(target, drop, categorical, numeric, text, date_format, column, labelled)
+    options = TableOptions(target, drop, categorical, numeric, text, date_format, column, as_table, labelled)
     if isinstance(source, str) and source.startswith(("sample:", "openml:")):
         home, _, name = source.partition(":")
         return samples.read_sample(name, options) if home == "sample" else samples.read_openml(name, options)
@@ -98,7 +101,7 @@ def read(
 
 
 def read_parts(
-    source: Any, target: str | None = None, *, column: str | None = None, **options: Any
+    source: Any, target: str | None = None, *, column: str | None = None, as_table: bool = False, **options: Any
 ) -> Iterator[Dataset]:
     """Read for prediction, as `read(..., labelled=False)` does, but a part at a time for CSV and Parquet files.
 
@@ -106,16 +109,17 @@ def read_parts(
     """
     is_file = isinstance(source, str | os.PathLike) and Path(source).is_file()
     if not is_file or _format(Path(source)) not in ("delimited", "parquet"):
-        yield read(source, target, column=column, labelled=False, **options)
+        yield read(source, target, column=column, as_table=as_table, labelled=False, **options)
         return
     path, notes, n_rows = Path(source), list[str](), 0
-    table_options = TableOptions(target, column=column, labelled=False)
+    table_options = TableOptions(target, column=column, as_table=as_table, labelled=False)
     with _explaining(path):
         parts = frames.parquet_parts(path, _PART_ROWS) if _format(path) == "parquet" else _delimited_parts(path, notes)
         for frame in parts:
             frame.index = pd.RangeIndex(n_rows, n_rows := n_rows + len(frame))
             data = table_dataset(frame, table_options, path.name, path.parent, notes.copy())
-            data.files = [path]
+            data.files = [path, *data.files]
+            table_options = replace(table_options, column=data.column, as_table=data.column is None)
             notes.clear()
             yield data
 
@@ -172,8 +176,7 @@ def _read_table(path: Path, options: TableOptions, sheet: str | int | None, has_
         frame = read_records(TextFile(path))
     elif (table := Delimited(TextFile(path)) if kind else _as_delimited(path, options, has_labels)) is not None:
         names = unique_names(table.names)
-        as_text = options.kept_as_text(names)
-        frame = gather(names, table.blocks, as_text=as_text, point_in_doubt=table.may_have_decimal_commas)
+        frame = gather(table, names, options.kept_as_text(names))
         notes += table.notes
         frame = trim_footer(frame, notes)
     else:

@@ -1,14 +1,16 @@
 """A frame to a `Dataset`: splitting off the target, and seeing whether the inputs are really texts or images."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from densa.errors import InputError
-from densa.io.cells import as_cells, as_strings, is_text, listed, quoted, sample
+from densa.io.cells import as_cells, as_strings, counted, is_text, listed, quoted, sample
 from densa.io.dataset import Dataset
 from densa.io.guess import is_free_text, is_id_name, is_number_identifier, is_text_identifier
 from densa.io.labels import clean_labels
@@ -33,6 +35,7 @@ class TableOptions:
     text: Names = None
     date_format: str | None = None
     column: str | None = None
+    as_table: bool = False
     labelled: bool = True
 
     def find_target(self, names: Sequence[str]) -> str | None:
@@ -79,18 +82,29 @@ def table_dataset(frame: Any, options: TableOptions, name: str, folder: Path, no
             notes.append(f"Took the column {quoted(target)} as the target, by its name.")
         X, y = _split_labels(X, frame[target], name, notes)
     data = Dataset(X, y, "table", target=target, notes=notes, options=_encoder_options(options, names, X))
+    if options.as_table:
+        return data
     if options.column is not None:
-        return _single_input(data, find_columns(options.column, X.columns.tolist(), "to read")[0], folder)
-    column = _only_input(data)
-    return data if column is None else _single_input(data, column, folder)
+        column = find_columns(options.column, X.columns.tolist(), "to read")[0]
+        holds_images = _holds_image_paths(data, column)
+        return _images(data, column, folder, required=True) if holds_images else _texts(data, column)
+    pictures = [column for column, dtype in X.dtypes.items() if dtype.kind == "O" and _holds_image_paths(data, column)]
+    if len(pictures) == 1:
+        return _images(data, pictures[0], folder, required=set(_inputs(data)) <= {*pictures})
+    inputs = list(islice(_inputs(data), 2))
+    is_one_text = len(inputs) == 1 and (inputs == data.options.get("text") or _is_text_column(data, inputs[0]))
+    return _texts(data, inputs[0]) if is_one_text else data
 
 
 def _split_labels(X: Any, target: Any, name: str, notes: list[str]) -> tuple[Any, Any]:
-    blank = blank_rows(target.to_frame())
-    if blank.any() and (blank := blank & blank_rows(X)).any():
-        X, target = X[~blank].reset_index(drop=True), target[~blank]
-    decimal = table_mark(as_cells(column) for _, column in X.iloc[:1000, :50].items())
+    decimal = None
+    if is_text(cells := as_cells(target.iloc[:200])) and any("," in text or "." in text for text in sample(cells, 200)):
+        decimal = table_mark(as_cells(column) for _, column in X.iloc[:200, :50].items())
     y, keep, label_notes = clean_labels(target, decimal=decimal)
+    if not keep.all() and (blank := blank_rows(X[~keep]) & blank_rows(target[~keep].to_frame())).any():
+        rows = np.delete(np.arange(len(X)), np.flatnonzero(~keep)[blank])
+        X = X.iloc[rows].reset_index(drop=True)
+        y, keep, label_notes = clean_labels(target.iloc[rows], decimal=decimal)
     if not keep.any():
         raise InputError(f"The target {quoted(target.name)} is empty in every row of {name}. Choose another column.")
     notes += label_notes
@@ -106,24 +120,24 @@ def _encoder_options(options: TableOptions, names: list[str], X: Any) -> dict[st
     return {option: value for option, value in stated.items() if value}
 
 
-def _holds_image_paths(cells: Any) -> bool:
-    paths = sample(cells, 20) if is_text(cells) else []
+def _is_stated(data: Dataset, column: str) -> bool:
+    return any(column in data.options.get(kind, ()) for kind in ("categorical", "numeric", "text"))
+
+
+def _holds_image_paths(data: Dataset, column: str) -> bool:
+    if _is_stated(data, column):
+        return False
+    paths = sample(as_strings(as_cells(data.X[column].iloc[:20])), 20)
     return sum(path.lower().endswith(_IMAGE_SUFFIXES) for path in paths) > len(paths) / 2
 
 
-def _only_input(data: Dataset) -> str | None:
-    """The column of texts or image paths, if all that stands beside it is identifiers."""
-    stated = {name: kind for kind in ("categorical", "numeric", "text") for name in data.options.get(kind, ())}
-    inputs = []
-    for name, column in data.X.items():
-        cells = as_cells(column)
-        if stated.get(name, "text") != "text":
-            return None
-        if name in stated or _holds_image_paths(cells) or is_free_text(cells):
-            inputs.append(name)
-        elif not _is_identifier(name, cells):
-            return None
-    return inputs[0] if len(inputs) == 1 else None
+def _is_text_column(data: Dataset, column: str) -> bool:
+    return not _is_stated(data, column) and is_free_text(as_cells(data.X[column]))
+
+
+def _inputs(data: Dataset) -> Iterator[str]:
+    """The columns that are not identifiers."""
+    return (name for name in data.X if _is_stated(data, name) or not _is_identifier(name, as_cells(data.X[name])))
 
 
 def _is_identifier(name: str, cells: Any) -> bool:
@@ -132,17 +146,32 @@ def _is_identifier(name: str, cells: Any) -> bool:
     return cells.dtype.kind in "iuf" and is_number_identifier(name, cells)
 
 
-def _single_input(data: Dataset, column: str, folder: Path) -> Dataset:
-    table, cells = data.X, as_strings(as_cells(data.X[column]))
-    if column not in data.options.get("text", ()) and _holds_image_paths(cells):
-        from densa.io.media import image_paths
+def _texts(data: Dataset, column: str) -> Dataset:
+    texts = [text or "" for text in as_strings(as_cells(data.X[column])).to_pylist()]
+    ids = data.X.drop(columns=column).reset_index(drop=True) if data.X.shape[1] > 1 else None
+    return replace(data, X=texts, kind="text", ids=ids, column=column, options={})
 
-        paths = image_paths(table[column], folder)
-        if paths is None:
-            return data
-        data.X, data.kind, data.ids = paths, "image", table
-    else:
-        data.X, data.kind, data.ids = [text or "" for text in cells.to_pylist()], "text", table.drop(columns=column)
-    data.ids = data.ids.set_axis(np.arange(len(table))) if data.ids.shape[1] else None
-    data.column, data.options = column, {}
-    return data
+
+def _images(data: Dataset, column: str, folder: Path, required: bool) -> Dataset:
+    from densa.io.images import find_unreadable
+    from densa.io.media import image_paths
+
+    paths = image_paths(data.X[column], folder) or image_paths(data.X[column], Path())
+    if paths is None:
+        problem = f"The column {quoted(column)} names images, but most of them are not in {os.fspath(folder)!r}."
+        if required:
+            raise InputError(f"{problem} Give each path in full, or relative to that folder.")
+        data.notes.append(f"{problem} They were not read.")
+        return data
+    ids, y = data.X, data.y
+    if y is not None:
+        if set(_inputs(data)) - {column}:
+            data.notes.append(f"Only the images in {quoted(column)} are inputs. Drop it to learn from the others.")
+        if unreadable := find_unreadable(paths):
+            named = listed([*unreadable.values()], width=200)
+            data.notes.append(f"Left out {counted(len(unreadable), 'unreadable image')}: {named}.")
+            rows = np.delete(np.arange(len(paths)), list(unreadable))
+            paths, ids, y = [paths[row] for row in rows], ids.iloc[rows], y[rows]
+    return replace(
+        data, X=paths, y=y, kind="image", ids=ids.reset_index(drop=True), column=column, options={}, files=paths
+    )

@@ -1,0 +1,189 @@
+import csv
+import gzip
+import io
+
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import densa
+from densa.io import delimited, limits, read_parts
+
+HEADER = "colour,size,count,kind\n"
+BODY = "red,1.5,3,a\nblue,2.25,4,b\nred,3.5,5,a\nblue,4.5,6,b\nred,5.5,7,a\n"
+CLEAN = HEADER + BODY
+
+FORMS = {
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "old Mac line ends": CLEAN.replace("\n", "\r"),
+    "doubled line ends": CLEAN.replace("\n", "\r\r\n"),
+    "no last line end": CLEAN.rstrip(),
+    "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
+    "title": "Sales, by colour\n\n" + CLEAN,
+    "export details": "# Exported: 2024-01-31\n# From: shop\n" + CLEAN,
+    "key and value rows": "Shop:,North,,\nYear:,2024,,\n,,,\n" + CLEAN,
+    "group names": "Details,Values,,Result\n" + CLEAN,
+    "units": HEADER + ",cm,pieces,\n" + BODY,
+    "total": CLEAN + "Total,17.25,25,\n",
+    "remark": CLEAN + "\nSource: the till\n",
+    "padded remark": CLEAN + ",,,\nPrices exclude tax,,,\n",
+    "fence": "```csv\n" + CLEAN + "```\n",
+    "blank rows": CLEAN.replace("b\n", "b\n\n  \n,,,\n"),
+    "separator after every row": CLEAN.replace("\n", ",\n"),
+    "separator after data rows": HEADER + BODY.replace("\n", ",\n"),
+    "separator after one row": CLEAN.replace("3,a", "3,a,"),
+    "empty first column": "," + CLEAN.replace("\n", "\n,")[:-1],
+    "space before quotes": "".join(", ".join(f'"{cell}"' for cell in line.split(",")) + "\n" for line in CLEAN.split()),
+    "spaces in names": HEADER.replace(",", " , ") + BODY,
+}
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 64)
+    monkeypatch.setattr(delimited, "_FEWEST_BLOCK_ROWS", 1)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_saved_form_reads_as_the_clean_file(write, form):
+    data, expected = densa.read(write(FORMS[form]), "kind"), pd.read_csv(io.StringIO(CLEAN))
+    pd.testing.assert_frame_equal(data.X, expected.drop(columns="kind"), check_dtype=False)
+    assert data.y.tolist() == expected["kind"].tolist()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_encodings(write, encoding):
+    assert densa.read(write(CLEAN.replace(",b", ",Peña"), encoding=encoding), "kind").y[1] == "Peña"
+
+
+@pytest.mark.parametrize("word", ["Łódź żółć", "ÀÉÎÕÜ", "\uff4b\uff45\uff50\uff54", "東京", "✅"])
+def test_utf8_is_never_taken_for_another_encoding(write, word):
+    assert densa.read(write(CLEAN.replace(",b", "," + word)), "kind").y[1] == word
+
+
+def test_an_accent_far_into_the_file_sets_the_encoding(write):
+    assert densa.read(write(HEADER + BODY * 20_000 + "red,1,1,Müller\n", encoding="cp1252"), "kind").y[-1] == "Müller"
+
+
+def test_gzip_and_an_upper_case_suffix(write):
+    assert len(densa.read(write(gzip.compress(CLEAN.encode()), "TABLE.CSV.GZ"), "kind")) == 5
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN.replace("3.5,5", "3,5,5"), "Line 4 .* 5 fields, but the header has 4"),
+        (CLEAN + "red,1", "Line 7 .* 2 fields"),
+        (CLEAN.replace("4,b", '4,"b'), "Line 3 .* quote that is never closed"),
+        (CLEAN + 'red,1,1,"a', "Line 7 .* quote that is never closed"),
+        (CLEAN.replace("red,3.5", "a stray line\nred,3.5"), "Line 4 .* 1 field,"),
+        ("\n\n", "is empty"),
+        (HEADER, "no data rows"),
+        (HEADER + "red,1,1,\n", "empty in every row"),
+        ("kind\na\nb\n", "no column to learn from"),
+        (CLEAN.replace("kind", "sort"), "No column named 'kind'.*'sort'"),
+        (gzip.compress(CLEAN.encode())[:-12], "damaged or cut short"),
+        (bytes(range(256)) * 3 + b"\x81", "not text"),
+    ],
+    ids=range(12),
+)
+def test_a_broken_file_gets_its_cause(write, content, cause):
+    with pytest.raises(densa.InputError, match=cause):
+        densa.read(write(content), "kind")
+
+
+def test_line_numbers_count_across_blocks_and_cells_of_many_lines(write, small_blocks):
+    with pytest.raises(densa.InputError, match="Line 305 "):
+        densa.read(write(HEADER + BODY * 30 + '"a\nb\nc",1,1,a\n' + BODY * 30 + "red,1,1,a,b\n"), "kind")
+
+
+def test_too_much_decompressed_data_is_refused(write, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_DECOMPRESSED_BYTES", 1000)
+    with pytest.raises(densa.InputError, match="unpacks to more than"):
+        densa.read(write(gzip.compress((HEADER + BODY * 100).encode()), "table.csv.gz"), "kind")
+
+
+@given(st.lists(st.text('ab ,"\n', min_size=1).map(lambda text: f"w{text}w"), min_size=1, max_size=40))
+def test_any_quoted_text_survives_block_boundaries(tmp_path_factory, texts):
+    path = tmp_path_factory.mktemp("quoted") / "table.csv"
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows([("size", "first", "last"), *((1.5, text, text) for text in texts)])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "_BLOCK_CHARACTERS", 64)
+        patch.setattr(delimited, "_FEWEST_BLOCK_ROWS", 1)
+        X = densa.read(path, labelled=False).X
+    assert X["first"].tolist() == X["last"].tolist() == texts
+
+
+def test_quotes_that_quote_nothing_in_a_tab_separated_file(write):
+    data = densa.read(
+        write('text\tkind\n"so it began\ta\nand ended"\tb\n"Fine" film\ta\n', "t.tsv"), "kind", text="text"
+    )
+    assert data.X == ['"so it began', 'and ended"', '"Fine" film']
+
+
+@pytest.mark.parametrize("late", ["007", "word", "12345678901234567890"])
+@pytest.mark.parametrize("early", ["12", ""])
+def test_a_column_that_turns_out_late_to_be_text_keeps_every_cell(write, small_blocks, early, late):
+    X = densa.read(write("code,kind\n" + f"{early},a\n" * 200 + f"{late},b\n" + "5,a\n" * 50), "kind").X
+    assert X["code"].fillna("").tolist() == [early] * 200 + [late] + ["5"] * 50
+
+
+def test_whole_numbers_that_turn_out_late_to_have_decimals_or_gaps(write, small_blocks):
+    X = densa.read(write("a,b,c,kind\n" + "1,1,1,a\n" * 200 + "2.5,NA,2,b\n" * 200), "kind").X
+    assert X.sum().tolist() == [700, 200, 600]
+    assert X.dtypes.tolist() == ["float64", "float64", "int64"]
+
+
+def test_a_file_with_no_header(write):
+    data = densa.read(write(BODY), -1)
+    assert data.X.columns.tolist() == ["x0", "x1", "x2"]
+    assert data.y.tolist() == list("ababa")
+    messages = "".join(f"ham\tsee you at {n} then\nspam\twin {n} prizes now\n" for n in range(5))
+    assert len(densa.read(write(messages, "sms.tsv"), 0)) == 10
+
+
+@pytest.mark.parametrize("header", ["land,2019,2020,kind", "0,1,2,3", "400.5,401.5,402.5,kind"])
+def test_numbers_as_column_names(write, header):
+    body = "1.5,2.5,3.5,1\n2.5,1.5,0.5,0\n" * 3
+    assert densa.read(write(f"{header}\n{body}"), labelled=False).X.columns.tolist() == header.split(",")
+
+
+def test_row_names_as_r_writes_them(write):
+    data = densa.read(write('size,kind\n"one",1.5,a\n"two",2.5,b\n"three",3.5,a\n'), "kind")
+    assert data.X["size"].tolist() == [1.5, 2.5, 3.5]
+
+
+def test_columns_set_apart_by_spaces(write):
+    assert densa.read(write("size  kind\n 1.5  a\n12.5  b\n", "table.dat"), "kind").X["size"].tolist() == [1.5, 12.5]
+
+
+def test_repeated_names_keep_both_columns(write):
+    assert densa.read(write("a,a,kind\n1,2,x\n"), "kind").X.to_dict("list") == {"a": [1], "a (2)": [2]}
+
+
+def test_a_company_named_total_is_data(write):
+    assert len(densa.read(write(CLEAN + "Total,2.5,3,a\n"), "kind")) == 6
+
+
+def test_for_prediction_every_row_and_spelling_stays(write):
+    data = densa.read(write("id,size\n007,1.50\n,\n008,2\n,\n"), labelled=False)
+    assert data.y is None
+    assert data.X.fillna("").to_numpy().tolist() == [["007", "1.50"], ["", ""], ["008", "2"]]
+    assert densa.read(write("size\n1,5\n\n2,5\n"), labelled=False).X["size"].fillna("").tolist() == ["1,5", "", "2,5"]
+
+
+def test_parts_add_up_to_the_whole(write, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 2**15)
+    path = write(HEADER + BODY * 2000 + "Total,34500,50000,\n")
+    parts = [part.X for part in read_parts(path)]
+    assert len(parts) > 2
+    pd.testing.assert_frame_equal(pd.concat(parts), densa.read(path, labelled=False).X)
+    assert sum(map(len, parts)) == 10_000
+
+
+def test_a_txt_file_of_sentences_is_not_a_table(write):
+    data = densa.read(write("good, fun\nbad, dull\nfine, long\n", "reviews.txt"), labelled=False)
+    assert data.X == ["good, fun", "bad, dull", "fine, long"]
