@@ -1,7 +1,8 @@
 """Raw data in, a good model out."""
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +16,6 @@ from densa.models import decision, targets
 from densa.models.auto_base import AutoEstimator
 from densa.models.decision import DecisionRule
 from densa.models.mlp import MLPClassifier, MLPRegressor
-from densa.models.options import Options
 from densa.models.targets import TargetScale, Task
 from densa.models.validation import HeldOut, Validation
 
@@ -33,7 +33,7 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):  # type: ignore[misc]
     n_folds : train a network on each of this many folds, and average them
     validation_fraction : instead hold out this share of the rows, once; 0 trains on every row
     split_seed : seeds the split alone. With `plain`, the split is then `train_test_split`'s for that `random_state`.
-    scale, drop, categorical, numeric, text, date_format, features, size, max_features, ngrams, binary, stop_words :
+    scale, drop, categorical, numeric, text, date_format, bins, features, size, max_features, ngrams, binary, stop_words :
         options of the table, image and text encoders
     hidden_layer_sizes, activation, solver, max_iter, learning_rate_init, ... : as in `MLPClassifier`. None leaves a
         setting to the recipe.
@@ -97,17 +97,27 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):  # type: ignore[misc]
     def threshold_(self) -> float | None:
         return self.decision_rule_.threshold
 
-    def _learn_targets(self, y: Any, options: Options) -> tuple[Task, Options]:
+    def _learn_targets(self, y: Any) -> Task:
         self.classes_, codes = targets.encode_labels(y)
+        counts = np.bincount(codes, minlength=len(self.classes_))
         self.decision_rule_ = decision.stated_rule(
-            self.classes_, np.bincount(codes), positive=self.positive, metric=self.metric, threshold=self.threshold
+            self.classes_, counts, positive=self.positive, metric=self.metric, threshold=self.threshold
         )
-        if self.metric and not self.threshold and options.validation_fraction == 0:
+        if self.metric and not self.threshold and self.validation_fraction == 0:
             raise InputError("metric is tuned on held-out rows, but validation_fraction is 0. Change one of them.")
-        if isinstance(self.class_weight, dict):
-            weights = {decision.find_class(c, self.classes_, "class_weight"): w for c, w in self.class_weight.items()}
-            options = replace(options, network=options.network | {"class_weight": weights})
-        return Task(codes, len(self.classes_)), options
+        return Task(
+            codes, len(self.classes_), None if self.class_weight is None else self._class_weights(counts)[codes]
+        )
+
+    def _class_weights(self, counts: NDArray[Any]) -> NDArray[np.float64]:
+        if self.class_weight == "balanced":
+            return np.asarray(counts.mean() / counts.clip(min=1))
+        weights = np.ones(len(counts))
+        for label, weight in self.class_weight.items():
+            if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
+                raise InputError(f"class_weight gives {label!r} the weight {weight!r}. Give a number, 0 or more.")
+            weights[decision.find_class(label, self.classes_, "class_weight")] = weight
+        return weights
 
     def _calibrate(self, held_out: HeldOut | None, task: Task, y: Any) -> None:
         self.temperature_, self.validation_ = 1.0, None
@@ -175,14 +185,14 @@ class AutoRegressor(RegressorMixin, AutoEstimator):  # type: ignore[misc]
     def _shaped(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         return values[:, 0] if self.flat_target_ else values
 
-    def _learn_targets(self, y: Any, options: Options) -> tuple[Task, Options]:
+    def _learn_targets(self, y: Any) -> Task:
         amounts = targets.as_amounts(y)
         self.flat_target_, amounts = amounts.ndim == 1, amounts.reshape(len(amounts), -1)
         counts = self.loss == "poisson"
         if counts and amounts.min() < 0:
             raise InputError(f"The Poisson loss is for counts, but y goes down to {amounts.min():g}. Leave loss out.")
         self.target_scale_ = TargetScale.learn(amounts, tame_tails=not self.plain, counts=counts)
-        return Task(self.target_scale_.encode(amounts)), options
+        return Task(self.target_scale_.encode(amounts))
 
     def _calibrate(self, held_out: HeldOut | None, task: Task, y: Any) -> None:
         self.validation_ = None

@@ -16,7 +16,7 @@ from densa.errors import InputError
 from densa.models import file, fitting, inputs
 from densa.models.checkpoint import Checkpoint
 from densa.models.ensemble import as_rows, mean_outputs
-from densa.models.options import Options, check_options, plain_params
+from densa.models.options import check_options, plain_params
 from densa.models.targets import Task
 from densa.models.validation import HeldOut
 
@@ -45,6 +45,7 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
     numeric: Any = None
     text: Any = None
     date_format: Any = None
+    bins: int | None = None
     features: str | None = None
     size: Any = None
     max_features: int | None = None
@@ -107,7 +108,8 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
         fitted = type(self)(**self.get_params(deep=False))
         X = inputs.as_sequence(X)
         kind = inputs.kind_of(X)
-        task, options = fitted._learn_targets(y, check_options(self.get_params(deep=False), kind))
+        options = check_options(self.get_params(deep=False), kind, self._network_type)
+        task = fitted._learn_targets(y)
         if len(task.y) != len(X):
             raise InputError(f"X and y have inconsistent numbers of samples: {len(X):,} and {len(task.y):,}.")
         data = fitting.Data(
@@ -123,7 +125,7 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
         trained = fitting.train(self._network_type, data, options, progress_file, started)
         fitted._adopt(trained, X)
         fitted._calibrate(trained.held_out, task, y)
-        self.__dict__ = vars(fitted)
+        self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | vars(fitted)
         if progress_file:
             progress_file.remove()
         return self
@@ -138,7 +140,7 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
             if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
                 self.feature_names_in_ = np.array(list(X.columns), dtype=object)
 
-    def _learn_targets(self, y: Any, options: Options) -> tuple[Task, Options]:
+    def _learn_targets(self, y: Any) -> Task:
         raise NotImplementedError
 
     def _calibrate(self, held_out: HeldOut | None, task: Task, y: Any) -> None:
@@ -163,11 +165,8 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
     def _check_input(self, X: Any) -> Any:
         check_is_fitted(self, "networks_")
         X = inputs.as_sequence(X)
-        expected = self.encoder_.kind
-        # A list of strings is whatever the model was trained on: a text may well end in ".png".
-        as_trained = not len(X) or (isinstance(X, list) and expected != "table" and isinstance(X[0], str))
-        if not as_trained and (kind := inputs.kind_of(X)) != expected:
-            raise InputError(f"This model takes {expected} data, but X is {kind} data. Pass what it was trained on.")
+        if self.encoder_.kind == "table" and len(X) and (kind := inputs.kind_of(X)) != "table":
+            raise InputError(f"This model was trained on a table, but X is {kind} data. Pass a frame or a 2-D array.")
         return X
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -178,7 +177,7 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
         """The model as plain data. `validation_` and `notes_` stay out, because they describe training rows."""
         check_is_fitted(self, "networks_")
         return {
-            "params": {name: value for name, value in plain_params(self.get_params(deep=False)).items()},
+            "params": plain_params(self.get_params(deep=False)),
             "kind": self.encoder_.kind,
             "encoder": self.encoder_.get_state(),
             "networks": [network.get_state() for network in self.networks_],

@@ -19,7 +19,12 @@ class Checkpoint:
         self.path = Path(path)
         self._run: State = {}
         check_writable(path)
-        found = container.read(path) if self.path.exists() else None
+        try:
+            found = container.read(path) if self.path.exists() else None
+        except InputError as error:
+            if resume:
+                raise
+            raise InputError(f"{self.path} exists, and a checkpoint would replace it. Choose another path.") from error
         if found is not None and found.get("type") != "checkpoint":
             raise InputError(f"{self.path} is a model, and a checkpoint would replace it. Choose another path.")
         self._found = found if resume else None

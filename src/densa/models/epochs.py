@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from densa.encoding.base import State
 from densa.engine.rows import Rows
+from densa.errors import DivergenceError, InputError
 from densa.models.decision import class_logits
 from densa.models.ensemble import network_outputs
+from densa.models.targets import Task
 
 WHOLE = 2
 
@@ -21,38 +23,59 @@ class EpochChooser:
     which is steadier than accuracy and, unlike log-loss, is not ruled by a few confident mistakes.
     """
 
-    def __init__(self, X: Rows, y: NDArray[Any], half: NDArray[np.bool_], patience: int | None, saved: State | None):
-        self._X, self._y, self._patience = X, y, patience or np.inf
+    def __init__(self, X: Rows, task: Task, half: NDArray[np.bool_], patience: float | None, saved: State | None):
+        self._X, self._task, self._patience = X, task, patience or np.inf
         self._judges = [~half, half, np.ones_like(half)]
+        # Replaced and never changed, so that a checkpoint on another thread can hold on to it.
         self.state: State = saved or {
             "errors": [np.inf] * 3,
             "epochs": [0] * 3,
-            "val_loss": [],
-            "val_score": [],
+            "curves": np.empty((0, 2)),
             "outputs": None,
-            "network": None,
+            "weights": None,
         }
 
+    @property
+    def is_finished(self) -> bool:
+        """Whether every judge has run out of patience."""
+        return bool(len(self.state["curves"]) - max(self.state["epochs"]) > self._patience)
+
     def __call__(self, network: Any) -> bool:
-        """Look at a new epoch. Returns whether every judge has run out of patience."""
-        before = self.state
-        outputs = network_outputs(network, self._X)
-        row_errors, loss, score = _measure(outputs, self._y)
-        # A new dict each time, so that a checkpoint on another thread can hold the old one.
-        state = before | {name: list(before[name]) for name in ("errors", "epochs")}
-        state |= {"val_loss": [*before["val_loss"], loss], "val_score": [*before["val_score"], score]}
-        epoch = len(state["val_loss"])
+        outputs = held_outputs(network, self._X)
+        row_errors, *curves = _measure(outputs, self._task.y)
+        if self._task.weights is not None:
+            row_errors = row_errors * self._task.weights
+        state = self.state | {name: list(self.state[name]) for name in ("errors", "epochs")}
+        state["curves"] = np.vstack([state["curves"], curves])
+        epoch = len(state["curves"])
         for judge, rows in enumerate(self._judges):
             error = float(row_errors[rows].sum())
-            if error <= state["errors"][judge] and epoch - state["epochs"][judge] <= self._patience:
+            if error <= state["errors"][judge] and epoch - 1 - state["epochs"][judge] <= self._patience:
                 state["errors"][judge], state["epochs"][judge] = error, epoch
                 if judge == WHOLE:
-                    state["network"] = network.get_state()
+                    state["weights"] = {"coefs": network.coefs_, "intercepts": network.intercepts_}
                 else:
                     kept = outputs if state["outputs"] is None else state["outputs"]
                     state["outputs"] = np.where(rows[:, None], kept, outputs)
         self.state = state
-        return bool(epoch - max(state["epochs"]) >= self._patience)
+        return self.is_finished
+
+    def conclude(self, last: State) -> tuple[State, NDArray[Any]]:
+        """From the network's state after its last epoch: the state to keep, and the held-out outputs to report."""
+        val_loss, val_score = self.state["curves"].T
+        history = last["history"] | {"val_loss": val_loss, "val_score": val_score}
+        history["best_epoch"] = np.array([self.state["epochs"][WHOLE]])
+        return last | self.state["weights"] | {"history": history}, self.state["outputs"]
+
+
+def held_outputs(network: Any, X: Rows) -> NDArray[Any]:
+    try:
+        return network_outputs(network, X)
+    except InputError:
+        # The encoder's rows are finite, so the weights are to blame.
+        raise DivergenceError(
+            f"The network's outputs overflowed in epoch {network.n_iter_}. Lower the learning rate, or scale the inputs."
+        ) from None
 
 
 def _measure(outputs: NDArray[Any], y: NDArray[Any]) -> tuple[NDArray[Any], float, float]:

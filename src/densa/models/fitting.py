@@ -1,5 +1,6 @@
 """The steps of an Auto estimator's `fit`: encode, choose a recipe, split, train."""
 
+import math
 import time
 import warnings
 from dataclasses import asdict, dataclass, replace
@@ -9,9 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from densa.encoding.base import Encoder, State
+from densa.encoding.base import Encoder, Matrix, State
+from densa.encoding.large_arrays import is_large
+from densa.engine.cpu.host import usable_cores
 from densa.engine.rows import Rows
 from densa.errors import DataWarning
+from densa.io.arrays import on_disk
 from densa.io.dataset import Kind
 from densa.io.limits import check_parameters
 from densa.models import inputs, recipes
@@ -28,6 +32,7 @@ from densa.models.validation import HeldOut, gather
 
 # The share of a time limit that training leaves for scoring and calibration.
 TIME_IN_RESERVE = 0.04
+IMAGES_SAMPLED = 12_000
 
 
 @dataclass(frozen=True)
@@ -51,11 +56,13 @@ class Trained:
 
 
 def train(network_type: Any, data: Data, options: Options, checkpoint: Checkpoint | None, started: float) -> Trained:
-    encoding = recipes.encoder_options(data.kind, plain=options.plain) | options.encoding
-    encoder = inputs.encoder_type(data.kind)(**encoding)
+    shape = getattr(data.X, "shape", (len(data.X),))
+    encoding = recipes.encoder_options(data.kind, shape, plain=options.plain) | options.encoding
+    precision = {"dtype": options.dtype} if data.kind == "table" else {}
+    encoder = inputs.encoder_type(data.kind)(**encoding, **precision)
     rows = _encode(encoder, data, options)
     keys = row_keys(rows)
-    problem = _problem(data, rows)
+    problem = _problem(data, encoder, rows)
     recipe = _recipe(problem, options)
     related = related_rows(keys, data.groups)
     plan = plan_splits(recipe, options, related, data.task.strata, data.groups, data.times)
@@ -72,15 +79,15 @@ def train(network_type: Any, data: Data, options: Options, checkpoint: Checkpoin
     if deadline and time.monotonic() > deadline:
         notes.append(f"Encoding took all of the {options.time_limit:g} s, so the model has barely trained. Allow more.")
     jobs = _jobs(network_type, members, plan, rows, data.task, options.seed)
-    results = run_jobs(jobs, saved, checkpoint, options.n_cores, deadline)
+    results = run_jobs(jobs, saved, checkpoint, _n_cores(options.n_jobs), deadline)
 
     kept = [(job, result) for job, result in zip(jobs, results, strict=True) if job.split.kept]
     outputs = [[result["outputs"] for result in results[i :: len(plan.splits)]] for i in range(len(plan.splits))]
     return Trained(
         encoder,
-        [network_type.from_state(result["network"]) for _, result in kept],
+        [network_type.from_state(result["network"]).set_params(n_jobs=options.n_jobs) for _, result in kept],
         [_columns(job.member) for job, _ in kept],
-        _settings(encoding, members, plan, options, len(kept)),
+        _settings(encoding | {"sparse_input": problem.is_sparse}, members, plan, options, len(kept)),
         network_type.from_state(results[0]["network"]).history_,
         gather(plan.splits, outputs, plan.method),
         notes,
@@ -93,6 +100,8 @@ def _encode(encoder: Encoder, data: Data, options: Options) -> Rows:
     Picking rows would copy a memory-mapped file or decode photos twice, for statistics that use no label.
     """
     X, task = data.X, data.task
+    if data.kind == "image" and isinstance(X, np.memmap) and is_large(X):
+        return as_rows(_encode_mapped_images(encoder, X), options.dtype)
     if not options.plain or data.kind == "image" or isinstance(X, np.memmap) or options.validation_fraction == 0:
         return as_rows(encoder.fit_transform(X, task.strata), options.dtype)
     related = np.arange(len(X)) if data.groups is None else data.groups
@@ -104,10 +113,22 @@ def _encode(encoder: Encoder, data: Data, options: Options) -> Rows:
         return as_rows(encoder.transform(X), options.dtype)
 
 
-def _problem(data: Data, rows: Rows) -> Problem:
+def _encode_mapped_images(encoder: Any, X: NDArray[Any]) -> Matrix:
+    """Pixels are read where they lie. Features may be no smaller than the file, so they go to a file too."""
+    if encoder.features == "pixels" and encoder.size is None:
+        return encoder.fit_transform(X)
+    encoder.fit_pictures(X[:: math.ceil(len(X) / IMAGES_SAMPLED)])
+    shape = (len(X), encoder.n_features_out)
+    return on_disk(shape, np.float32, lambda rows: as_rows(encoder.transform(X[rows]), np.float32).toarray())
+
+
+def _problem(data: Data, encoder: Any, rows: Rows) -> Problem:
     (n_rows, n_features), is_sparse = rows.shape, sparse.issparse(rows.data)
     n_active = rows.data.nnz / n_rows if is_sparse else n_features
-    return Problem(data.kind, n_rows, n_features, n_active, data.task.n_outputs, bool(data.task.n_classes), is_sparse)
+    has_bins = data.kind == "table" and not is_sparse and encoder.bins and encoder.is_bin.any()
+    unbinned = tuple(np.flatnonzero(~encoder.is_bin).tolist()) if has_bins else None
+    task = data.task
+    return Problem(data.kind, n_rows, n_features, n_active, task.n_outputs, bool(task.n_classes), is_sparse, unbinned)
 
 
 def _recipe(problem: Problem, options: Options) -> Recipe:
@@ -127,7 +148,14 @@ def _fit_member_to_plan(member: Member, plan: Plan, options: Options) -> Member:
     fewest = min(len(split.held) for split in plan.splits)
     enough = fewest >= (1 if asked else recipes.MIN_ROWS_TO_CHOOSE_EPOCH)
     early_stopping = bool(member.settings["early_stopping"] and enough)
-    return replace(member, settings=member.settings | {"early_stopping": early_stopping, "device": options.device})
+    settings = member.settings | {"early_stopping": early_stopping, "device": options.device}
+    # The task's row weights already hold it, and the networks know classes only by number.
+    settings.pop("class_weight", None)
+    return replace(member, settings=settings)
+
+
+def _n_cores(n_jobs: int | None) -> int:
+    return int(n_jobs) if n_jobs and n_jobs > 0 else max(1, usable_cores() + 1 + (n_jobs or -1))
 
 
 def _columns(member: Member) -> Columns:
@@ -148,7 +176,9 @@ def _jobs(network_type: Any, members: list[Member], plan: Plan, rows: Rows, task
 def _settings(encoding: State, members: list[Member], plan: Plan, options: Options, n_networks: int) -> dict[str, Any]:
     first = members[0].settings
     others = [{name: value for name, value in m.settings.items() if value is not first.get(name)} for m in members[1:]]
-    settings = first | encoding | plan.settings | {"dtype": options.dtype.name, "n_networks": n_networks}
+    settings = (
+        options.network | first | encoding | plan.settings | {"dtype": options.dtype.name, "n_networks": n_networks}
+    )
     if isinstance(settings.get("init"), tuple | list):
         settings["init"] = "given"
     return settings | ({"other_members": others} if others else {})

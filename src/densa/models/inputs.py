@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from densa.errors import InputError
+from densa.io import cells, dates
 from densa.io.dataset import Dataset, Kind
+from densa.io.numbers import parse_numbers
 
-IMAGE_SUFFIXES = (".avif", ".bmp", ".gif", ".jpeg", ".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 _ENCODERS = {"table": "TableEncoder", "image": "ImageEncoder", "text": "TextEncoder"}
 
 
@@ -34,12 +35,12 @@ def as_sequence(X: Any) -> Any:
         raise InputError(f"X is one string or path, {str(X)[:60]!r}. Put it in a list, or load a file with densa.read.")
     if hasattr(X, "columns"):
         return X
-    if isinstance(X, list | tuple) and X and np.ndim(X[0]) == 0:
+    if isinstance(X, list | tuple) and X and np.ndim(X[0]) != 1:
         return list(X)
     try:
         array = pd.DataFrame(X).infer_objects() if _is_mixed_rows(X) else np.asanyarray(X)
     except ValueError:
-        raise InputError("The items of X differ in shape. Give rows of one length, or images of one size.") from None
+        raise InputError("The rows of X differ in length. Give every row the same columns.") from None
     if array.ndim == 0:
         raise InputError(
             f"X is a {type(X).__name__}. Pass a frame, an array, a list of image paths or a list of texts."
@@ -60,7 +61,7 @@ def kind_of(X: Any) -> Kind:
         if len(X.shape) > 4:
             raise InputError(f"X has shape {X.shape}. Pass rows (n, columns), or images (n, h, w) or (n, h, w, c).")
         return "table" if len(X.shape) == 2 else "image"
-    if all(isinstance(item, os.PathLike) or (isinstance(item, str) and _names_image(item)) for item in X):
+    if all(map(_is_image, X)):
         return "image"
     if any(isinstance(item, str) for item in X):
         return "text"
@@ -70,8 +71,12 @@ def kind_of(X: Any) -> Kind:
     )
 
 
-def _names_image(text: str) -> bool:
-    return text.lower().endswith(IMAGE_SUFFIXES)
+def _is_image(item: Any) -> bool:
+    if not isinstance(item, str):
+        return isinstance(item, os.PathLike) or np.ndim(item) > 1
+    from densa.io.images import IMAGE_SUFFIXES
+
+    return item[item.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
 def take(X: Any, rows: slice | NDArray[np.int64]) -> Any:
@@ -104,3 +109,20 @@ def group_numbers(groups: pd.Series) -> NDArray[np.int64]:
     numbers, found = pd.factorize(groups)
     numbers[numbers < 0] = len(found) + np.arange(np.count_nonzero(numbers < 0))
     return np.asarray(numbers, np.int64)
+
+
+def moments(times: pd.Series, date_format: str | None) -> NDArray[np.float64]:
+    """Dates or numbers as floats in the same order, with NaN where there is none."""
+    column = cells.as_cells(times)
+    if not cells.is_text(column):
+        return dates.days_since_1970(column) if column.dtype.kind == "M" else column.astype(np.float64)
+    order, in_doubt = dates.find_order(column)
+    if order is None and in_doubt and not date_format:
+        raise InputError(f"The time {in_doubt!r} could be day first or month first. Say which with date_format.")
+    days, unread = dates.parse_dates(column, order or dates.order_of_format(date_format), date_format)
+    if not unread.any():
+        return days
+    numbers = parse_numbers(column)
+    if numbers.unread.any():
+        raise InputError(f"The time {times.iloc[int(unread.argmax())]!r} is not a date or a number. Set date_format.")
+    return numbers.values

@@ -1,16 +1,16 @@
 """Training one member of the ensemble on one split."""
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from densa.encoding.base import State
+from densa.encoding.text import column_weights
 from densa.engine.rows import Rows
-from densa.models.ensemble import network_outputs
-from densa.models.epochs import EpochChooser
+from densa.models.epochs import EpochChooser, held_outputs
 from densa.models.recipes import Member
 from densa.models.splitting import Split
 from densa.models.targets import Task
@@ -29,45 +29,52 @@ class NetworkJob:
     seed: int
 
     def __call__(self, saved: State | None, pause: Pause, *, n_jobs: int, max_time: float | None) -> State:
-        settings, split, y = dict(self.member.settings), self.split, self.task.y
-        weights = _naive_bayes_weights(self.rows, y, split.train) if self.member.naive_bayes else None
-        rows = self.rows if weights is None else replace(self.rows, scale=weights)
-        extra = self._training_arguments(rows)
-        chooser = None
-        if settings.pop("early_stopping"):
-            patience, settings["n_iter_no_change"] = settings["n_iter_no_change"], None
-            chooser = EpochChooser(rows[split.held], y[split.held], split.half, patience, saved and saved["chooser"])
-            settings["callbacks"] = [chooser]
-        elif len(split.held):
-            extra |= {"X_val": rows[split.held], "y_val": _network_targets(y[split.held])}
+        split, task, rows = self.split, self.task, self.rows
+        if self.member.naive_bayes:
+            rows = replace(rows, scale=column_weights(rows.data, task.strata, split.train))
+        network = self.network_type(**self.member.settings, random_state=self.seed, n_jobs=n_jobs, max_time=max_time)
+        if isinstance(network.batch_size, Integral):
+            network.batch_size = min(int(network.batch_size), len(split.train))
+        arguments, held, chooser = self._training_arguments(rows), rows[split.held], None
+        if network.early_stopping:
+            chooser = EpochChooser(
+                held, task[split.held], split.half, network.n_iter_no_change, saved and saved["epochs"]
+            )
+            network.set_params(early_stopping=False, n_iter_no_change=None, callbacks=[chooser])
+        elif len(held):
+            arguments |= {"X_val": held, "y_val": _flattened(task.y[split.held])}
 
-        def on_pause(model: Any) -> None:
-            done = min(getattr(model, "n_iter_", 0) / model.max_iter, 1.0)
-            pause(done, lambda: {"network": model.get_state(resumable=True), "chooser": chooser and chooser.state})
+        def snapshot() -> State:
+            return {"network": network.get_state(resumable=True), "epochs": chooser and chooser.state}
 
-        network = self.network_type(**settings, random_state=self.seed, n_jobs=n_jobs, max_time=max_time)
-        network.fit(**extra, on_pause=on_pause, resume=saved and saved["network"])
-        state = network.get_state()
+        def on_pause(_: Any) -> None:
+            # The network hears of the chooser's verdict only after this, so a snapshot now would run on past it.
+            if not (chooser and chooser.is_finished):
+                pause(network.n_iter_ / network.max_iter, snapshot)
+
+        network.fit(**arguments, on_pause=on_pause, resume=saved and saved["network"])
+        state = network.set_params(n_jobs=None, max_time=None).get_state()
         if chooser:
-            outputs = chooser.state["outputs"]
-            history = state["history"] | {name: np.array(chooser.state[name]) for name in ("val_loss", "val_score")}
-            state = chooser.state["network"] | {"history": history}
+            state, outputs = chooser.conclude(state)
         else:
-            outputs = network_outputs(network, rows[split.held]) if len(split.held) else None
+            outputs = held_outputs(network, held) if len(held) else None
+        if self.member.naive_bayes:
+            state["coefs"] = [state["coefs"][0] * np.asarray(rows.scale)[:, None], *state["coefs"][1:]]
         return {"network": state, "outputs": outputs}
 
     def _training_arguments(self, rows: Rows) -> dict[str, Any]:
-        """A class that is wholly held out still needs its output, so one of its rows joins in, with no weight."""
-        train, y = self.split.train, self.task.y
-        if not self.task.n_classes:
-            return {"X": rows[train], "y": _network_targets(y[train])}
-        missing = np.flatnonzero(np.bincount(y[train], minlength=self.task.n_classes) == 0)
+        """A class that is wholly held out still needs its output, so it joins in on a row with no weight."""
+        train, task = self.split.train, self.task[self.split.train]
+        missing = np.setdiff1d(np.arange(task.n_classes), task.y) if task.n_classes else []
+        if not len(missing):
+            return {"X": rows[train], "y": _flattened(task.y), "sample_weight": task.weights}
+        weights = np.ones(len(train)) if task.weights is None else task.weights
         return {
             "X": rows[np.append(train, np.full(len(missing), train[0]))],
-            "y": np.append(y[train], missing),
-            "sample_weight": np.repeat([1.0, 0.0], [len(train), len(missing)]) if len(missing) else None,
+            "y": np.append(task.y, missing),
+            "sample_weight": np.append(weights, np.zeros(len(missing))),
         }
 
 
-def _network_targets(y: NDArray[Any]) -> NDArray[Any]:
+def _flattened(y: NDArray[Any]) -> NDArray[Any]:
     return y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y

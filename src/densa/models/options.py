@@ -3,12 +3,11 @@
 import inspect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from joblib import cpu_count
 from sklearn.utils import check_random_state
 
 from densa.errors import InputError
@@ -16,7 +15,7 @@ from densa.io.dataset import Kind
 from densa.models.inputs import encoder_type
 
 ENCODING = (
-    *("scale", "drop", "categorical", "numeric", "text", "date_format"),
+    *("scale", "drop", "categorical", "numeric", "text", "date_format", "bins"),
     *("features", "size"),
     *("max_features", "ngrams", "binary", "stop_words"),
 )
@@ -53,15 +52,21 @@ class Options:
     time_limit: float | None
     validation_fraction: float | None
     n_folds: int | None
-    n_cores: int
+    n_jobs: int | None
     dtype: np.dtype[Any]
     device: str
     network: dict[str, Any]
     encoding: dict[str, Any]
     identity: dict[str, Any]
 
+    def dropping(self, column: str) -> Self:
+        dropped = self.encoding.get("drop", [])
+        return replace(
+            self, encoding=self.encoding | {"drop": [*([dropped] if isinstance(dropped, str) else dropped), column]}
+        )
 
-def check_options(params: dict[str, Any], kind: Kind) -> Options:
+
+def check_options(params: dict[str, Any], kind: Kind, network_type: Any) -> Options:
     given = {name: value for name, value in params.items() if value is not None}
     for name, (is_valid, wanted) in _RULES.items():
         if name in given and not is_valid(given[name]):
@@ -75,6 +80,12 @@ def check_options(params: dict[str, Any], kind: Kind) -> Options:
     if unused := [name for name in encoding if name not in accepted]:
         raise InputError(f"{' and '.join(unused)} can't be set for {kind} data. Leave it out.")
 
+    network = {name: value for name, value in given.items() if name not in _NOT_FOR_NETWORKS}
+    try:
+        network_type(**network, device=params["device"])._validate_params()
+    except ValueError as error:
+        raise InputError(str(error).replace(f" of {network_type.__name__}", "")) from None
+
     state = params["random_state"]
     seed = int(state if _is_seed(state) else check_random_state(state).randint(2**31))
     return Options(
@@ -85,10 +96,10 @@ def check_options(params: dict[str, Any], kind: Kind) -> Options:
         time_limit=params["time_limit"],
         validation_fraction=params["validation_fraction"],
         n_folds=params["n_folds"],
-        n_cores=_n_cores(params["n_jobs"]),
+        n_jobs=params["n_jobs"],
         dtype=np.dtype(given.get("dtype", "float32")),
         device=params["device"],
-        network={name: value for name, value in given.items() if name not in _NOT_FOR_NETWORKS},
+        network=network,
         encoding=encoding,
         identity=plain_params(params) | {"random_state": seed, "n_jobs": None},
     )
@@ -107,7 +118,3 @@ def _plain(value: Any) -> Any:
         return sorted(value, key=str)
     is_collection = hasattr(value, "__iter__") and not isinstance(value, str | tuple | dict | np.ndarray)
     return list(value) if is_collection else value
-
-
-def _n_cores(n_jobs: int | None) -> int:
-    return int(n_jobs) if n_jobs and n_jobs > 0 else max(1, int(cpu_count()) + 1 + (n_jobs or -1))

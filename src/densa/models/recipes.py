@@ -5,9 +5,11 @@ Nothing here may look at the machine, or the same seed would give different mode
 
 import math
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 from densa.io.dataset import Kind
+from densa.models.mlp.parameters import hidden_widths
 
 Settings = dict[str, Any]
 
@@ -19,7 +21,13 @@ WORK_PER_SECOND = 8e9
 
 @dataclass(frozen=True)
 class Problem:
-    """All that a recipe knows. `n_active` is the mean number of inputs a row stores: fewer if the matrix is sparse."""
+    """All that a recipe knows.
+
+    Attributes
+    ----------
+    n_active : the mean number of inputs that a row stores, which is fewer than `n_features` if the matrix is sparse
+    unbinned : where a table's matrix has piecewise-linear bins, its other columns
+    """
 
     kind: Kind
     n_rows: int
@@ -28,6 +36,7 @@ class Problem:
     n_outputs: int
     is_classification: bool
     is_sparse: bool
+    unbinned: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -61,11 +70,13 @@ TIME_FRACTION = 0.2
 MIN_ROWS_TO_CHOOSE_EPOCH = 64
 
 
-def encoder_options(kind: Kind, *, plain: bool) -> Settings:
+def encoder_options(kind: Kind, shape: tuple[int, ...], *, plain: bool) -> Settings:
+    """`shape` is that of the raw table or image array, or else just the number of rows."""
     if kind == "table":
-        return {"scale": "standard" if plain else "robust"}
+        bins = 8 if not plain and 500 <= shape[0] <= 20_000 and shape[1] <= 100 else 0
+        return {"scale": "standard" if plain else "robust", "bins": bins, "plain": plain}
     if kind == "image":
-        return {"features": "pixels"} if plain else {}
+        return {"features": "pixels" if plain else "auto"}
     return {"plain": plain}
 
 
@@ -97,7 +108,7 @@ def default_recipe(problem: Problem, overrides: Settings, time_limit: float | No
     if 4 * sum(_work(problem, member.settings) for member in members) <= budget:
         return Recipe(members, 5, 0.2)
     held_rows = min(max(0.05 * problem.n_rows, 2_000), 20_000)
-    return Recipe(members[:1], 1, min(0.2, held_rows / problem.n_rows))
+    return Recipe(members[-1:], 1, min(0.2, held_rows / problem.n_rows))
 
 
 def _table(problem: Problem) -> list[Member]:
@@ -113,7 +124,10 @@ def _table(problem: Problem) -> list[Member]:
         dropout=0.1 if n_rows < 50_000 else 0.0,
         weight_decay=0.02,
     )
-    return [Member(settings)]
+    if problem.unbinned is None:
+        return [Member(settings)]
+    # A deep network on the numbers and a shallower one on their bins win on different tables.
+    return [Member(settings, problem.unbinned), Member(settings | {"hidden_layer_sizes": (width,) * 2})]
 
 
 def _image(problem: Problem) -> list[Member]:
@@ -170,7 +184,7 @@ def _overridden(settings: Settings, overrides: Settings) -> Settings:
 
 def count_parameters(n_inputs: float, settings: Settings, n_outputs: int) -> int:
     widths = [math.ceil(n_inputs), *_widths(settings), n_outputs]
-    return sum((n_in + 1) * n_out for n_in, n_out in zip(widths, widths[1:], strict=False))
+    return sum((n_in + 1) * n_out for n_in, n_out in pairwise(widths))
 
 
 def _work(problem: Problem, settings: Settings) -> float:
@@ -181,9 +195,8 @@ def _work(problem: Problem, settings: Settings) -> float:
     return float(per_row * (1 + updates) * problem.n_rows * settings["max_iter"])
 
 
-def _widths(settings: Settings) -> list[int]:
-    hidden = settings["hidden_layer_sizes"]
-    return [int(width) for width in hidden] if hasattr(hidden, "__iter__") else [int(hidden)]
+def _widths(settings: Settings) -> tuple[int, ...]:
+    return hidden_widths(settings["hidden_layer_sizes"])
 
 
 def _clamp(value: float, low: int, high: int) -> int:

@@ -25,6 +25,10 @@ class Task:
 
     y: NDArray[Any]
     n_classes: int | None = None
+    weights: NDArray[np.float64] | None = None
+
+    def __getitem__(self, rows: NDArray[np.int64]) -> Self:
+        return replace(self, y=self.y[rows], weights=None if self.weights is None else self.weights[rows])
 
     @property
     def strata(self) -> NDArray[Any]:
@@ -165,10 +169,11 @@ class TargetScale:
         standard = (y - self.centre) / np.where(self.spread == 0, 1, self.spread)
         return np.where(self.heavy, np.arcsinh(standard), standard)
 
-    def decode(self, outputs: NDArray[Any]) -> NDArray[np.float64]:
+    def decode(self, outputs: Any) -> Any:
+        """`outputs` is an array, or a tensor of an ONNX graph."""
         held = np.clip(outputs, self.low, self.high)
         mean = np.sinh(held) * self.stretch + np.cosh(held) * self.lift
-        return np.asarray(np.where(self.heavy, mean, outputs) * self.spread + self.centre, np.float64)
+        return np.where(self.heavy, mean, outputs) * self.spread + self.centre
 
     def calibrated(self, outputs: NDArray[Any], encoded: NDArray[Any]) -> Self:
         """With `stretch` and `lift` set from held-out outputs and the encoded truth."""

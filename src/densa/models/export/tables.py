@@ -1,0 +1,95 @@
+"""`TableEncoder` as ONNX, from raw columns."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from densa.encoding.columns import CYCLES, UNSEEN, Boolean, Category, Date, Number, Scaled
+from densa.encoding.matrix import LARGEST_FEATURE, MatrixLayout
+from densa.errors import InputError
+from densa.io.cells import MISSING, listed
+from densa.io.spelling import TRUTH
+from densa.models.export.graph import Graph, concatenate
+
+Tensor = Any
+
+
+def table_features(graph: Graph, encoder: Any) -> Tensor:
+    """Declare the inputs, and return the matrix in float64."""
+    layout = MatrixLayout(encoder.columns)
+    if layout.texts:
+        raise InputError(
+            f"The model reads free text ({listed([column.name for column in layout.texts])}), and ONNX can't split and "
+            "normalise words as its encoder does. Train again with those columns dropped, or use the .densa file."
+        )
+    parts = []
+    if not encoder.get_state()["by_name"] and not layout.categories and {*map(type, layout.scaled)} == {Number}:
+        used = [at for at, column in enumerate(encoder.columns) if isinstance(column, Number)]
+        parts = _quantities(graph.input("X", np.float64, len(encoder.columns)).take(used, axis=1), layout)
+    elif layout.scaled:
+        parts = _quantities(concatenate([_quantity(graph, column) for column in layout.scaled]), layout)
+    return concatenate(parts + [_one_hot(graph, column) for column in layout.categories])
+
+
+def _quantity(graph: Graph, column: Scaled) -> Tensor:
+    if not isinstance(column, Boolean):
+        return graph.input(column.name, np.float64, 1)
+    texts = _spellings([*TRUTH, "0", "1"])
+    meanings = np.nan_to_num(column.read(pa.array(texts), None), nan=-1)
+    value = _look_up(graph.input(column.name, object, 1), texts, meanings, default=-1).cast(np.float64)
+    return np.where(value < 0, np.nan, value)
+
+
+def _one_hot(graph: Graph, column: Category) -> Tensor:
+    texts = _spellings([*column.levels, *MISSING])
+    slots = column.slots[column.read(pa.array(texts))]
+    slot = _look_up(graph.input(column.name, object, 1), texts, slots, default=column.slots[UNSEEN])
+    return (slot == np.arange(column.slots.max() + 1)).cast(np.float64)
+
+
+def _spellings(texts: list[str]) -> list[str]:
+    """ONNX matches strings exactly, so the usual respellings are listed, for the column itself to interpret."""
+    variants = (
+        (text, text.lower(), text.upper(), text.title(), text + ".0" * text.lstrip("-").isdecimal()) for text in texts
+    )
+    return sorted({spelling for spellings in variants for spelling in spellings})
+
+
+def _look_up(strings: Tensor, keys: list[str], values: Any, default: int) -> Tensor:
+    table = {"keys_strings": keys, "values_int64s": [int(value) for value in values], "default_int64": int(default)}
+    return strings.op("LabelEncoder", dtype=np.int64, domain="ai.onnx.ml", **table)
+
+
+def _quantities(raw: Tensor, layout: MatrixLayout) -> list[Tensor]:
+    """Values, missing indicators, date cycles and bins, as `MatrixLayout` orders them."""
+    missing: Tensor = np.isnan(raw)
+    x: Tensor = np.where(missing, layout.fill, raw)
+    x = np.where(x > np.finfo(float).max, layout.high, np.where(x < np.finfo(float).min, layout.low, x))
+    z = np.clip((x - layout.center) * layout.factor, -LARGEST_FEATURE, LARGEST_FEATURE)
+    parts = [z / np.sqrt(z * z * [column.clip / 9 for column in layout.scaled] + 1)]
+    missing = missing.cast(np.float64)
+    if layout.missing_share.any():
+        parts.append(missing.take(np.flatnonzero(layout.missing_share), axis=1))
+    for at, column in enumerate(layout.scaled):
+        for cycle in column.cycles if isinstance(column, Date) else ():
+            angle = (2 * np.pi * _place_in_cycle(x.take([at], axis=1), cycle)).cast(np.float32)
+            parts.append(
+                concatenate([np.sin(angle), np.cos(angle)]).cast(np.float64) * (1 - missing.take([at], axis=1))
+            )
+    bins = [(at, a, b) for at, c in enumerate(layout.scaled) for a, b in zip(c.edges, c.edges[1:], strict=False)]
+    if bins:
+        source, start, end = map(np.array, zip(*bins, strict=True))
+        parts.append(np.clip((x.take(source, axis=1) - start) / (end - start), 0, 1))
+    return parts
+
+
+def _place_in_cycle(days: Tensor, cycle: str) -> Tensor:
+    if cycle != "month":
+        return days / CYCLES[cycle] % 1
+    # Counted from 1 March of the year 0, leap days come last, and the calendar repeats every 146,097 days.
+    of_era = (np.floor(days) + 719_468) % 146_097
+    year = (of_era - of_era // 1_460 + of_era // 36_524 - of_era // 146_096) // 365
+    of_year = of_era - (365 * year + year // 4 - year // 100)
+    month = (5 * of_year + 2) // 153
+    return (of_year - (153 * month + 2) // 5 + days % 1) / 31

@@ -1,0 +1,152 @@
+import _thread
+import itertools
+import shutil
+import threading
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import densa
+from densa import AutoClassifier, AutoRegressor
+from densa.errors import InputError
+from densa.models import container, training
+from densa.models.checkpoint import Checkpoint
+
+SMALL = {"hidden_layer_sizes": (8,), "max_iter": 12}
+
+
+@pytest.fixture
+def interrupt(monkeypatch):
+    """Fits with Ctrl-C pressed when the workers have paused `after` times. Returns what the checkpoint holds."""
+    pause = training._Crew._pause
+
+    def fit(model, X, y, path, *, after, resume=False):
+        count = itertools.count()
+
+        def press(crew, *arguments):
+            pauses = next(count)
+            if pauses == after:
+                _thread.interrupt_main()
+            if pauses >= after:
+                crew._stop.wait(5)
+            pause(crew, *arguments)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(training._Crew, "_pause", press)
+            with pytest.raises(KeyboardInterrupt):
+                model.fit(X, y, checkpoint=path, resume=resume)
+        return [slot and next(iter(slot)) for slot in container.read(path)["progress"]]
+
+    return fit
+
+
+@pytest.mark.parametrize(
+    ("kind", "model"),
+    [
+        ("table", AutoClassifier(n_folds=3, **SMALL)),
+        ("table", AutoRegressor(n_folds=3, n_jobs=1, n_iter_no_change=5, **SMALL)),
+        ("text", AutoClassifier(n_folds=3, **SMALL)),
+        ("image", AutoClassifier(validation_fraction=0.3, dtype="float64", **SMALL)),
+    ],
+)
+def test_a_twice_interrupted_run_ends_with_the_same_file(kind, model, made_up, interrupt, tmp_path):
+    X, y = made_up(kind, 300)
+    path = tmp_path / "run.checkpoint"
+    model.fit(X, y).save(tmp_path / "whole.densa")
+    expected, n_threads = model.validation_, threading.active_count()
+    assert "snapshot" in interrupt(model, X, y, path, after=4)
+    assert "snapshot" in interrupt(model, X, y, path, after=4, resume=True)
+    assert threading.active_count() == n_threads
+    model.fit(X, y, checkpoint=path, resume=True).save(tmp_path / "resumed.densa")
+    assert (tmp_path / "resumed.densa").read_bytes() == (tmp_path / "whole.densa").read_bytes()
+    np.testing.assert_equal(vars(model.validation_), vars(expected))
+    assert not path.exists()
+
+
+def test_a_plain_run_resumes_in_the_middle_of_an_epoch(interrupt, tmp_path):
+    X = np.random.default_rng(0).normal(size=(20_000, 8))
+    model = AutoClassifier(plain=True, hidden_layer_sizes=(64, 64), batch_size=1, max_iter=2, learning_rate_init=0.01)
+    expected = model.fit(X, X[:, 0] > 0).predict_proba(X[:50])
+    assert interrupt(model, X, X[:, 0] > 0, tmp_path / "c", after=0) == ["snapshot"]
+    model.fit(X, X[:, 0] > 0, checkpoint=tmp_path / "c", resume=True)
+    np.testing.assert_array_equal(model.predict_proba(X[:50]), expected)
+
+
+def test_finished_networks_are_not_trained_again(made_up, interrupt, tmp_path, monkeypatch):
+    X, y = made_up("table", 300)
+    model = AutoClassifier(n_folds=3, n_jobs=1, **SMALL)
+    assert interrupt(model, X, y, tmp_path / "c", after=18) == ["result", "snapshot", None]
+    pauses = []
+    monkeypatch.setattr(training._Crew, "_pause", lambda crew, job, *_: pauses.append(job))
+    model.fit(X, y, checkpoint=tmp_path / "c", resume=True)
+    assert pauses.count(0) == 0 < pauses.count(1) < pauses.count(2)
+
+
+def test_checkpoints_written_along_the_way_survive_a_kill(made_up, tmp_path, monkeypatch):
+    X, y = made_up("table", 300)
+    model, copies, write = AutoClassifier(n_folds=3, hidden_layer_sizes=(8,), max_iter=60), [], Checkpoint.write
+
+    def write_and_copy(checkpoint, progress):
+        write(checkpoint, progress)
+        copies.append(shutil.copy(checkpoint.path, tmp_path / f"copy{len(copies)}"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(training, "CHECKPOINT_SECONDS", 0.0)
+        patch.setattr(training, "POLL_SECONDS", 0.002)
+        patch.setattr(Checkpoint, "write", write_and_copy)
+        expected = model.fit(X, y, checkpoint=tmp_path / "c").predict_proba(X)
+    model.set_params(n_jobs=1).fit(X, y, checkpoint=copies[len(copies) // 2], resume=True)
+    np.testing.assert_array_equal(model.predict_proba(X), expected)
+
+
+def test_another_run_is_not_resumed(made_up, interrupt, tmp_path):
+    X, y = made_up("table", 400)
+    path = tmp_path / "c"
+    interrupt(AutoClassifier(**SMALL), X, y, path, after=2)
+    written, edited = path.read_bytes(), X.copy()
+    edited.loc[7, "noise"] += 0.01
+    for options, data, extra, cause in [
+        ({"dropout": 0.3}, (X, y), {}, "different dropout"),
+        ({"random_state": 1}, (X, y), {}, "different random_state"),
+        ({}, (edited, y), {}, "different data"),
+        ({}, (X, y[::-1]), {}, "different data"),
+        ({}, (X, y), {"groups": np.arange(400) // 2}, "different data"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            AutoClassifier(**SMALL, **options).fit(*data, **extra, checkpoint=path, resume=True)
+    with pytest.raises(InputError, match="checkpoint of an unfinished run"):
+        densa.load(path)
+    assert path.read_bytes() == written
+
+
+def test_a_checkpoint_replaces_no_other_file(made_up, tmp_path):
+    X, y = made_up("table", 40)
+    AutoClassifier(**SMALL).fit(X, y).save(tmp_path / "model.densa")
+    X.to_csv(tmp_path / "data.csv")
+    for name in ("model.densa", "data.csv"):
+        before = (tmp_path / name).read_bytes()
+        with pytest.raises(InputError, match="a checkpoint would replace it"):
+            AutoClassifier(**SMALL).fit(X, y, checkpoint=tmp_path / name)
+        assert (tmp_path / name).read_bytes() == before
+
+
+@pytest.mark.parametrize(("speeds", "expected"), [([1, 1, 1, 1], [3, 3, 3, 3]), ([0, 1, 1, 1], [3, 4, 4, 4])])
+def test_networks_share_the_time_that_is_left(speeds, expected, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(training, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+
+    def job(share):
+        def run(saved, pause, *, n_jobs, max_time):
+            clock[0] += share * max_time
+            return max_time
+
+        return run
+
+    assert training.run_jobs([job(share) for share in speeds], None, None, 1, deadline=12) == expected
+
+
+def test_a_time_limit_cuts_an_endless_run_short(made_up):
+    X, y = made_up("table", 400)
+    model = AutoClassifier(hidden_layer_sizes=(8,), max_iter=10**8, time_limit=1).fit(X, y)
+    assert model.score(X, y) > 0.9
