@@ -191,6 +191,15 @@ def test_a_photo_of_any_size_is_resized_as_in_training(tmp_path, photo):
     assert np.abs(encoder.pictures(paths[:2]).astype(int) - np.asarray(image.resize((64, 64)))).mean() < 3
 
 
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+def test_a_large_set_encodes_in_blocks_to_the_same_bits(monkeypatch, dtype):
+    monkeypatch.setattr("densa.encoding.pictures._VALUES_PER_BLOCK", 1)
+    X = np.tile(STACK, (15, 1, 1, 1)).astype(dtype)
+    X[333] *= 9
+    in_blocks, at_once = ImageEncoder(), ImageEncoder()
+    np.testing.assert_array_equal(in_blocks.fit_transform(list(X)), at_once.transform(at_once.fit_pictures(list(X))))
+
+
 def test_one_colour_image_among_grey_ones_is_enough_for_colour(photo):
     assert fitted([Image.fromarray(photo[..., 0]), Image.fromarray(photo)]).shape == (24, 32, 3)
 
@@ -232,9 +241,9 @@ def test_patch_responses_match_a_loop():
 
 def test_the_state_holds_no_picture():
     state = fitted(STACK[:1], features="gradients").get_state()["fixed"]
-    colours = slice(STACK[0].size)
-    assert len(set(state["shift"][colours])) <= 3
-    assert len(set(state["scale"][colours])) <= 3
+    colours = slice(np.prod(state["colour_grid"]) * 3)
+    assert len(set(state["shift"][colours])) == 1
+    assert len(set(state["scale"][colours])) == 1
 
 
 @pytest.mark.parametrize(

@@ -119,12 +119,13 @@ def test_nothing_that_one_row_alone_had_is_stored():
     assert not re.search("zeb|secr|cast", " ".join(encoder.feature_names() + encoder.get_state()["words"]))
 
 
-def test_parts_of_words_are_added_for_short_texts_only():
+def test_short_texts_get_parts_of_words_and_long_ones_triples():
     short, long = TextEncoder(), TextEncoder()
     short.fit_transform(TEXTS)
     long.fit_transform([text * 30 for text in TEXTS])
     assert "[ film]" in short.feature_names()
     assert "[ film]" not in long.feature_names()
+    assert "a good film" in long.feature_names()
 
 
 def test_spans_point_into_the_original_text():

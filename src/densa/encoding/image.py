@@ -20,12 +20,14 @@ from densa.engine.rows import Rows
 from densa.errors import InputError
 from densa.io import limits
 from densa.io.dataset import Kind
+from densa.progress import step
 
 Move = Literal["mirror", "left", "right", "up", "down"]
 
 _FEATURES = ("auto", "pixels", "gradients", "patches")
 _SCALES = ("minmax", "standard", "robust", "none")
 _SHIFTS = {"left": (0, -1), "right": (0, 1), "up": (-1, 0), "down": (1, 0)}
+_ROWS_SAMPLED = 256
 _USUAL_PIXELS = 64 * 64
 _MOST_PIXELS_KEPT = 128 * 128
 
@@ -82,43 +84,27 @@ class ImageEncoder:
 
     def fit_transform(self, X: Any, y: NDArray[Any] | None = None) -> Matrix:
         """Learn the size, the brightness scale and the features. `y` is not used."""
-        return self.transform(self.fit_pictures(X))
+        return self.transform(self._fit(as_images(X), keep_pictures=False))
 
     def fit_pictures(self, X: Any) -> Images:
         """Fit, and return what `transform` takes in place of `X` without decoding the files again."""
-        source = source_named_by(self.features, "image", _FEATURES)
-        if self.scale not in _SCALES:
-            raise InputError(f"scale is {self.scale!r}. Choose from: {', '.join(_SCALES)}.")
-        images = as_images(X)
-        if not len(images):
-            raise InputError("There are no images to learn from. Give at least one for each class.")
-        self.notes, self._fixed = [], None
-        self._backbone = Backbone("image", source) if source else None
-        self._frame = self._choose_frame(images)
-        if self._backbone:
-            self._frame.learn_levels(images)
-            return images
-        if self.features == "pixels" and self._frame.fits(images):
-            self._frame.learn_levels(images)
-        else:
-            images = self._frame.learn(images)
-        if self.features == "pixels":
-            self._fit_pixel_scale(images)
-        else:
-            height, width, channels = self.shape
-            is_photo = min(height, width) >= 3 * vision.PATCH and (channels > 1 or height * width > 32 * 32)
-            patches = self.features == "patches" or (self.features == "auto" and is_photo)
-            self._fixed = Features.learn(np.asarray(images), patches=patches)
-        return images
+        return self._fit(as_images(X), keep_pictures=True)
 
     def transform(self, X: Any, *, move: Move | None = None) -> Matrix:
         """Encode images. `move` mirrors each picture, or shifts it a little, to make more training rows."""
         images = as_images(X, self._frame)
         if self._backbone:
-            return self._backbone.encode_images(images, self._frame)
-        if self._fixed:
-            return self._fixed(_moved(self._frame.apply(images), move))
-        return self._pixel_rows(images, move)
+            blocks = self._frame.blocks(images)
+            return self._backbone.encode((one for block in blocks for one in _moved(block, move)), len(images))
+        if not self._fixed:
+            return self._pixel_rows(images, move)
+        matrix, done = np.empty((len(images), self.n_features_out), np.float32), 0
+        with step("Encoding images", len(images)) as advance:
+            for block in self._frame.blocks(images):
+                self._fixed.write(_moved(block, move), matrix[done : done + len(block)])
+                done += len(block)
+                advance(len(block))
+        return matrix
 
     def pictures(self, X: Any) -> NDArray[np.uint8]:
         """The images as the model sees them, of shape (n, height, width, channels)."""
@@ -171,6 +157,34 @@ class ImageEncoder:
         encoder.features = encoder._backbone.source if encoder._backbone else encoder.method
         return encoder
 
+    def _fit(self, images: Images, keep_pictures: bool) -> Images:
+        source = source_named_by(self.features, "image", _FEATURES)
+        if self.scale not in _SCALES:
+            raise InputError(f"scale is {self.scale!r}. Choose from: {', '.join(_SCALES)}.")
+        if not len(images):
+            raise InputError("There are no images to learn from. Give at least one for each class.")
+        self.notes, self._fixed = [], None
+        self._backbone = Backbone("image", source) if source else None
+        self._frame = frame = self._choose_frame(images)
+        # Pictures are larger than their features, so a big set's are made again later, a block at a time.
+        keep_pictures = keep_pictures or self.features == "pixels" or len(images) <= 2 * _ROWS_SAMPLED
+        if keep_pictures and not frame.fits(images) and not self._backbone:
+            images = frame.learn(images)
+        else:
+            frame.learn_levels(images)
+        if self.features == "pixels":
+            self._fit_pixel_scale(images)
+        elif not self._backbone:
+            height, width, channels = self.shape
+            is_photo = min(height, width) >= 3 * vision.PATCH and (channels > 1 or height * width > 32 * 32)
+            patches = self.features == "patches" or (self.features == "auto" and is_photo)
+            self._fixed = Features.learn(self._sample(images), len(images), patches=patches)
+        return images
+
+    def _sample(self, images: Images) -> NDArray[Any]:
+        rows = np.random.default_rng(0).choice(len(images), min(len(images), _ROWS_SAMPLED), replace=False)
+        return self._frame.apply(images[rows] if isinstance(images, np.ndarray) else [images[row] for row in rows])
+
     def _choose_frame(self, images: Images) -> Frame:
         height, width, channels, is_uniform = survey(images)
         size = height, width
@@ -191,7 +205,7 @@ class ImageEncoder:
         channels = self._frame.channels
         self._gain, self._offset = np.full(channels, 1.0 if self.scale == "none" else 1 / WHITE), np.zeros(channels)
         if self.scale in ("standard", "robust"):
-            sample = self._frame.apply(images[:: max(1, len(images) // 1000)]).reshape(-1, channels)
+            sample = self._sample(images).reshape(-1, channels)
             self._gain = 1 / sample.std(axis=0, dtype=np.float64).clip(min=1.0)
             self._offset = -sample.mean(axis=0, dtype=np.float64) * self._gain
 

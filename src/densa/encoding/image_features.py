@@ -2,22 +2,24 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from densa.encoding import vision
 from densa.encoding.pictures import WHITE, to_grey
 from densa.encoding.vision import Floats
-from densa.io.images import for_each_image
+from densa.io.threads import thread_map
 
 Grid = tuple[int, int]
 
-_PIXELS_PER_BLOCK = 1 << 13  # the arrays for one block stay in the cache
-_ROWS_SAMPLED = 1_000
+_PIXELS_PER_TASK = 1 << 13  # the arrays for one task stay in the cache
+_N_FILTERS = 128
+_MANY_ROWS = 5_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,38 +43,38 @@ class Features:
     scale: Floats | None = None
 
     @classmethod
-    def learn(cls, pictures: NDArray[Any], *, patches: bool) -> Self:
-        n, height, width, channels = pictures.shape
-        rows = np.sort(np.random.default_rng(0).choice(n, min(n, _ROWS_SAMPLED), replace=False))
-        sample = pictures[rows]
-        fine = grid_like(height, width, min(height * width, 32 * 32))
-        if not patches:
-            cell = 4 if min(fine) >= 16 else 2
-            features = cls(fine, (math.ceil(fine[0] / cell), math.ceil(fine[1] / cell)))
-        else:
-            frame = grid_like(height, width, min(height * width, 64 * 64 if n <= 5_000 else 32 * 32))
-            frame = max(frame[0], vision.PATCH), max(frame[1], vision.PATCH)
-            with threadpool_limits(1):
-                filters = vision.learn_filters(vision.shrink(_unit(sample[:256]), *frame), 128)
-            features = cls(grid_like(height, width, 16), grid_like(height, width, 16), (3, 3), frame, filters)
-        return features._scaled_for(features(sample), channels)
+    def learn(cls, sample: NDArray[Any], n_rows: int, *, patches: bool) -> Self:
+        """Choose the features for a set of `n_rows` pictures, and fit them to a sample of it."""
+        _, height, width, channels = sample.shape
+        area = height * width
+        # Grey pictures are mostly centred shapes, such as digits, faces and scans, where position says a lot.
+        is_aligned = channels == 1 or not patches
+        n_colours, n_gradients = (min(area, 14 * 14), min(math.ceil(area / 4), 7 * 7)) if is_aligned else (16, 16)
+        features = cls(grid_like(height, width, n_colours), grid_like(height, width, n_gradients))
+        if patches:
+            rows, columns = grid_like(height, width, min(area, 64 * 64 if n_rows <= _MANY_ROWS else 32 * 32))
+            frame = max(rows, vision.PATCH), max(columns, vision.PATCH)
+            with _one_blas_thread():
+                filters = vision.learn_filters(vision.shrink(_unit(sample), *frame), _N_FILTERS)
+            features = replace(features, patch_grid=(3, 3), patch_frame=frame, filters=filters)
+        unscaled = np.empty((len(sample), sum(features.sizes(channels))), np.float32)
+        features.write(sample, unscaled)
+        return features._scaled_for(unscaled, channels)
 
-    def __call__(self, pictures: NDArray[Any]) -> Floats:
-        n, height, width, channels = pictures.shape
-        matrix = np.empty((n, sum(self.sizes(channels))), np.float32)
-        rows = max(1, _PIXELS_PER_BLOCK // (height * width))
+    def write(self, pictures: NDArray[Any], matrix: Floats) -> None:
+        """Fill a row of `matrix` for each picture."""
+        n_rows = max(1, _PIXELS_PER_TASK // math.prod(pictures.shape[1:3]))
 
-        def fill(block: int) -> None:
-            chosen = slice(block * rows, (block + 1) * rows)
-            out = matrix[chosen]
-            np.concatenate([part.reshape(len(out), -1) for part in self._parts(_unit(pictures[chosen]))], 1, out)
+        def fill(start: int) -> None:
+            out = matrix[start : start + n_rows]
+            parts = self._parts(_unit(pictures[start : start + n_rows]))
+            np.concatenate([part.reshape(len(out), -1) for part in parts], axis=1, out=out)
             if self.shift is not None and self.scale is not None:
                 out += self.shift
                 out *= self.scale
 
-        with threadpool_limits(1):
-            for_each_image(fill, math.ceil(n / rows), "Finding features")
-        return matrix
+        with _one_blas_thread():
+            thread_map(fill, range(0, len(pictures), n_rows))
 
     def sizes(self, channels: int) -> list[int]:
         """The number of columns of colours, gradients and patches."""
@@ -121,18 +123,34 @@ class Features:
         return parts
 
     def _scaled_for(self, sample: Floats, channels: int) -> Self:
-        shifts, scales = [], []
-        for part in np.split(sample, np.cumsum(self.sizes(channels))[:-1], axis=1):
-            if part.size:
-                shifts.append(np.full(part.shape[1], -part.mean()))
-                scales.append(np.full(part.shape[1], 1 / (part.std() + 1e-3)))
-        return replace(self, shift=np.concatenate(shifts, dtype="f4"), scale=np.concatenate(scales, dtype="f4"))
+        """Colours and gradients share one mean each, since a mean for every cell would be a training picture."""
+        colours, gradients, patches = np.split(sample, np.cumsum(self.sizes(channels))[:-1], axis=1)
+        means = [np.full(part.shape[1], part.mean()) for part in (colours, gradients)]
+        scales = [
+            np.full(colours.shape[1], 0.2 / (colours.std() + 1e-3)),
+            np.full(gradients.shape[1], 0.6 / (gradients.std() + 1e-3)),
+        ]
+        if self.filters is not None:
+            spread = patches.std(axis=0)
+            means.append(patches.mean(axis=0))
+            scales.append(0.6 / (spread + 0.1 * spread.mean() + 1e-3))
+        return replace(self, shift=-np.concatenate(means, dtype="f4"), scale=np.concatenate(scales, dtype="f4"))
 
 
 def grid_like(height: int, width: int, n_cells: int) -> Grid:
     """Rows and columns that make about `n_cells` nearly square cells of a picture."""
     rows = min(max(round(math.sqrt(n_cells * height / width)), 1), n_cells, height)
     return rows, min(max(round(n_cells / rows), 1), width)
+
+
+def _one_blas_thread() -> Any:
+    """Our own threads already fill the cores, and the bits then don't depend on how many there are."""
+    return _libraries().limit(limits=1, user_api="blas")
+
+
+@cache
+def _libraries() -> Any:
+    return ThreadpoolController()  # finding them takes milliseconds
 
 
 def _unit(pictures: NDArray[Any]) -> Floats:

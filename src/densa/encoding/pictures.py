@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,10 +12,12 @@ from PIL import Image
 
 from densa.errors import InputError
 from densa.io import limits
-from densa.io.images import fill_transparency, for_each_image, read_header, read_image
+from densa.io.images import Header, fill_transparency, for_each_image, read_header, read_image
+from densa.progress import shown_by
 
 WHITE = 255.0
 _HEADERS_SAMPLED = 256
+_VALUES_PER_BLOCK = 1 << 22
 
 Images = NDArray[Any] | Sequence[Any]
 """An `(n, h, w, c)` array, or a list of paths, Pillow images and `(h, w, c)` arrays."""
@@ -52,9 +54,17 @@ class Frame:
         """Set `levels` from training images, without keeping their pictures."""
         if isinstance(images, np.ndarray):
             self._scan(images, learn=True)
-        else:
+        elif any(is_deep for *_, is_deep in _headers(images)):
             thumbnail = replace(self, height=1, width=1)  # shares `levels`
             thumbnail.learn(images)
+
+    def blocks(self, images: Images) -> Iterator[NDArray[Any]]:
+        """The pictures of `images`, a few megabytes at a time."""
+        n_rows = max(64, _VALUES_PER_BLOCK // math.prod(self.shape))
+        for start in range(0, len(images), n_rows):
+            with shown_by(None):
+                block = self.apply(images[start : start + n_rows])
+            yield block
 
     def apply(self, images: Images) -> NDArray[Any]:
         """The pictures of `images`. An 8-bit array of the right shape is returned as it is."""
@@ -177,14 +187,7 @@ def survey(images: Images) -> tuple[int, int, int, bool]:
     """The typical height and width of `images`, their channels, and whether they seem to be all of one size."""
     if isinstance(images, np.ndarray):
         return images.shape[1], images.shape[2], images.shape[3], True
-    rows = np.unique(np.linspace(0, len(images) - 1, _HEADERS_SAMPLED).astype(int))
-    shapes = np.empty((len(rows), 3), int)
-
-    def measure(position: int) -> None:
-        image = images[rows[position]]
-        shapes[position] = image.shape if isinstance(image, np.ndarray) else read_header(image)
-
-    for_each_image(measure, len(rows), "Measuring images")
+    shapes = np.array(_headers(images))
     height, width = np.median(shapes[:, :2], axis=0).astype(int).tolist()
     channels = int(shapes[:, 2].max())
     if channels == 4 and shapes[:, 2].min() < 4:  # among grey or RGB images, a fourth channel is opacity
@@ -197,6 +200,19 @@ def to_grey(pictures: NDArray[Any]) -> NDArray[np.float32]:
     channels = pictures.shape[-1]
     shares = (0.299, 0.587, 0.114) if channels == 3 else (1 / channels,) * channels
     return np.asarray(sum(pictures[..., channel] * np.float32(share) for channel, share in enumerate(shares)))
+
+
+def _headers(images: Sequence[Any]) -> list[Header]:
+    """The headers of images spread evenly through the list."""
+    rows = np.unique(np.linspace(0, len(images) - 1, _HEADERS_SAMPLED).astype(int))
+    headers = []
+
+    def measure(position: int) -> None:
+        image = images[rows[position]]
+        headers.append((*image.shape, image.dtype != np.uint8) if isinstance(image, np.ndarray) else read_header(image))
+
+    for_each_image(measure, len(rows), "Measuring images")
+    return headers
 
 
 def _as_stack(array: NDArray[Any], frame: Frame | None) -> NDArray[Any]:

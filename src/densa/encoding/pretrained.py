@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,14 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densa.encoding.base import State
-from densa.encoding.pictures import WHITE, Frame, Images
+from densa.encoding.pictures import WHITE
 from densa.errors import InputError
-from densa.progress import shown_by, step
+from densa.progress import step
 
 DEFAULTS = {"image": "facebook/dinov2-small", "text": "sentence-transformers/all-MiniLM-L6-v2"}
 # Settings, vocabularies and weights: no code, and no pickles.
 _DATA_FILES = ["*.json", "*.txt", "*.model", "model*.safetensors"]
-_IMAGES_PER_BLOCK = 64
 _MAX_TOKENS = 256
 _PROBE_TEXT = "Four small boats sailed past the harbour wall."
 _PROBE_VALUES = 16
@@ -73,20 +72,6 @@ class Backbone:
         side = size.get("shortest_edge", 224)
         return size.get("height", side), size.get("width", side)
 
-    def encode_images(self, images: Images, frame: Frame) -> NDArray[np.float32]:
-        """Pictures at this size are large, so only a block of them exists at a time."""
-
-        def pictures() -> Iterator[NDArray[Any]]:
-            for start in range(0, len(images), _IMAGES_PER_BLOCK):
-                with shown_by(None):
-                    block = frame.apply(images[start : start + _IMAGES_PER_BLOCK])
-                yield from block
-
-        return self._encode(pictures(), len(images))
-
-    def encode_texts(self, texts: list[str]) -> NDArray[np.float32]:
-        return self._encode(iter(texts), len(texts))
-
     def get_state(self) -> State:
         return {name: getattr(self, name) for name in ("source", "revision", "probe", "mean", "deviation")}
 
@@ -107,7 +92,8 @@ class Backbone:
     def __getstate__(self) -> State:
         return {"kind": self.kind, **self.get_state()}
 
-    def _encode(self, inputs: Iterator[Any], n_rows: int) -> NDArray[np.float32]:
+    def encode(self, inputs: Iterable[Any], n_rows: int) -> NDArray[np.float32]:
+        """A row for each text or picture. The first call learns how to standardise them."""
         matrix = np.empty((n_rows, self._checked_width), np.float32)
         with step(f"Running {self.source}", n_rows) as advance:
             for row, one in enumerate(inputs):

@@ -20,7 +20,7 @@ from densa.io.dataset import Kind
 from densa.progress import step
 
 _PLAIN_FEATURES = 2_000
-_MAX_FEATURES = 500_000
+_MAX_FEATURES = 250_000
 _LONGEST_RUN = 8
 _LONGEST_CHARACTER_RUN = 5
 # Parts of words add evidence where a text has few words. They take five entries a character, hence the cap.
@@ -35,9 +35,9 @@ class TextEncoder:
 
     Parameters
     ----------
-    plain : False keeps numbers, punctuation and emoji as words, adds word pairs, and parts of words if the texts are
-        short, and scales each row to length one. True gives the textbook bag: digits and punctuation are deleted,
-        and the 2,000 commonest words that are not English stop words each get a 0 or a 1.
+    plain : False keeps numbers, punctuation and emoji as words, adds word pairs, then triples for long texts or parts
+        of words for short ones, and scales each row to length one. True gives the textbook bag: digits and
+        punctuation are deleted, and the 2,000 commonest words that are not English stop words each get a 0 or a 1.
     max_features : how many of the commonest terms to keep
     ngrams : the longest run of words to count
     binary : whether a term counts once however often a text has it (the default)
@@ -65,6 +65,8 @@ class TextEncoder:
         self.features = features or "auto"
         self.notes: list[str] = []
         self._backbone: Backbone | None = None
+        self._words: list[str] = []
+        self._runs = self._characters = NGrams([])
         self.n_features_out = 0
         self._tokenise = PLAIN if plain else RICH
         _check_count("max_features", self.max_features, 2**31 - 1)
@@ -103,7 +105,8 @@ class TextEncoder:
 
     def transform(self, X: Any) -> Matrix:
         if self._backbone:
-            return self._backbone.encode_texts(as_texts(X))
+            texts = as_texts(X)
+            return self._backbone.encode(texts, len(texts))
         tokens = self._tokenise(as_texts(X), self._stop_words)
         counts = self._runs.count(tokens.numbered(self._look_up(tokens.words)))
         if self._characters.levels:
@@ -219,10 +222,10 @@ class TextEncoder:
             return self.ngrams or 1, 0
         n_words = sum(len(codes) for codes, _ in tokens.blocks)
         sample = [code for codes, _ in tokens.blocks for code in codes[:: 1 + n_words // 2000].tolist()]
-        if 2 * sum(bool(is_unspaced(tokens.words[code])) for code in sample) > len(sample):
-            return 3, 0  # each token is already a character
-        is_short = 0 < n_words <= min(_SHORT_TEXT_WORDS * n_texts, _MAX_WORDS_FOR_CHARACTERS)
-        return 2, _LONGEST_CHARACTER_RUN if is_short and not self.max_features else 0
+        is_spaced = 2 * sum(bool(is_unspaced(tokens.words[code])) for code in sample) < len(sample)
+        if not is_spaced or n_words > _SHORT_TEXT_WORDS * n_texts:
+            return 3, 0
+        return 2, _LONGEST_CHARACTER_RUN if n_words <= _MAX_WORDS_FOR_CHARACTERS and not self.max_features else 0
 
     def _commonest(self, counts: sparse.csr_matrix, limit: int) -> NDArray[np.bool_]:
         """Ties go to the earlier column, so a run is never kept without the shorter run that it extends."""

@@ -29,6 +29,8 @@ _ORIENTATION = 0x0112
 _FILES_PER_TASK = 16
 
 Source = str | os.PathLike[str] | Image.Image
+Header = tuple[int, int, int, bool]
+"""The upright height and width, 1 for grey or 3 for colour, and whether a value has more than 8 bits."""
 
 
 class UnreadableImage(InputError):
@@ -42,14 +44,14 @@ class UnreadableImage(InputError):
         return type(self), (self.source, self.reason)
 
 
-def read_header(source: Source) -> tuple[int, int, int]:
-    """The upright height and width of an image, and 1 if it is grey or 3 if not."""
+def read_header(source: Source) -> Header:
     with _opened(source) as image:
+        is_deep = image.mode[0] in "IF" or _swapped_layout(image) is not None
         width, height = image.size
         # Pillow reports a TIFF's size already turned.
         if image.format != "TIFF" and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8):
             width, height = height, width
-        return height, width, 1 if image.mode in _GREY_MODES else 3
+        return height, width, 1 if image.mode in _GREY_MODES else 3, is_deep
 
 
 def read_image(source: Source, *, at_least: int | None = None) -> Image.Image | NDArray[Any]:
@@ -60,14 +62,14 @@ def read_image(source: Source, *, at_least: int | None = None) -> Image.Image | 
     """
     with _opened(source) as image:
         if isinstance(source, Image.Image):
-            image = ImageOps.exif_transpose(image) or image
+            image = ImageOps.exif_transpose(image)
         else:
-            low_bytes = _read_low_bytes(source, image)
+            swapped = _swapped_layout(image)
             if at_least:
                 image.draft(None, (at_least, at_least))
             ImageOps.exif_transpose(image, in_place=True)
-            if low_bytes is not None:
-                return np.asarray(image)[..., :3].astype(np.uint16) << 8 | low_bytes
+            if swapped:
+                return np.asarray(image).astype(np.uint16) << 8 | _read_low_bytes(source, swapped)
         if image.mode[0] in "IF":
             values = np.asarray(image)[..., None]
             return _finite(values) if image.mode == "F" else values
@@ -133,7 +135,7 @@ def _formats() -> list[str]:
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[Image.Image]:
+def _opened(source: Source) -> Iterator[Any]:
     try:
         if isinstance(source, Image.Image):
             yield source
@@ -154,24 +156,22 @@ def _opened(source: Source) -> Iterator[Image.Image]:
         raise UnreadableImage(source, getattr(error, "strerror", None) or str(error).rstrip(".")) from None
 
 
-def _read_low_bytes(source: Source, image: Image.Image) -> NDArray[np.uint8] | None:
-    """The low bytes of a 16-bit RGB image, which hold most of 12-bit data; None for any other image.
-
-    Pillow keeps only the high bytes. Told that the byte order is the opposite, it keeps the low ones.
-    """
+def _swapped_layout(image: Any) -> str | None:
+    """For a file of 16-bit RGB that is not yet loaded, Pillow's name for the opposite byte order."""
     tiles = getattr(image, "tile", None)
     if image.mode != "RGB" or not tiles or not tiles[0].args:
         return None
     layout = tiles[0].args if isinstance(tiles[0].args, str) else tiles[0].args[0]
     native = "L" if sys.byteorder == "little" else "B"
-    opposite = {"RGB;16B": "RGB;16L", "RGB;16L": "RGB;16B"}.get(str(layout).replace("N", native))
-    if opposite is None:
-        return None
-    with _opened(source) as again:
-        swapped = [t._replace(args=opposite if isinstance(t.args, str) else (opposite, *t.args[1:])) for t in tiles]
-        setattr(again, "tile", swapped)  # noqa: B010 (only image files have tiles)
-        ImageOps.exif_transpose(again, in_place=True)
-        return np.asarray(again)
+    return {"RGB;16B": "RGB;16L", "RGB;16L": "RGB;16B"}.get(str(layout).replace("N", native))
+
+
+def _read_low_bytes(source: Source, layout: str) -> NDArray[np.uint8]:
+    """Pillow keeps only the high bytes of 16-bit RGB, which hold little of 12-bit data. Swapped, it keeps the low."""
+    with _opened(source) as image:
+        image.tile = [t._replace(args=layout if isinstance(t.args, str) else (layout, *t.args[1:])) for t in image.tile]
+        ImageOps.exif_transpose(image, in_place=True)
+        return np.asarray(image)
 
 
 def _finite(values: NDArray[Any]) -> NDArray[Any]:
