@@ -131,6 +131,13 @@ def test_a_column_that_turns_out_late_to_be_text_keeps_every_cell(write, small_b
     assert X["code"].fillna("").tolist() == [early] * 200 + [late] + ["5"] * 50
 
 
+@pytest.mark.parametrize("separator", ",;|\t")
+@pytest.mark.parametrize("row", ["007,1,a", "1,007,a", '1,"007",a'])
+def test_a_leading_zero_among_whole_numbers_survives(write, separator, row):
+    X = densa.read(write(f"u,v,kind\n10,0,a\n{row}\n".replace(",", separator)), "kind").X
+    assert "007" in X.iloc[1].tolist()
+
+
 def test_whole_numbers_that_turn_out_late_to_have_decimals_or_gaps(write, small_blocks):
     X = densa.read(write("a,b,c,kind\n" + "1,1,1,a\n" * 200 + "2.5,NA,2,b\n" * 200), "kind").X
     assert X.sum().tolist() == [700, 200, 600]

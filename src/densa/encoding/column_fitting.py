@@ -25,7 +25,7 @@ from densa.encoding.columns import (
 )
 from densa.errors import InputError
 from densa.io import dates
-from densa.io.cells import Cells, as_strings, counted, distinct, is_missing, is_text, quoted, sample, values_only
+from densa.io.cells import Cells, as_strings, counted, distinct, is_missing, is_text, quoted, sample
 from densa.io.guess import is_date_name, is_free_text, is_id_name, is_number_identifier, is_text_identifier
 from densa.io.numbers import Numbers, has_leading_zeros, looks_numeric, parse_numbers, table_mark
 from densa.io.spelling import fold, merge_spellings
@@ -92,7 +92,7 @@ class ColumnFitter:
         if sum(n for text, n in texts.items() if dates.looks_like_date(text)) > 0.8 * texts.total():
             return self._date(name, strings)
         numeric = sum(n for text, n in texts.items() if looks_numeric(text)) > texts.total() / 2
-        if numeric and not has_leading_zeros(values_only(strings)):
+        if numeric and not has_leading_zeros(strings):
             numbers = parse_numbers(strings, self._decimal)
             if not numbers.unread.any():
                 column = self._written_number(name, numbers)
@@ -192,8 +192,9 @@ class ColumnFitter:
         scale = "standard" if self.scale == "none" and isinstance(column, Date) else self.scale
         center, spread = _center_and_spread(finite, scale)
         column.center, column.factor, column.clip = center, 1 / spread if spread > 1e-300 else 1.0, scale == "robust"
-        edges = np.unique(_quantiles(finite, np.linspace(0, 1, self.bins + 1), interpolate=False)) if self.bins else []
-        column.edges = [float(edge) for edge in edges] if len(edges) > 2 else []
+        if self.bins:
+            edges = np.unique(_quantiles(finite, np.linspace(0, 1, self.bins + 1), interpolate=False))
+            column.edges = edges.tolist() if len(edges) > 2 else []
         return column, values
 
     def _category(self, name: str, cells: Cells) -> Fitted:
@@ -245,7 +246,7 @@ def _refuse_stray_text(strings: Any, numbers: Numbers) -> None:
 def _quantiles(ordered: NDArray[np.float64], shares: NDArray[Any], interpolate: bool = True) -> NDArray[np.float64]:
     places = shares * (len(ordered) - 1)
     if not interpolate:
-        return ordered[np.round(places).astype(np.intp)]
+        return ordered.take(np.round(places).astype(np.intp))
     below, above = ordered[np.floor(places).astype(np.intp)], ordered[np.ceil(places).astype(np.intp)]
     return np.asarray(below + (above - below) * (places % 1))
 

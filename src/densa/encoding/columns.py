@@ -133,7 +133,7 @@ class Boolean(Scaled):
         texts, codes = distinct(cells)
         meanings = {**TRUTH, "1": True, "0": False}
         # A third answer is an unseen category, which is no error.
-        return np.array([*(meanings.get(fold(text), np.nan) for text in texts), np.nan], np.float64)[codes]
+        return np.array([*(meanings.get(fold(text), np.nan) for text in texts), np.nan], np.float64).take(codes)
 
     def describe(self) -> str:
         return "true or false"

@@ -22,6 +22,7 @@ from densa.encoding.columns import (
     Column,
     LeftOut,
     Scaled,
+    Text,
     UnreadCellError,
     unread_message,
 )
@@ -130,7 +131,8 @@ class TableEncoder:
         written = [cells[column.name] for column in self._layout.scaled if column.type == "number"]
         decimal = table_mark(written) if any(map(is_text, written)) else None
         read = {}
-        for column in (*self._layout.scaled, *self._layout.categories, *self._layout.texts):
+        used: list[Scaled | Category | Text] = [*self._layout.scaled, *self._layout.categories, *self._layout.texts]
+        for column in used:
             own = cells.pop(column.name)
             try:
                 read[column.name] = column.read(own, decimal) if isinstance(column, Scaled) else column.read(own)

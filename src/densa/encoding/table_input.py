@@ -18,7 +18,9 @@ class TableInput:
     """`array` is the table itself if that is an array of numbers. Columns with no names are x0, x1 and so on."""
 
     def __init__(self, X: Any) -> None:
-        self.array, self._frame, self.has_names = None, None, is_frame(X)
+        self.array: Any = None
+        self._frame: Any = None
+        self.has_names = is_frame(X)
         if self.has_names:
             self._frame = to_pandas(X)
         else:
@@ -33,7 +35,7 @@ class TableInput:
                 self.array = array
             else:
                 self._frame = pd.DataFrame(array).infer_objects()
-        self.n_rows, self._width = (self.array if self._frame is None else self._frame).shape  # type: ignore[union-attr]
+        self.n_rows, self._width = (self.array if self._frame is None else self._frame).shape
 
     @cached_property
     def names(self) -> list[str]:

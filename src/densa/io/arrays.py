@@ -58,7 +58,7 @@ def _map(path: Path, stream: Any, start: int | None) -> NDArray[Any]:
     shape, fortran, dtype = read_header(stream)
     if dtype.hasobject:
         raise InputError(f"{path.name} holds pickled Python objects, which could run code. Save numbers or strings.")
-    if start is not None and math.prod(shape) and shape:
+    if start is not None and shape and all(shape):
         return np.memmap(path, dtype, "r", start + stream.tell(), shape, "F" if fortran else "C")
     check_decompressed_size(math.prod(shape) * dtype.itemsize, path.name)
     stream.seek(0)

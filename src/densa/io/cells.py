@@ -105,11 +105,6 @@ def distinct_strings(strings: Any) -> tuple[Any, NDArray[Any]]:
     return (chunks[-1].dictionary, np.concatenate(codes)) if chunks else (pa.array([], strings.type), np.empty(0, int))
 
 
-def byte_offsets(strings: Any) -> NDArray[np.int64]:
-    """Where each cell of one array of large strings starts in its bytes, and where the last one ends."""
-    return np.frombuffer(strings.buffers()[1], np.int64, len(strings) + 1, 8 * strings.offset)
-
-
 def values_only(strings: Any) -> Any:
     """Trim the cells of a number or date column, and make null those that say there is no value."""
     trimmed = pc.utf8_trim_whitespace(strings)

@@ -109,7 +109,7 @@ def parse_dates(
 def parse_with_format(strings: Any, date_format: str) -> NDArray[np.float64]:
     texts, codes = distinct(strings)
     moments = pd.to_datetime(pd.Index(texts, dtype=object), format=date_format, errors="coerce", utc=True)
-    return np.append(days_since_1970(moments.tz_localize(None).to_numpy()), np.nan)[codes]
+    return np.append(days_since_1970(moments.tz_localize(None).to_numpy()), np.nan).take(codes)
 
 
 def parse_iso(strings: Any) -> NDArray[np.float64]:
@@ -130,7 +130,7 @@ def _split(strings: Any) -> tuple[Any, Any]:
 
 def _each_once(strings: Any, parse: Callable[[str], float]) -> NDArray[np.float64]:
     texts, codes = distinct(strings)
-    return np.array([*map(parse, texts), np.nan])[codes]
+    return np.array([*map(parse, texts), np.nan]).take(codes)
 
 
 def _day(text: str, order: str | None) -> float:

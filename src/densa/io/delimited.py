@@ -8,29 +8,31 @@ import csv
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from io import StringIO
 from itertools import islice
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from numpy.typing import NDArray
 
 from densa import progress
 from densa.errors import InputError
-from densa.io.cells import NO_VALUE, Cells, byte_offsets, counted
+from densa.io.cells import Cells, counted
 from densa.io.layout import HEAD_ROWS, find_layout
-from densa.io.numbers import as_whole_numbers, looks_numeric, shown_mark
+from densa.io.numbers import looks_numeric, shown_mark
 from densa.io.textfile import TextFile
 
-Expected = Literal["text", "whole", "decimal"]
+TEXT, WHOLE, DECIMAL = pa.large_string(), pa.int64(), pa.float64()
 
-_NO_NUMBER = sorted(NO_VALUE)
+_HEAD_CHARACTERS, _FEWEST_HEAD_ROWS = 2**16, 16
 _N_THREADS = min(pa.cpu_count(), 4)
 _SEPARATORS = "\t;,|"
 _BLOCK_CHARACTERS = 2**20
-_FEWEST_BLOCK_ROWS = 1000
+_SCAN_BYTES = 2**16
+_FEWEST_BLOCK_ROWS = 2000
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?\s*')
 
 # The default of 128 KiB is shorter than some documents that people keep in a cell.
@@ -93,7 +95,8 @@ class Delimited:
     def __init__(self, file: TextFile) -> None:
         self._file = file
         with file.open() as text:
-            lines = list(islice(text, HEAD_ROWS))
+            lines = list(islice(text, _FEWEST_HEAD_ROWS))
+            lines += islice(text, min(HEAD_ROWS, _HEAD_CHARACTERS // len(lines[-1])) if lines else 0)
             hint = _SEPARATOR_HINT.fullmatch(lines[0]) if lines else None
             lines = lines[bool(hint) :]
             self.separator, self.regularity = (hint[1], 1.0) if hint else _find_separator(lines)
@@ -104,10 +107,13 @@ class Delimited:
             raise InputError(f"{file.path.name} is empty. A table needs a row of column names and rows of data.")
         layout = find_layout(self.head)
         self.names, self.notes = layout.names, file.notes + layout.notes
+        self.first_row = self.head[layout.start] if layout.start < len(self.head) else []
         self._n_above = numbered[layout.start][0] - 1 if layout.start < len(numbered) else records.n_read
         self._padded = self.separator == " " or any(f'{self.separator} "' in line for line in lines)
         self.estimated_rows = file.size * len(numbered) // sum(map(len, lines))
-        self._block_size = max(_BLOCK_CHARACTERS, _FEWEST_BLOCK_ROWS * min(len(lines[-1]), 20 * len(self.names)))
+        self._block_size = max(
+            _BLOCK_CHARACTERS, _FEWEST_BLOCK_ROWS * min(len(lines[-1]), 20 * len(self.names), 10_000)
+        )
 
     def _cells(self, row: list[str]) -> list[str]:
         return [cell for cell in row if cell] if self.separator == " " else row
@@ -116,17 +122,15 @@ class Delimited:
     def may_have_decimal_commas(self) -> bool:
         return self.separator == ";" or shown_mark(cell for row in self.head for cell in row if "," in cell) == ","
 
-    def blocks(self, expected: Callable[[], list[Expected]] | None = None) -> Iterator[list[Cells]]:
+    def blocks(self, expected: Callable[[], list[Any]] | None = None) -> Iterator[list[Cells]]:
         """The data rows, as one array of large strings per column for each block. An empty cell is null.
 
-        Where `expected` says that a column holds numbers, and it does, they come parsed, which is faster.
+        Where `expected` gives a column's type as `WHOLE` or `DECIMAL`, and it is, the numbers come parsed.
         """
         reading = progress.step(f"Reading {self._file.path.name}", self._file.size)
         with self._file.open() as text, reading as advance, ThreadPoolExecutor(_N_THREADS) as pool:
             n_read = sum(1 for _ in islice(text, self._n_above))
-            # The first block is short, and goes alone, since it settles what is expected of the others.
-            first = text.read(self._block_size // 32) + text.readline()
-            ahead = deque([(first, pool.submit(self._parse_plain, first, None))] if first else [])
+            ahead: deque[tuple[str, Future[list[Cells] | None]]] = deque()
 
             def read_ahead() -> None:
                 while len(ahead) <= _N_THREADS and (block := text.read(self._block_size) + text.readline()):
@@ -136,6 +140,7 @@ class Delimited:
                 read_ahead()
                 return _lines(ahead.popleft()[0]) if ahead else []
 
+            read_ahead()
             while ahead:
                 block, parsed = ahead.popleft()
                 if (columns := parsed.result()) is None:
@@ -146,27 +151,32 @@ class Delimited:
                 yield columns
                 read_ahead()
 
-    def _parse_plain(self, block: str, expected: list[Expected] | None) -> list[Cells] | None:
+    def _parse_plain(self, block: str, types: list[Any] | None) -> list[Cells] | None:
         if self._padded:
             return None
-        kinds = expected or ["text"] * len(self.names)
-        types = {str(at): pa.float64() if kind == "decimal" else pa.large_string() for at, kind in enumerate(kinds)}
-        data = block.encode() if block.endswith("\n") else block.encode() + b"\n"
+        data = np.frombuffer(block.encode() if block.endswith("\n") else block.encode() + b"\n", np.uint8)
+        types = types or [TEXT] * len(self.names)
+        if any(kind is WHOLE for kind in types) and _has_padded_cell(data, self.separator):
+            types = [TEXT if kind is WHOLE else kind for kind in types]
+        names = list(map(str, range(len(types))))
         try:
             table = pyarrow.csv.read_csv(
-                pa.BufferReader(data),
-                pyarrow.csv.ReadOptions(column_names=list(types), use_threads=False, block_size=len(data) + 1),
+                pa.BufferReader(pa.py_buffer(data)),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
                 pyarrow.csv.ParseOptions(delimiter=self.separator),
-                pyarrow.csv.ConvertOptions(check_utf8=False, column_types=types, null_values=_NO_NUMBER),
-                pa.system_memory_pool(),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False, column_types=dict(zip(names, types, strict=True)), null_values=["", "NA"]
+                ),
             )
         except pa.ArrowInvalid:
-            return self._parse_plain(block, None) if "decimal" in kinds else None
-        if len(table) != np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")):
+            return None if all(kind is TEXT for kind in types) else self._parse_plain(block, None)
+        if len(table) != np.count_nonzero(data == ord("\n")) or str(table[-1][-1].as_py()).endswith("\n"):
             return None
-        if str(table.column(len(kinds) - 1)[-1].as_py()).endswith("\n"):
-            return None
-        return [_as_expected(column, kind) for column, kind in zip(table.columns, kinds, strict=True)]
+        columns = (column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns)
+        return [
+            _empty_as_null(cells) if kind is TEXT else cells.to_numpy(zero_copy_only=False)
+            for cells, kind in zip(columns, types, strict=True)
+        ]
 
     def _parse_carefully(self, block: str, next_lines: Callable[[], list[str]], n_read: int) -> tuple[list[Any], int]:
         width, rows = len(self.names), []
@@ -201,16 +211,27 @@ def _lines(block: str) -> list[str]:
     return StringIO(block, newline="\n").readlines()
 
 
-def _as_expected(column: Any, kind: Expected) -> Cells:
-    cells = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    if kind == "decimal":
-        return cells.to_numpy(zero_copy_only=False)
-    offsets = byte_offsets(cells)
-    if not (filled := offsets[1:] > offsets[:-1]).all():
-        valid = pa.py_buffer(np.packbits(filled, bitorder="little"))
-        cells = pa.Array.from_buffers(cells.type, len(cells), [valid, *cells.buffers()[1:]])
-    whole = as_whole_numbers(cells) if kind == "whole" else None
-    return cells if whole is None else whole
+def _has_padded_cell(data: NDArray[np.uint8], separator: str) -> bool:
+    """Whether a cell starts like 007 or 0x7, which Arrow would read as 7."""
+    zero, mark = ord("0"), ord(separator)
+    for start in range(0, len(data), _SCAN_BYTES):
+        part = data[start : start + _SCAN_BYTES + 2]
+        # Commas, tabs, spaces, quotes and line ends all come before the minus sign, the point and the digits.
+        ends_cell = part < ord("-") if mark < ord("-") else (part < ord("-")) | (part == mark)
+        padded = part[1:-1] == zero
+        padded &= ends_cell[:-2]
+        padded &= part[2:] >= zero
+        if padded.any() and (padded > ends_cell[2:]).any():
+            return True
+    return bool(data[0] == zero and zero <= data[1] != mark)
+
+
+def _empty_as_null(strings: Any) -> Any:
+    offsets = np.frombuffer(strings.buffers()[1], np.int64, len(strings) + 1)
+    if (filled := offsets[1:] > offsets[:-1]).all():
+        return strings
+    valid = pa.py_buffer(np.packbits(filled, bitorder="little"))
+    return pa.Array.from_buffers(TEXT, len(strings), [valid, *strings.buffers()[1:]])
 
 
 def _wrong_width(found: int, width: int, separator: str) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from densa.errors import InputError
-from densa.io.cells import as_cells, counted, distinct, is_text, listed, quoted, sample, shown, values_only
+from densa.io.cells import as_cells, counted, distinct, is_text, listed, quoted, sample, shown
 from densa.io.numbers import Numbers, has_leading_zeros, looks_numeric, parse_numbers
 from densa.io.spelling import Lookup, merge_spellings
 
@@ -109,7 +109,7 @@ def _cells(y: Any) -> Any:
 
 def _numbers(strings: Any, decimal: str | None) -> Numbers | None:
     cells = sample(strings, 50)
-    if sum(map(looks_numeric, cells)) <= len(cells) / 2 or has_leading_zeros(values_only(strings)):
+    if sum(map(looks_numeric, cells)) <= len(cells) / 2 or has_leading_zeros(strings):
         return None
     return parse_numbers(strings, decimal)
 

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -66,11 +67,11 @@ def _is_value(cell: str) -> bool:
     return len(cell) <= 60 and (looks_numeric(cell) or looks_like_date(cell))
 
 
-def _value_columns(rows: Sequence[Row], width: int) -> list[int]:
+def _value_columns(rows: Sequence[Row], width: int) -> Iterator[int]:
     """The columns that hold only numbers or dates. The last row may be a total, so it has no say."""
     rows = [cells for cells in rows[: min(12, max(1, len(rows) - 1))] if len(cells) >= width]
     columns = ([cells[at] for cells in rows if cells[at] not in NO_VALUE] for at in range(width))
-    return [at for at, cells in enumerate(columns) if cells and all(map(_is_value, cells))]
+    return (at for at, cells in enumerate(columns) if cells and all(map(_is_value, cells)))
 
 
 def _is_above_header(cells: Row, following: Row, used: set[int], body: Sequence[Row]) -> bool:
@@ -87,10 +88,10 @@ def _is_above_header(cells: Row, following: Row, used: set[int], body: Sequence[
 
 
 def _is_data(first: Row, below: Sequence[Row]) -> bool:
-    valued = _value_columns(below, len(first))
-    numbers = [first[column] for column in valued if first[column] not in NO_VALUE]
-    if not all(map(_is_value, numbers)):
+    if not all(first[at] in NO_VALUE or _is_value(first[at]) for at in _value_columns(below, len(first))):
         return False
+    valued = list(_value_columns(below, len(first)))
+    numbers = [first[column] for column in valued if first[column] not in NO_VALUE]
     if not numbers:
         # With no numbers to go by, a name that keeps coming back in its own column is a value.
         rows = [cells for cells in below if len(cells) == len(first) and cells != first]
@@ -110,11 +111,11 @@ def _is_data(first: Row, below: Sequence[Row]) -> bool:
 
 
 def _is_units(first: Row, below: Sequence[Row]) -> bool:
-    valued = _value_columns(below, len(first))
+    if any(_is_value(first[at]) for at in _value_columns(below, len(first))):
+        return False
+    valued = set(_value_columns(below, len(first)))
     cells = [first[column] for column in valued]
     words = [cell for cell in cells if cell not in NO_VALUE]
-    if any(map(_is_value, words)):
-        return False
     others = [cell for column, cell in enumerate(first) if column not in valued]
     return len(words) >= 2 or (any(cells) and not any(others) and (bool(words) or "-" in cells) and len(first) > 1)
 
@@ -131,10 +132,11 @@ def blank_rows(frame: Any) -> Any:
 
 def trim_footer(frame: Any, notes: list[str]) -> Any:
     """Drop the blank rows, remarks and totals that follow the last data row."""
-    start = max(0, len(frame) - HEAD_ROWS)
-    filled = start + np.flatnonzero(~blank_rows(frame.iloc[start:]))
-    if len(filled) < HEAD_ROWS / 4:
-        filled = np.flatnonzero(~blank_rows(frame))
+    # The first few columns settle the usual case, in which the last row is data.
+    ending = [shown(column.iloc[-1]) or "" for _, column in islice(frame.items(), 4 * bool(len(frame)))]
+    if len(ending) > 1 and all(map(str.strip, ending)) and not _TOTAL.match(ending[0].strip()):
+        return frame
+    filled = np.flatnonzero(~blank_rows(frame))
     while len(filled) > 3:
         last = int(filled[-1])
         cells = [(shown(cell) or "").strip() for cell in frame.iloc[last].tolist()]

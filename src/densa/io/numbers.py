@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from densa.io.cells import Cells, as_mask, byte_offsets, distinct_strings, is_text, sample, values_only
+from densa.io.cells import Cells, as_mask, distinct_strings, is_text, sample, values_only
 
 _CURRENCY = "(?:[A-Z]{0,2}[$]|[\u00a2-\u00a5\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs[.]?|kr[.]?)"
 _UNIT = "[%\u2030\u00b0\u03bcA-Za-z][A-Za-z/]{0,7}[23]?"
@@ -21,6 +21,7 @@ _PARTS = (
     rf" ?(?P<after>{_CURRENCY}|{_UNIT})?(?P<last_sign>-)?(?P<close>\))?$"
 )
 _CLOCK = r"^(?P<hours>\d{1,3}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?$"
+_DECISIVE_LEAD = 3
 _LOOKALIKES = {"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u221e": "inf"}
 
 
@@ -74,6 +75,8 @@ def shown_mark(texts: Iterable[str]) -> str | None:
         if ("," in text or "." in text) and (parts := re.match(_PARTS, text.replace("\xa0", " "))):
             fits = [mark for mark, pattern in _VALID.items() if re.match(pattern, parts["digits"])]
             votes.update(fits if len(fits) == 1 else ())
+            if abs(votes["."] - votes[","]) >= _DECISIVE_LEAD:
+                break
     return max(".,", key=votes.__getitem__) if votes else None
 
 
@@ -85,24 +88,29 @@ def table_mark(columns: Iterable[Cells]) -> str | None:
             votes[shown_mark(sample(cells, 40))] += 1
         elif cells.dtype.kind == "f" and (np.modf(cells[:100])[0] > 0).any():
             votes["."] += 1
+        if abs(votes["."] - votes[","]) >= _DECISIVE_LEAD:
+            break
     return max(".,", key=votes.__getitem__) if votes["."] or votes[","] else None
 
 
 def parse_numbers(strings: Any, decimal: str | None = None) -> Numbers:
     """Read Arrow strings as numbers. `decimal` is the mark to assume unless the column itself proves the other."""
-    if decimal == "." and (plain := cast_to_float(strings)) is not None:
-        return Numbers(plain, np.zeros(len(plain), bool))
-    strings = values_only(strings)
-    if decimal == "," and shown_mark(sample(strings, 40)) == "," and not _any_contains(strings, "."):
-        plain = cast_to_float(pc.replace_substring(strings, ",", "."))
-        if plain is not None:
-            return Numbers(plain, np.zeros(len(plain), bool), ",")
-    elif decimal == "." and (plain := cast_to_float(strings)) is not None:
-        return Numbers(plain, np.zeros(len(plain), bool))
+    if plain := _parse_bare(strings, decimal) or _parse_bare(strings := values_only(strings), decimal):
+        return plain
     different, codes = distinct_strings(strings)
     parsed = _parse_decorated(different, decimal)
     values, unread = np.append(parsed.values, np.nan)[codes], np.append(parsed.unread, False)[codes]
     return Numbers(values, unread, parsed.decimal, parsed.unit, parsed.ambiguous)
+
+
+def _parse_bare(strings: Any, decimal: str | None) -> Numbers | None:
+    """The quick way, for cells that hold digits and the known decimal mark and no more."""
+    if decimal == "," and not _any_contains(strings, "."):
+        strings = pc.replace_substring(strings, ",", ".")
+    elif decimal != ".":
+        return None
+    values = cast_to_float(strings)
+    return None if values is None else Numbers(values, np.zeros(len(values), bool), decimal)
 
 
 def cast_to_float(strings: Any) -> NDArray[np.float64] | None:
@@ -114,20 +122,6 @@ def cast_to_float(strings: Any) -> NDArray[np.float64] | None:
         return np.asarray(pc.cast(strings, pa.float64()).to_numpy(zero_copy_only=False))
     except pa.ArrowInvalid:
         return None
-
-
-def as_whole_numbers(strings: Any) -> NDArray[Any] | None:
-    """The values of one array of large strings, if all are whole numbers that would be written back the same."""
-    try:
-        if len(strings) > 64:
-            pc.cast(strings[:16], pa.int64())
-        values = np.asarray(pc.cast(strings, pa.int64()).to_numpy(zero_copy_only=False))
-    except pa.ArrowInvalid:
-        return None
-    # Arrow's buffers show a leading zero sooner than any of its string functions.
-    offsets, data = byte_offsets(strings), np.frombuffer(strings.buffers()[2] or b"", np.uint8)
-    padded = (data.take(offsets[:-1][offsets[1:] - offsets[:-1] > 1]) == ord("0")).any()
-    return None if padded or (np.abs(values) >= 2**53).any() else values
 
 
 def _any_contains(strings: Any, part: str) -> bool:
@@ -208,7 +202,9 @@ def _hours(strings: Any) -> NDArray[np.float64]:
 
 def has_leading_zeros(strings: Any) -> bool:
     """Whether some cell is a code such as 007, which would not survive being read as a number."""
-    zeros = strings.filter(pc.starts_with(strings, "0"))
+    zeros = pc.ascii_trim_whitespace(
+        strings.filter(pc.or_(pc.starts_with(strings, "0"), pc.starts_with(strings, " 0")))
+    )
     zeros = zeros.filter(pc.invert(pc.starts_with(zeros, "0.")))
     zeros = zeros.filter(pc.greater(pc.binary_length(zeros), 1))
     return len(zeros) > 0 and bool(pc.any(pc.ascii_is_decimal(zeros)).as_py())

@@ -181,7 +181,10 @@ def _read_table(path: Path, options: TableOptions, sheet: str | int | None, has_
         frame = trim_footer(frame, notes)
     else:
         return None
-    return table_dataset(frame, options, path.name, path.parent, notes)
+    data = table_dataset(frame, options, path.name, path.parent, notes)
+    del frame
+    pa.default_memory_pool().release_unused()
+    return data
 
 
 def _as_delimited(path: Path, options: TableOptions, has_labels: bool) -> Delimited | None:

@@ -67,14 +67,16 @@ def table_dataset(frame: Any, options: TableOptions, name: str, folder: Path, no
     """`name` is for messages, and paths of images are relative to `folder`."""
     if not len(frame):
         raise InputError(f"{name} has column names but no data rows. Add rows below the header.")
-    empty = [column for column in frame if column.startswith("Unnamed: ") and blank_rows(frame[[column]]).all()]
-    frame = frame.drop(columns=empty)
     names = frame.columns.tolist()
+    empty = [column for column in names if column.startswith("Unnamed: ") and blank_rows(frame[[column]]).all()]
+    names = [column for column in names if column not in empty]
     target = options.find_target(names)
     dropped = find_columns(options.drop, names, "to drop")
     if target in dropped:
         raise InputError(f"{quoted(target)} is the target, so it can't be dropped.")
-    X, y = frame.drop(columns=dropped if target is None else [*dropped, target]), None
+    X, y = frame.copy(deep=False), None
+    for column in {*empty, *dropped, target} - {None}:
+        del X[column]
     if not X.shape[1]:
         raise InputError(f"{name} has no column to learn from besides the target. Check its separator and header.")
     if options.labelled and target is not None:

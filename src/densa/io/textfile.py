@@ -47,7 +47,7 @@ class TextFile:
 
     def _projected_size(self, file: gzip.GzipFile) -> int:
         """Real tables shrink far less than a hundredfold, so at such a rate there is no need to unpack all of it."""
-        ratio = self.size / file.fileobj.tell()  # type: ignore[attr-defined]
+        ratio = self.size / file.fileobj.tell()  # type: ignore[union-attr]
         return int(ratio * self.path.stat().st_size) if self.size > 64 * _BLOCK and ratio > 100 else self.size
 
     def open(self) -> TextIO:
