@@ -29,6 +29,7 @@ FORMS = {
     "total": CLEAN + "Total,17.25,25,\n",
     "remark": CLEAN + "\nSource: the till\n",
     "padded remark": CLEAN + ",,,\nPrices exclude tax,,,\n",
+    "two files joined": CLEAN.replace("red,3.5", HEADER + "red,3.5"),
     "fence": "```csv\n" + CLEAN + "```\n",
     "blank rows": CLEAN.replace("b\n", "b\n\n  \n,,,\n"),
     "separator after every row": CLEAN.replace("\n", ",\n"),
@@ -49,7 +50,7 @@ def small_blocks(monkeypatch):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_saved_form_reads_as_the_clean_file(write, form):
     data, expected = densa.read(write(FORMS[form]), "kind"), pd.read_csv(io.StringIO(CLEAN))
-    pd.testing.assert_frame_equal(data.X, expected.drop(columns="kind"), check_dtype=False)
+    pd.testing.assert_frame_equal(data.X.astype(expected.dtypes[:-1].to_dict()), expected.drop(columns="kind"))
     assert data.y.tolist() == expected["kind"].tolist()
 
 
@@ -156,6 +157,12 @@ def test_a_file_with_no_header(write):
 def test_numbers_as_column_names(write, header):
     body = "1.5,2.5,3.5,1\n2.5,1.5,0.5,0\n" * 3
     assert densa.read(write(f"{header}\n{body}"), labelled=False).X.columns.tolist() == header.split(",")
+
+
+def test_a_header_is_not_mistaken_for_data(write):
+    assert densa.read(write("country,2020\nFrance,5\nSpain,7\nItaly,9\n"), "2020").y.tolist() == [5, 7, 9]
+    assert len(densa.read(write("Agree,What do you drink\n" + "Agree,tea\n,milk\n" * 4), "Agree")) == 4
+    assert densa.read(write("# size kind\n1.5 0\n2.5 1\n3.5 1\n", "saved.txt"), "kind").X.columns.tolist() == ["size"]
 
 
 def test_row_names_as_r_writes_them(write):

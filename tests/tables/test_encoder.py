@@ -186,6 +186,8 @@ def test_booleans_in_any_spelling():
         ("email", [f"u{n}@example.org" for n in range(100)], "left out (identifier)"),
         ("year", np.arange(1920, 2020), "number"),
         ("price", np.random.default_rng(0).choice(10**6, 100, replace=False), "number"),
+        ("NO", np.arange(100) % 70, "number"),
+        ("index", np.arange(100) * 31, "left out (identifier)"),
         ("paid", np.arange(100) % 7, "number"),
         ("store_id", np.arange(100) % 7, "category, 7 levels"),
         ("zip", ["02134", "10001"] * 50, "category, 2 levels"),

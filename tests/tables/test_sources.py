@@ -198,6 +198,11 @@ def test_openml(monkeypatch):
         densa.read("openml:other")
 
 
+def test_a_labels_file_for_a_table_is_refused_rather_than_ignored(write):
+    with pytest.raises(densa.InputError, match="--target"):
+        densa.read(write("a,b\n1,2\n"), labels=write("x\n", "y.txt"))
+
+
 def test_a_path_that_does_not_exist(tmp_path):
     with pytest.raises(densa.InputError, match="No file or folder"):
         densa.read(tmp_path / "absent.csv")

@@ -129,7 +129,7 @@ class ColumnFitter:
         return self._scaled(column, column.quantities(numbers.values, numbers.unit))
 
     def _number(self, column: Number, values: NDArray[Any]) -> Fitted:
-        if is_date_name(column.name) and (np.isnan(dates.days_from_numbers(values)) == np.isnan(values)).all():
+        if is_date_name(column.name) and _are_dates(values):
             self.notes.append(f"Read the numbers in {quoted(column.name)} as dates, by its name and their size.")
             return self._date(column.name, values)
         if self.find_identifiers and is_number_identifier(column.name, values):
@@ -231,6 +231,11 @@ class ColumnFitter:
         return Text(name, encoder.get_state()), matrix
 
 
+def _are_dates(values: NDArray[Any]) -> bool:
+    present = values[~np.isnan(values)]
+    return len(present) > 0 and not np.isnan(dates.days_from_numbers(present)).any()
+
+
 def _refuse_stray_text(strings: Any, numbers: Numbers) -> None:
     """A few words among measurements are mistakes or remarks. Among a few levels, such as 1, 2 and 3+, they are not."""
     values = pd.unique(numbers.values[~np.isnan(numbers.values)])
@@ -246,7 +251,7 @@ def _refuse_stray_text(strings: Any, numbers: Numbers) -> None:
 def _quantiles(ordered: NDArray[np.float64], shares: NDArray[Any], interpolate: bool = True) -> NDArray[np.float64]:
     places = shares * (len(ordered) - 1)
     if not interpolate:
-        return ordered.take(np.round(places).astype(np.intp))
+        return np.asarray(ordered[np.round(places).astype(np.intp)])
     below, above = ordered[np.floor(places).astype(np.intp)], ordered[np.ceil(places).astype(np.intp)]
     return np.asarray(below + (above - below) * (places % 1))
 

@@ -253,7 +253,7 @@ def unread_message(name: str, cells: Cells, index: Any, error: UnreadCellError) 
     rows, holds, remedy = error.args
     value = as_strings(cells[int(rows[0]) : int(rows[0]) + 1])[0].as_py()
     row = index[rows[0]] if isinstance(index[rows[0]], int | np.integer) else rows[0]
-    more = f", and {len(rows) - 1:,} more rows are like it" if len(rows) > 1 else ""
+    more = f" ({len(rows):,} such rows in all)" if len(rows) > 1 else ""
     return f"The column {quoted(name)} holds {holds}, but data row {row + 1:,} has {quoted(value)}{more}. {remedy}."
 
 

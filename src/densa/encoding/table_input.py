@@ -24,7 +24,7 @@ class TableInput:
         if self.has_names:
             self._frame = to_pandas(X)
         else:
-            array = X if isinstance(X, np.ndarray) else np.array(X, dtype=object)
+            array = X if isinstance(X, np.memmap) else np.asarray(X, None if isinstance(X, np.ndarray) else object)
             if array.ndim != 2:
                 raise InputError(
                     f"Expected 2D array, got shape {array.shape}. Reshape your data into rows and columns."

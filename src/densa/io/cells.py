@@ -21,7 +21,7 @@ MISSING = frozenset(
 
 # These can be real categories ("None" of the options), but never a number or a date.
 NO_VALUE = MISSING.union(
-    ("-", "--", "---", ".", "..", "\u2013", "\u2014"),
+    ("-", "--", "---", ".", "..", "\u2013", "\u2014", "0000-00-00", "0000-00-00 00:00:00"),
     *((word, word.title(), word.upper()) for word in ("none", "missing", "unknown", "nil", "n.a.", "n/a", "na")),
 )
 _NO_VALUE = pa.array(sorted(NO_VALUE))

@@ -71,7 +71,8 @@ def days_from_numbers(values: NDArray[Any]) -> NDArray[np.float64]:
 
 def order_of_format(date_format: str | None) -> str | None:
     day, month = (date_format or "").find("%d"), (date_format or "").find("%m")
-    return None if min(day, month) < 0 else DAY_FIRST if day < month else MONTH_FIRST
+    is_year_first = (date_format or "").lower().startswith("%y")
+    return None if min(day, month) < 0 or is_year_first else DAY_FIRST if day < month else MONTH_FIRST
 
 
 def find_order(strings: Any) -> tuple[str | None, str | None]:

@@ -116,7 +116,10 @@ class Delimited:
         )
 
     def _cells(self, row: list[str]) -> list[str]:
-        return [cell for cell in row if cell] if self.separator == " " else row
+        if self.separator != " ":
+            return row
+        cells = [cell for cell in row if cell]
+        return [" ".join(cells[:2]), *cells[2:]] if cells[:1] == ["#"] else cells
 
     @property
     def may_have_decimal_commas(self) -> bool:

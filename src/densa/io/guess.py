@@ -13,9 +13,11 @@ from densa.io.numbers import looks_numeric
 
 _FEWEST_ROWS = 20
 _ID_NAME = re.compile(
-    r"(.* )?(id|uuid|guid)|id .*|index|idx|key|pk|#|no|nr|row|row ?(names?|number|num|no)|unnamed \d+"
+    r"(.* )?(id|uuid|guid)|id .*|#|row ?(names?|number|num|no)|unnamed \d+"
     r"|(customer|client|patient|subject|sample|record|case|order|invoice|serial|account|user) ?(id|no|nr|number)"
 )
+# These also name measurements, such as NO in air, so their values must never repeat.
+_COUNTER_NAMES = ("index", "idx", "key", "pk", "no", "nr", "row")
 _TIME_NAME = re.compile(r"\b(t|age|year|month|week|day|date|hour|minute|second|time|timestamp|step|epoch)s?\b")
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
@@ -61,6 +63,8 @@ def is_number_identifier(name: str, values: NDArray[Any]) -> bool:
         return False
     if is_id_name(name):
         return is_text_identifier(name, values)
+    if _words(name) in _COUNTER_NAMES:
+        return len(np.unique(values)) == len(values)
     if len(values) < _FEWEST_ROWS or len(np.unique(head)) < len(head) or _TIME_NAME.search(_words(name)):
         return False
     # Chance gives no such run; a random part of the rows, as in a training split, leaves gaps in it.

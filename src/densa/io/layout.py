@@ -18,6 +18,7 @@ from densa.io.numbers import looks_numeric, parse_numbers
 HEAD_ROWS = 120
 
 _TOTAL = re.compile(r"(grand |sub ?)?totals?|sum|summe|gesamt|somme|suma|totale|totaal|\u5408\u8ba1|\u5408\u8a08", re.I)
+_YEAR = re.compile(r"(19|20)\d\d")
 
 Row = Sequence[str]
 
@@ -93,21 +94,27 @@ def _is_data(first: Row, below: Sequence[Row]) -> bool:
     valued = list(_value_columns(below, len(first)))
     numbers = [first[column] for column in valued if first[column] not in NO_VALUE]
     if not numbers:
-        # With no numbers to go by, a name that keeps coming back in its own column is a value.
-        rows = [cells for cells in below if len(cells) == len(first) and cells != first]
-        return any(
-            name and sum(cells[at] == name for cells in rows) >= max(3, len(rows) / 10) for at, name in enumerate(first)
-        )
+        return _is_labelled_text(first, below)
     # Names can be numbers too: years, wavelengths, or a frame's own 0, 1, 2.
     for column in set(range(len(first))).difference(valued):
         others = [cells[column] for cells in below if column < len(cells)]
         if first[column] and first[column] not in others and len(set(others)) <= len(others) / 2:
             return False
+    if all(map(_YEAR.fullmatch, numbers)) and not any(map(_YEAR.fullmatch, below[0])):
+        return False
     if all(number.isdecimal() for number in numbers) and len(numbers) > 1:
         steps, start = set(np.diff([int(number) for number in numbers]).tolist()), int(numbers[0])
         counts_up = len(steps) == 1 and min(steps) > 0
         return not (counts_up and (start == 0 or start >= 1800 or len(numbers) > 3))
     return True
+
+
+def _is_labelled_text(first: Row, below: Sequence[Row]) -> bool:
+    """Whether the first row is a sentence beside one of the labels that keep coming back below it."""
+    if len(first) != 2 or all(len(cell.split()) < 3 for cell in first):
+        return False
+    columns = (Counter(cells[at] for cells in below if len(cells) == 2 and cells[at]) for at in (0, 1))
+    return any(len(counts) > 1 and counts[cell] >= 3 for cell, counts in zip(first, columns, strict=True))
 
 
 def _is_units(first: Row, below: Sequence[Row]) -> bool:
@@ -128,6 +135,20 @@ def blank_rows(frame: Any) -> Any:
         if not blank.any():
             break
     return blank
+
+
+def drop_repeated_headers(frame: Any, header: Row, notes: list[str]) -> Any:
+    """Files that were joined end to end have their header again in the middle."""
+    if len(header) < 2 or not all(dtype == "str" for dtype, name in zip(frame.dtypes, header, strict=True) if name):
+        return frame
+    repeats = np.ones(len(frame), bool)
+    for (_, column), name in zip(frame.items(), header, strict=True):
+        if name and repeats.any():
+            repeats &= (column.str.strip() == name).to_numpy()
+    if not repeats.any():
+        return frame
+    notes.append(f"Passed over {counted(int(repeats.sum()), 'row')} that only repeated the header.")
+    return frame[~repeats].reset_index(drop=True)
 
 
 def trim_footer(frame: Any, notes: list[str]) -> Any:

@@ -20,7 +20,7 @@ from densa.io.columns import as_frame, gather, unique_names
 from densa.io.dataset import Dataset
 from densa.io.delimited import Delimited
 from densa.io.json_lines import read_records
-from densa.io.layout import trim_footer
+from densa.io.layout import drop_repeated_headers, trim_footer
 from densa.io.numbers import looks_numeric
 from densa.io.spelling import column_lookup
 from densa.io.table import Names, TableOptions, table_dataset
@@ -84,11 +84,14 @@ def read(
     path = _existing(source)
     with _explaining(path):
         kind = _format(path)
+        has_labels = labels is not None or ordered_labels is not None
+        if has_labels and kind not in (None, "npy", "npz"):
+            raise InputError(f"{path.name} is a table, so its labels are one of its columns. Name that with --target.")
         if kind == "npz":
             data = arrays.read_npz(path, options, x_key, y_key, arrays.load_labels(labels))
         elif kind == "npy":
             data = arrays.array_dataset(arrays.load_array(path), arrays.load_labels(labels), options, path.name)
-        elif (table := _read_table(path, options, sheet, has_labels=bool(labels or ordered_labels))) is not None:
+        elif (table := _read_table(path, options, sheet, has_labels)) is not None:
             data = table
         else:
             from densa.io.media import read_media
@@ -178,7 +181,7 @@ def _read_table(path: Path, options: TableOptions, sheet: str | int | None, has_
         names = unique_names(table.names)
         frame = gather(table, names, options.kept_as_text(names))
         notes += table.notes
-        frame = trim_footer(frame, notes)
+        frame = trim_footer(drop_repeated_headers(frame, table.names, notes) if options.labelled else frame, notes)
     else:
         return None
     data = table_dataset(frame, options, path.name, path.parent, notes)
