@@ -70,11 +70,14 @@ def classification_scores(
     *,
     predicted: ArrayLike | None = None,
     positive: Any = None,
+    rarer: Any = None,
     groups: ArrayLike | None = None,
 ) -> Scores:
     """Accuracy and log loss; for unbalanced classes or a stated `positive`, also the scores that weigh rare classes.
 
     `probabilities` is (n_rows, n_classes), in the order of `classes`. `predicted` defaults to the likeliest class.
+    Without `positive`, precision and recall are averaged over the classes or, of two, are about the one that is
+    `rarer` (in these rows, by default).
     A label outside `classes` is a mistake in the accuracy, and is left out of the log loss, which would be infinite.
     """
     labels: list[Any] = np.asarray(classes).tolist()
@@ -97,7 +100,7 @@ def classification_scores(
     present = counts[counts > 0]
     if len(present) > 1 and (positive is not None or present.max() >= UNBALANCED_RATIO * present.min()):
         if positive is None and len(labels) == 2:
-            positive = labels[counts.argmin()]
+            positive = labels[counts.argmin()] if rarer is None else rarer
         of_interest = np.flatnonzero(counts) if positive is None else np.array([labels.index(positive)])
         metrics |= _rare_class_scores(truth, chosen, probabilities, counts, of_interest, spread)
     return Scores(len(truth), metrics, labels[counts.argmax()], positive, dict(unseen.most_common()))

@@ -11,7 +11,7 @@ from densa.io.cells import counted, listed, quoted
 from densa.workflows.options import PARAMETERS
 
 MOST_INPUTS = 200
-MOST_WEIGHTS = 40
+MOST_WEIGHTS = 100
 MOST_OUTPUTS = 20
 OUTPUTS_SIDE_BY_SIDE = 5
 STRONGEST = 8

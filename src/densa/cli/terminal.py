@@ -33,7 +33,7 @@ _PREFIXES = {
 _FLAGS = {parameter: flag(name) for name, parameter in PARAMETERS.items() if "_" in parameter}
 _FLAGS["date_format"] = flag("date_format")
 _QUOTED_OR_PARAMETER = re.compile(
-    rf"""(?<!\w)(?:'[^']*'|"[^"]*")|(?<![^\s(])({"|".join(_FLAGS)})(?=[,.:=)]?(?:\s|$))"""
+    rf"""(?<!\w)(?:'[^']*'|"[^"]*")|(?<![^\s(])({"|".join(_FLAGS)})(?==|[,.:)]?(?:\s|$))"""
 )
 
 
@@ -60,13 +60,22 @@ def show(*parts: RenderableType) -> None:
     """Print results. Lines of text are left for the terminal to wrap, so that paths can be copied and searched for."""
     console = _Stdout(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
-        console.width = 160
+        console.width = 120
     for part in parts:
-        console.print(part, soft_wrap=isinstance(part, Text))
+        for line in [part] if isinstance(part, Text) else _lines(console, part):
+            console.print(line, soft_wrap=True)
+
+
+def _lines(console: Console, part: RenderableType) -> Iterator[Text]:
+    """Without the spaces that pad a table's last column."""
+    for segments in console.render_lines(part):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        yield line
 
 
 def show_json(result: dict[str, Any]) -> None:
-    sys.stdout.write(json.dumps(_strict(result), allow_nan=False) + "\n")
+    _write(json.dumps(_strict(result), allow_nan=False) + "\n")
 
 
 def show_csv(lines: str) -> None:
@@ -74,7 +83,14 @@ def show_csv(lines: str) -> None:
     if sys.stdout.isatty():
         sys.stdout.write("\n".join(map(printable, lines.split("\n"))))
     else:
-        sys.stdout.buffer.write(lines.encode())
+        _write(lines)
+
+
+def _write(content: str) -> None:
+    """An unbuffered stream may take only a part. The next write then says why."""
+    rest = memoryview(content.encode())
+    while rest:
+        rest = rest[sys.stdout.buffer.write(rest) :]
 
 
 def say(level: Level | Literal["error"], message: str) -> None:

@@ -1,7 +1,6 @@
 """How the jobs' results look in a terminal."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -44,33 +43,31 @@ def training(result: Result) -> View:
     scored = result[part]
     rows = counted(scored["n_rows"], "row")
     why = {
-        "test": f"{scored['on']}, {rows}",
-        "validation": f"{scored['on']}{'' if rows in scored['on'] else f' over {rows}'}, as there is no test set",
-        "train": f"the {rows} that it learned from, as none is held out. That says little about new data",
+        "test": f"{rows} of {scored['on']}",
+        "validation": f"{scored['on']}{'' if rows in scored['on'] else f' of {rows}'}, as there is no test set",
+        "train": f"the {rows} that it learned from, as none was held out, so it says little about new data",
     }
     yield BLANK
-    yield Text.assemble((f"{PART_NAMES[part].capitalize()} score", "bold"), text(f" on {why[part]}"))
+    yield Text.assemble((f"{PART_NAMES[part].capitalize()} score", "bold"), text(f": {why[part]}"))
     yield from _scores(result, [name for name in PART_NAMES if name in result and name != part])
     for suggestion in result["suggestions"]:
         yield Text.assemble(("Tip: ", "cyan"), text(suggestion))
-    yield Text.assemble("Saved ", text(result["model"], "bold"), f": {networks(result)}, in {result['seconds']:.1f} s.")
+    yield Text.assemble("Saved ", text(result["model"], "bold"), f": {networks(result)}, in {result['seconds']:.1f} s")
 
 
 def evaluation(result: Result) -> View:
     scored = result["test"]
     title = "Training score" if result["is_training_data"] else "Score"
-    yield Text.assemble((title, "bold"), text(f" on {scored['on']}, {counted(scored['n_rows'], 'row')}"))
-    yield from list(_scores(result, []))[
-        : None if result["leaks"] or scored["cautions"] or "decision_rule" in result else -1
-    ]
+    yield Text.assemble((title, "bold"), text(f": {counted(scored['n_rows'], 'row')} of {scored['on']}"))
+    yield from _scores(result, [])
 
 
 def prediction(result: Result) -> View:
-    yield Text.assemble(f"Wrote {counted(result['n_rows'], 'prediction')} to ", text(result["out"], "bold"), ".")
+    yield Text.assemble(f"Wrote {counted(result['n_rows'], 'prediction')} to ", text(result["out"], "bold"))
 
 
 def export(result: Result) -> View:
-    yield Text.assemble("Wrote ", text(result["out"], "bold"), ".")
+    yield Text.assemble("Wrote ", text(result["out"], "bold"))
 
 
 def table(headings: Sequence[object], rows: Iterable[Sequence[object]], right: Iterable[int] = ()) -> Table:
@@ -84,8 +81,8 @@ def table(headings: Sequence[object], rows: Iterable[Sequence[object]], right: I
 
 
 def networks(result: Result) -> str:
-    shapes = Counter("-".join(map(str, layers)) for layers in result["layers"])
-    return " and ".join(f"{counted(count, 'network')} of {shape}" for shape, count in shapes.items())
+    shapes = dict.fromkeys("-".join(map(str, layers)) for layers in result["layers"])
+    return f"{counted(len(result['layers']), 'network')} of {' or '.join(shapes)}"
 
 
 def decision_rule(rule: Result) -> str:
@@ -103,7 +100,8 @@ def score(name: str, value: float, like: float | None = None) -> str:
     """A score as text, with the decimals that suit the score `like`, so that a row's figures line up."""
     if name in _PERCENTAGES:
         # Only a perfect score may read as 100%.
-        return f"{min(value, 0.9999):.2%}" if 0.99 <= (like or value) < 1 and value < 1 else f"{value:.1%}"
+        is_close = 0.99 <= (like or value) < 1 or 0.999 < value < 1
+        return f"{value if value == 1 else min(value, 0.9999):.{2 if is_close else 1}%}"
     if name in ("auc", "r2", "log_loss"):
         return f"{value:.3f}" if abs(value) < 1e4 else f"{value:.3g}"
     size = abs(like or value) or 1.0
@@ -123,10 +121,7 @@ def _scores(result: Result, others: list[str]) -> View:
                 text(score(name, value), "" if rows else "bold"),
                 " to ".join(score(name, end, value) for end in interval) if interval else "",
                 score(name, scored["baseline"][name], value),
-                *(
-                    score(name, result[part][name]) if _comparable(name, scored, result[part]) else ""
-                    for part in others
-                ),
+                *(score(name, result[part][name], value) if name in result[part] else "" for part in others),
             ]
         )
     headings = ["", "score", "95% interval", baseline, *(PART_NAMES[part] for part in others)]
@@ -140,7 +135,3 @@ def _score_name(name: str, scored: Result) -> str:
     if name not in ("precision", "recall"):
         return SCORE_NAMES[name]
     return f"{name} of {quoted(scored['positive'], 16)}" if "positive" in scored else f"mean {name}"
-
-
-def _comparable(name: str, scored: Result, other: Result) -> bool:
-    return name in other and (name not in ("precision", "recall") or scored.get("positive") == other.get("positive"))

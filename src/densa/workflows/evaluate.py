@@ -5,7 +5,7 @@ from typing import Any
 
 from densa import progress
 from densa.workflows import overlap, sources
-from densa.workflows.model import Model
+from densa.workflows.model import Model, spelt_columns
 from densa.workflows.notes import Notes
 from densa.workflows.options import InputOptions, LabelOptions
 from densa.workflows.scoring import score_data
@@ -21,7 +21,7 @@ def evaluate(path: str, source: str, labels: LabelOptions, inputs: InputOptions,
         replace(inputs, column=inputs.column or origin.column),
         model.kind,
         origin.group,
-        model.columns("category", "text"),
+        spelt_columns(model.encoder),
         notes,
     )
     with progress.step("Scoring"):

@@ -25,10 +25,14 @@ def info(path: str) -> dict[str, Any]:
         "scores": origin.scores or {},
         "leaks": model.leaks,
         "inputs": model.encoder.describe() if model.encoder else [],
-        "settings": estimator.settings_ if model.encoder else _changed_parameters(estimator),
+        "settings": _settings(estimator) if model.encoder else _changed_parameters(estimator),
         **({"weights": weights} if weights else {}),
         "history": estimator.history_,
     }
+
+
+def _settings(estimator: Any) -> dict[str, Any]:
+    return {"plain": estimator.plain, "random_state": estimator.random_state, **estimator.settings_}
 
 
 def _changed_parameters(network: Any) -> dict[str, Any]:

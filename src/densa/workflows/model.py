@@ -29,6 +29,7 @@ class Origin:
     ----------
     source : the data's name, without its folder
     target, column, group : the columns that held the labels, the texts or image paths, and the groups
+    rarer : of two classes, the one with fewer training rows
     n_rows, fingerprint : the training rows' number and joint checksum, from which no row can be recovered
     scores : the scores that training gave, by what they were measured on
     """
@@ -37,6 +38,7 @@ class Origin:
     target: str | None = None
     column: str | None = None
     group: str | None = None
+    rarer: Any = None
     n_rows: int | None = None
     fingerprint: str | None = None
     scores: dict[str, Any] | None = None
@@ -85,10 +87,6 @@ class Model:
         stored = getattr(self.estimator, "metadata_", {}).get("origin")
         return Origin(**{item.name: stored.get(item.name) for item in fields(Origin)}) if stored else Origin()
 
-    def columns(self, *types: str) -> list[str]:
-        """The training table's columns of these types."""
-        return [column.name for column in getattr(self.encoder, "columns", ()) if column.type in types]
-
     def summary(self) -> dict[str, Any]:
         """The networks' layer sizes, inputs first, and the decision rule if one was asked for."""
         layers = [[len(network.coefs_[0]), *map(len, network.intercepts_)] for network in self.networks]
@@ -130,15 +128,14 @@ class Model:
         return predictions, None if self.classes is None else self.estimator.predict_proba(X)
 
 
-def as_kind(data: Dataset, kind: Kind, source: str) -> Dataset:
-    """`data` as what a model of `kind` takes. A few rows of a table can look like texts, or like images."""
+def spelt_columns(encoder: Any) -> list[str]:
+    """The columns of a table whose spelling matters to `encoder`: `1.10` is not the category `1.1`."""
+    return [column.name for column in getattr(encoder, "columns", ()) if column.type in ("category", "text")]
+
+
+def require_kind(data: Dataset, kind: Kind, source: str) -> None:
     if data.kind == kind:
-        return data
-    if kind == "table" and data.column is not None:
-        texts = {data.column: data.X} if data.kind == "text" else {}
-        table = data.ids if data.ids is not None else pd.DataFrame(index=range(len(data)))
-        data.X, data.kind, data.ids, data.column = table.assign(**texts), "table", None, None
-        return data
+        return
     remedy = "Give it data like its training data."
     if hasattr(data.X, "columns"):
         what = "texts" if kind == "text" else "paths, relative to the table's folder,"

@@ -15,7 +15,6 @@ from scipy.special import logit
 
 from densa import progress
 from densa.errors import InputError
-from densa.io import read_parts
 from densa.io.atomic import replace_atomically
 from densa.io.cells import as_cells, as_strings, counted, shown
 from densa.io.dataset import Dataset
@@ -23,9 +22,10 @@ from densa.io.folders import name_some
 from densa.io.guess import is_id_name
 from densa.io.images import UnreadableImage, find_unreadable
 from densa.io.spelling import column_lookup, find_columns
+from densa.io.streaming import stream
 from densa.models.inputs import blocks
 from densa.workflows.csv_text import csv_header, csv_rows
-from densa.workflows.model import Model, as_kind
+from densa.workflows.model import Model, require_kind
 from densa.workflows.notes import Notes
 from densa.workflows.options import InputOptions, PredictionOptions
 from densa.workflows.outputs import Output
@@ -136,10 +136,10 @@ class _Job:
         target, n_read = self.model.origin.target, 0
         if target and column_lookup(self._options.keep or ()).find(target) is not None:
             target = ""  # Names no column, so that none is set aside.
-        for whole in read_parts(source, target, **vars(self._inputs)):
+        for whole in stream(source, target, **vars(self._inputs), as_table=self.model.kind == "table"):
             named = {"": whole} if whole.test is None else {"train": whole, "test": whole.test}
-            for name, part in named.items():
-                data = as_kind(part, self.model.kind, source)
+            for name, data in named.items():
+                require_kind(data, self.model.kind, source)
                 beside = self._columns_to_copy(data, source)
                 if name:
                     beside = _side_by_side(beside, {"part": pa.repeat(name, len(data))})

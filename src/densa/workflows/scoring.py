@@ -10,20 +10,28 @@ from densa.errors import InputError
 from densa.io.cells import counted, listed
 from densa.io.dataset import Dataset
 from densa.io.labels import as_numbers, match_labels
-from densa.models.inputs import take
 from densa.models.targets import one_hot_codes
 from densa.workflows.model import Model
 
 Scored = dict[str, Any]
 """`Scores.as_dict()`, with `on`, which says what the rows were, and `cautions`, a list of sentences."""
 
+_ALL = slice(None)
 
-def score_data(model: Model, data: Dataset, on: str, rows: NDArray[np.int64] | None = None) -> Scored:
+
+def score_data(model: Model, data: Dataset, on: str, rows: NDArray[np.int64] | slice = _ALL) -> Scored:
     """Score on `data`, or on some `rows` of it."""
     assert data.y is not None
-    X, y = (data.X, data.y) if rows is None else (take(data.X, rows), data.y[rows])
-    groups = data.groups if rows is None or data.groups is None else data.groups[rows]
-    return _scored(model, true_values(y, model.classes), *model.predict(X), groups, on)
+    # Rows are picked after predicting, because picking them from a memory-mapped file would copy it.
+    predictions, probabilities = model.predict(data.X)
+    return _scored(
+        model,
+        true_values(data.y, model.classes)[rows],
+        predictions[rows],
+        None if probabilities is None else probabilities[rows],
+        None if data.groups is None else data.groups[rows],
+        on,
+    )
 
 
 def score_validation(model: Model, data: Dataset) -> Scored:
@@ -46,7 +54,13 @@ def _scored(
     cautions = []
     if model.classes is not None:
         scores = classification_scores(
-            y, probabilities, model.classes, predicted=predictions, positive=model.positive, groups=groups
+            y,
+            probabilities,
+            model.classes,
+            predicted=predictions,
+            positive=model.positive,
+            rarer=model.origin.rarer,
+            groups=groups,
         )
     elif y.size == predictions.size:
         scores = regression_scores(y, predictions, groups=groups)

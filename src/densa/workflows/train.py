@@ -12,17 +12,16 @@ import numpy as np
 
 from densa import progress
 from densa.errors import DataWarning, InputError
-from densa.io.cells import listed, quoted
+from densa.io.cells import quoted
 from densa.models.auto import AutoClassifier, AutoRegressor
-from densa.models.inputs import encoder_type
 from densa.workflows import overlap, sources
 from densa.workflows.model import Model, Origin
 from densa.workflows.notes import Notes
 from densa.workflows.options import PARAMETERS, DataOptions, OutputOptions, Settings
 from densa.workflows.outputs import Output
 from densa.workflows.parsing import flag
+from densa.workflows.preparing import Prepared, about_test, prepare
 from densa.workflows.scoring import Scored, score_data, score_validation, true_values
-from densa.workflows.sources import Prepared
 
 SMALL_PHOTO_SET = 20_000
 POOR_ACCURACY = 0.9
@@ -32,10 +31,9 @@ def train(source: str, data: DataOptions, settings: Settings, output: OutputOpti
     """Train the recipe with these overrides, score it and save it. docs/command.md describes the result."""
     destination = Output.choose(output.out, source, ".densa")
     destination.refuse_inputs(filter(None, (source, data.test, data.labels, data.test_labels)))
-    prepared = sources.prepare(source, data, notes)
+    prepared = prepare(source, data, notes)
     destination.refuse_inputs(prepared.files)
     estimator = estimator_for(prepared, settings)
-    check_test_data(prepared)
 
     started = time.monotonic()
     with _checkpointing(destination, notes, resume=output.resume):
@@ -66,32 +64,10 @@ def estimator_for(prepared: Prepared, settings: Settings) -> Any:
     return estimator.set_params(**prepared.train.options, **given)
 
 
-def check_test_data(prepared: Prepared) -> None:
-    """Find now, and not after an hour of training, that the test rows can't be scored."""
-    train, test = prepared.train, prepared.test
-    if test is None or test.y is None or train.y is None:
-        return
-    encoder = None
-    if hasattr(train.X, "columns"):
-        encoder = encoder_type("table")(**train.options)
-        encoder.fit_transform(train.X)
-    with _about(prepared.test_name), warnings.catch_warnings(action="ignore", category=DataWarning):
-        if encoder:
-            encoder.transform(test.X)
-        elif train.kind == "table" and test.X.shape[1] != train.X.shape[1]:
-            raise InputError(f"It has {test.X.shape[1]:,} columns, and the training data has {train.X.shape[1]:,}.")
-        if prepared.task == "regression":
-            true_values(test.y, None)
-        elif train.y.ndim == 1:
-            classes = dict.fromkeys(train.y.tolist())
-            if classes.keys().isdisjoint(true_values(test.y, np.array(list(classes), dtype=object)).tolist()):
-                raise InputError(f"None of its labels is among the training data's: {listed(list(classes))}.")
-
-
 def finish(model: Model, prepared: Prepared, source: str, destination: Output, notes: Notes) -> dict[str, Any]:
     """Score a model that was just fitted on `prepared`, and save it with what later jobs need to know."""
     train = prepared.train
-    origin = Origin(Path(source).name, train.target, train.column, prepared.group, len(train))
+    origin = Origin(Path(source).name, train.target, train.column, prepared.group, _rarer(model, train.y), len(train))
     model.estimator.metadata_["origin"] = asdict(origin)
     with _rescuing(model, destination):
         notes.add(*model.estimator.notes_)
@@ -120,12 +96,19 @@ def finish(model: Model, prepared: Prepared, source: str, destination: Output, n
     }
 
 
+def _rarer(model: Model, y: Any) -> Any:
+    if model.classes is None or len(model.classes) != 2:
+        return None
+    first, second = model.classes.tolist()
+    return first if 2 * np.count_nonzero(true_values(y, model.classes) == first) < len(y) else second
+
+
 def _scores(model: Model, prepared: Prepared, train_keys: Any) -> dict[str, Scored]:
     """The most trustworthy comes first. A textbook run is also scored on its training rows, to show overfitting."""
     train, test, held = prepared.train, prepared.test, model.estimator.validation_
     scores = {}
     if test is not None:
-        with _about(prepared.test_name):
+        with about_test(prepared.test_name):
             scores["test"] = scored = score_data(model, test, prepared.test_name)
         scored["n_shared"] = int(np.isin(overlap.input_keys(test, model.encoder), train_keys).sum())
         if scored["n_shared"]:
@@ -136,7 +119,7 @@ def _scores(model: Model, prepared: Prepared, train_keys: Any) -> dict[str, Scor
     if held is not None:
         scores["validation"] = score_validation(model, train)
     if not scores or (model.estimator.plain and len(model.networks) == 1):
-        rows = None if held is None else np.setdiff1d(np.arange(len(train)), held.rows)
+        rows = slice(None) if held is None else np.setdiff1d(np.arange(len(train)), held.rows)
         with warnings.catch_warnings(action="ignore", category=DataWarning):
             scores["train"] = score_data(model, train, "the training rows", rows)
     return scores
@@ -190,11 +173,3 @@ def _rescuing(model: Model, destination: Output) -> Iterator[None]:
         with suppress(InputError, OSError):
             error.add_note(f"The model was trained, and is in {destination.spare().write(model.estimator.save)}.")
         raise
-
-
-@contextmanager
-def _about(test_name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"Can't score on {test_name}. {error}") from None
