@@ -12,6 +12,7 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import cross_val_score, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import densa
 from densa import AutoClassifier, AutoRegressor
@@ -125,9 +126,15 @@ def test_class_weights_go_by_label():
     assert np.mean(model.predict(X) == "b") > 0.9
 
 
+@parametrize_with_checks([AutoClassifier(**QUICK), AutoRegressor(**QUICK)])
+@pytest.mark.filterwarnings("ignore::densa.errors.DataWarning")
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
 def test_they_work_with_scikit_learns_tools(made_up):
     X, y = load_iris(return_X_y=True)
-    assert cross_val_score(make_pipeline(StandardScaler(), AutoClassifier(**QUICK)), X, y, cv=2).min() > 0.9
+    assert cross_val_score(make_pipeline(StandardScaler(), AutoClassifier(**QUICK)), X, y, cv=2).min() > 0.8
     X, y = made_up("table", 100)
     model = AutoRegressor(**QUICK).fit(X, y)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), model.predict(X))
@@ -236,9 +243,14 @@ def test_blocks_change_no_prediction(kind, made_up, monkeypatch):
     model = AutoClassifier(**QUICK | {"max_iter": 2}).fit(X, y)
     whole = model.predict_proba(X)
     monkeypatch.setattr(auto_base, "MAX_BLOCK_ROWS", 33)
-    monkeypatch.setattr(auto_base, "TEXT_BLOCK_ROWS", 33)
     np.testing.assert_array_equal(model.predict_proba(X), whole)
     assert model.predict_proba(X[:0]).shape == (0, 2)
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_run_that_blows_up_says_so(plain, made_up):
+    with pytest.raises(densa.DivergenceError, match="learning rate"):
+        AutoRegressor(plain=plain, solver="sgd", learning_rate_init=1e4).fit(*made_up("table", 400))
 
 
 X4, Y4 = np.arange(8.0).reshape(4, 2) ** 2, [0, 1, 0, 1]

@@ -146,6 +146,15 @@ def test_networks_share_the_time_that_is_left(speeds, expected, monkeypatch):
     assert training.run_jobs([job(share) for share in speeds], None, None, 1, deadline=12) == expected
 
 
+@pytest.mark.parametrize(("kind", "setting"), [("image", {"features": "pixels"}), ("text", {"ngrams": 1})])
+def test_with_no_time_there_is_still_a_model_and_a_note(kind, setting, made_up):
+    X, y = made_up(kind, 400)
+    model = AutoClassifier(time_limit=1e-6).fit(X, y)
+    assert model.settings_.items() >= (setting | {"n_networks": 1}).items()
+    assert "barely trained" in model.notes_[-1]
+    assert np.isfinite(model.predict_proba(X)).all()
+
+
 def test_a_time_limit_cuts_an_endless_run_short(made_up):
     X, y = made_up("table", 400)
     model = AutoClassifier(hidden_layer_sizes=(8,), max_iter=10**8, time_limit=1).fit(X, y)

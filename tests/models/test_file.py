@@ -191,7 +191,7 @@ def test_an_inconsistent_file_is_refused_or_harmless(name, monkeypatch):
         if {"params", "settings", "history"} & set(path[:-1]) and not any(w in str(path) for w in SHAPING):
             continue
         for wrong in [KeyError, *wrong_values(dig(intact, path))]:
-            monkeypatch.setattr(container, "read", lambda _, content=changed(intact, path, wrong): content)
+            monkeypatch.setattr(container, "read", {"m.densa": changed(intact, path, wrong)}.get)
             try:
                 model = densa.load("m.densa")
                 with warnings.catch_warnings(action="ignore", category=DataWarning):
@@ -202,7 +202,7 @@ def test_an_inconsistent_file_is_refused_or_harmless(name, monkeypatch):
                 n_refused += 1
             except Exception as error:
                 faults.append((path, wrong, error))
-    assert faults == []
+    assert not faults, "\n".join(map(str, faults))
     assert n_refused > 50
 
 

@@ -124,6 +124,12 @@ def test_pixel_arrays(options, shape, white, check):
     check(densa.AutoClassifier(**options, **AUTO).fit(X, np.arange(40) % 2), X)
 
 
+def test_real_digits(data_dir, check):
+    """Their flat regions and straight edges are where rounding would show."""
+    digits = densa.read(data_dir / "mnist").test
+    check(densa.AutoClassifier(n_folds=2, max_iter=5).fit(digits.X[:500], digits.y[:500]), digits.X[500:1500])
+
+
 def test_what_cannot_be_expressed_is_refused(made_up, tmp_path):
     (texts, y), (X, _) = made_up("text", 40), made_up("table", 40)
     with pytest.raises(InputError, match="text model can't be exported"):

@@ -33,7 +33,7 @@ class Guesser:
 def test_the_luckiest_epoch_does_not_reach_the_reported_outputs():
     y, network, kept, reported = np.arange(40) % 2, Guesser(), [], []
     for _ in range(30):
-        chooser = EpochChooser(np.zeros((40, 1)), Task(y, 2), np.arange(40) < 20, None, None)
+        chooser = EpochChooser(np.zeros((40, 1)), Task(y, 2), np.arange(40) < 20, {}, None)
         for _ in range(50):
             chooser(network)
         kept.append((chooser.state["weights"]["coefs"] > 0) == y)
@@ -76,6 +76,14 @@ def test_copies_do_not_raise_the_score(options):
     assert any("600 of the rows repeat" in note for note in model.notes_)
 
 
+def test_a_table_with_few_possible_rows_is_not_full_of_copies():
+    X = pd.DataFrame({"door": ["open", "shut"] * 50, "light": np.repeat([True, False], 50)})
+    y = (X["door"] == "open") ^ X["light"]
+    model = AutoClassifier().fit(X, y)
+    assert accuracy(model) == 1
+    assert model.predict_proba(X).max(axis=1).min() > 0.95
+
+
 def test_groups_do_not_raise_the_score():
     rng = np.random.default_rng(0)
     person = np.arange(800) % 200
@@ -89,7 +97,7 @@ def test_groups_do_not_raise_the_score():
 
 
 @pytest.mark.parametrize(
-    "form", [lambda days: days, lambda days: days.strftime("%d/%m/%Y"), lambda days: days.dayofyear]
+    "form", [lambda days: days, lambda days: days.strftime("%d/%m/%Y"), lambda days: days.day_of_year]
 )
 def test_time_validates_on_the_latest_rows_and_still_learns_from_them(form):
     rng = np.random.default_rng(0)

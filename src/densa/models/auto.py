@@ -33,8 +33,8 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):  # type: ignore[misc]
     n_folds : train a network on each of this many folds, and average them
     validation_fraction : instead hold out this share of the rows, once; 0 trains on every row
     split_seed : seeds the split alone. With `plain`, the split is then `train_test_split`'s for that `random_state`.
-    scale, drop, categorical, numeric, text, date_format, bins, features, size, max_features, ngrams, binary, stop_words :
-        options of the table, image and text encoders
+    scale, drop, categorical, numeric, text, date_format, bins : options of `TableEncoder`
+    features, size, max_features, ngrams, binary, stop_words : options of `ImageEncoder` and `TextEncoder`
     hidden_layer_sizes, activation, solver, max_iter, learning_rate_init, ... : as in `MLPClassifier`. None leaves a
         setting to the recipe.
     positive : the class that `metric` and `threshold` are about; of two, the rarer by default
@@ -210,7 +210,9 @@ class AutoRegressor(RegressorMixin, AutoEstimator):  # type: ignore[misc]
         return {"flat": self.flat_target_, "scale": vars(self.target_scale_)}
 
     def _set_target_state(self, state: State) -> int:
-        self.flat_target_, self.target_scale_ = bool(state["flat"]), TargetScale(**state["scale"])
+        self.flat_target_, self.target_scale_ = state["flat"], TargetScale(**state["scale"])
+        if not isinstance(self.flat_target_, bool):
+            raise InputError("it doesn't say whether its target is one column.")
         n_targets = 1 if self.flat_target_ else len(self.target_scale_.centre)
         for field in fields(TargetScale):
             values = state["scale"][field.name]

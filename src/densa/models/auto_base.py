@@ -22,7 +22,7 @@ from densa.models.validation import HeldOut
 
 BLOCK_VALUES = 2**23
 MAX_BLOCK_ROWS = 65_536
-TEXT_BLOCK_ROWS = 8_192
+SPARSE_ROW_VALUES = 1_024
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -155,9 +155,9 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _outputs(self, X: Any) -> Iterator[tuple[slice, NDArray[np.float64]]]:
         """The mean of the networks' outputs, a block of rows at a time, so that memory stays bounded."""
-        widest = max(len(self.networks_[0].intercepts_[-1]), self.encoder_.n_features_out)
         is_sparse = self.settings_.get("sparse_input")
-        size = TEXT_BLOCK_ROWS if is_sparse else min(max(BLOCK_VALUES // widest, 16), MAX_BLOCK_ROWS)
+        widest = max(self.networks_[0].n_outputs_, SPARSE_ROW_VALUES if is_sparse else self.encoder_.n_features_out)
+        size = min(max(BLOCK_VALUES // widest, 16), MAX_BLOCK_ROWS)
         for rows, block in inputs.blocks(X, size):
             encoded = as_rows(self.encoder_.transform(block), self.settings_["dtype"])
             yield rows, mean_outputs(self.networks_, self.network_columns_, encoded)
@@ -167,6 +167,11 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
         X = inputs.as_sequence(X)
         if self.encoder_.kind == "table" and len(X) and (kind := inputs.kind_of(X)) != "table":
             raise InputError(f"This model was trained on a table, but X is {kind} data. Pass a frame or a 2-D array.")
+        if isinstance(X, np.ndarray) and X.shape[1] != getattr(self, "n_features_in_", X.shape[1]):
+            raise InputError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} features "
+                "as input. Give the columns that it was trained on, in the same order."
+            )
         return X
 
     def save(self, path: str | os.PathLike[str]) -> None:

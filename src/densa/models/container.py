@@ -68,7 +68,7 @@ def _checksum(packed: Any, tensors: Tensors) -> str:
     layout = [[name, tensors[name].dtype.name, tensors[name].shape] for name in names]
     checksum = hashlib.sha256(json.dumps([packed, layout], separators=(",", ":")).encode("ascii"))
     for name in names:
-        checksum.update(tensors[name])
+        checksum.update(tensors[name].data)
     return checksum.hexdigest()
 
 

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from densa.errors import InputError
 
-Counts = NDArray[np.float64]
+Counts = NDArray[Any]
 MAX_CALIBRATION_VALUES = 2**20
 
 
@@ -104,10 +104,11 @@ def stated_rule(
         )
     if threshold is not None and not (isinstance(threshold, float | np.floating) and 0 < threshold < 1):
         raise InputError(f"threshold is {threshold!r}. Give a probability between 0 and 1.")
+    threshold = None if threshold is None else float(threshold)
     if positive is not None:
-        return DecisionRule(find_class(positive, classes, "positive"), threshold and float(threshold))
+        return DecisionRule(find_class(positive, classes, "positive"), threshold)
     if len(classes) == 2 and (metric is not None or threshold is not None):
-        return DecisionRule(int(counts[1] <= counts[0]), threshold and float(threshold))
+        return DecisionRule(int(counts[1] <= counts[0]), threshold)
     if threshold is not None:
         raise InputError(f"A threshold applies to one class, and there are {len(classes)}. Name it with positive.")
     return DecisionRule()

@@ -1,5 +1,6 @@
 """Finding the rows that encode to the same numbers, and the groups that must share a fold."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,8 @@ from densa.encoding.base import Matrix
 from densa.engine.rows import Rows
 
 BLOCK_VALUES = 2**20
-# A row seen more often than both of these is a common case, as in a table of a few categories, and not a copy.
+ROWS_SAMPLED = 10_000
+# A row seen more often than both of these is a common case, such as an empty text, and not a copy.
 # New data will hold it too, so every network should learn from it.
 COMMON_COUNT = 50
 COMMON_SHARE = 0.01
@@ -43,6 +45,22 @@ def _bits(values: NDArray[Any]) -> NDArray[Any]:
     # Adding zero turns -0.0 into 0.0. The shift fills the low bits, which are empty in round numbers.
     bits = (values + values.dtype.type(0)).view(f"u{values.dtype.itemsize}")
     return bits ^ (bits >> (4 * values.dtype.itemsize))  # type: ignore[no-any-return]
+
+
+def must_repeat(rows: Rows, keys: NDArray[np.uint64], sources: Iterable[NDArray[np.int64]]) -> bool:
+    """Whether a table has at least twice as many rows as its columns' values have combinations.
+
+    Its repeats are then not copies, and new data will repeat them too. `sources` lists each input column's features.
+    """
+    distinct = np.unique(keys, return_index=True)[1]
+    if 2 * len(distinct) > len(keys):
+        return False
+    sample, n_combinations = rows.data[np.sort(distinct[:ROWS_SAMPLED])], 1
+    for columns in sources:
+        n_combinations *= len(np.unique(row_keys(sample[:, columns])))
+        if 2 * n_combinations > len(keys):
+            return False
+    return True
 
 
 def related_rows(keys: NDArray[np.uint64], groups: NDArray[np.int64] | None) -> NDArray[np.int64]:

@@ -24,7 +24,7 @@ def take_columns(rows: Rows, columns: Columns) -> Rows:
         return rows
     neighbours = not sparse.issparse(rows.data) and bool((np.diff(columns) == 1).all())
     chosen = slice(columns[0], columns[-1] + 1) if neighbours else columns
-    scale, shift = (np.asarray(term)[chosen] if np.ndim(term) else term for term in (rows.scale, rows.shift))
+    scale, shift = (term[chosen] if isinstance(term, np.ndarray) else term for term in (rows.scale, rows.shift))
     return replace(rows, data=rows.data[:, chosen], scale=scale, shift=shift)
 
 

@@ -10,6 +10,7 @@ from densa.engine.rows import Rows
 from densa.errors import DivergenceError, InputError
 from densa.models.decision import class_logits
 from densa.models.ensemble import network_outputs
+from densa.models.recipes import Settings
 from densa.models.targets import Task
 
 WHOLE = 2
@@ -23,8 +24,9 @@ class EpochChooser:
     which is steadier than accuracy and, unlike log-loss, is not ruled by a few confident mistakes.
     """
 
-    def __init__(self, X: Rows, task: Task, half: NDArray[np.bool_], patience: float | None, saved: State | None):
-        self._X, self._task, self._patience = X, task, patience or np.inf
+    def __init__(self, X: Rows, task: Task, half: NDArray[np.bool_], settings: Settings, saved: State | None):
+        self._X, self._task = X, task
+        self._patience, self._tol = settings.get("n_iter_no_change") or np.inf, settings.get("tol", 0.0)
         self._judges = [~half, half, np.ones_like(half)]
         # Replaced and never changed, so that a checkpoint on another thread can hold on to it.
         self.state: State = saved or {
@@ -50,7 +52,8 @@ class EpochChooser:
         epoch = len(state["curves"])
         for judge, rows in enumerate(self._judges):
             error = float(row_errors[rows].sum())
-            if error <= state["errors"][judge] and epoch - 1 - state["epochs"][judge] <= self._patience:
+            is_gain = error <= state["errors"][judge] - self._tol * np.count_nonzero(rows)
+            if is_gain and epoch - 1 - state["epochs"][judge] <= self._patience:
                 state["errors"][judge], state["epochs"][judge] = error, epoch
                 if judge == WHOLE:
                     state["weights"] = {"coefs": network.coefs_, "intercepts": network.intercepts_}
@@ -74,7 +77,7 @@ def held_outputs(network: Any, X: Rows) -> NDArray[Any]:
     except InputError:
         # The encoder's rows are finite, so the weights are to blame.
         raise DivergenceError(
-            f"The network's outputs overflowed in epoch {network.n_iter_}. Lower the learning rate, or scale the inputs."
+            f"The outputs overflowed in epoch {network.n_iter_}. Lower the learning rate, or scale the inputs."
         ) from None
 
 

@@ -20,9 +20,10 @@ from densa.io.dataset import Kind
 from densa.io.limits import check_parameters
 from densa.models import inputs, recipes
 from densa.models.checkpoint import Checkpoint
-from densa.models.duplicates import related_rows, row_keys
+from densa.models.duplicates import must_repeat, related_rows, row_keys
 from densa.models.ensemble import Columns, as_rows, take_columns
 from densa.models.job import NetworkJob
+from densa.models.mlp import MLPRegressor
 from densa.models.options import Options
 from densa.models.planning import Plan, plan_splits
 from densa.models.recipes import Member, Problem, Recipe
@@ -56,15 +57,15 @@ class Trained:
 
 
 def train(network_type: Any, data: Data, options: Options, checkpoint: Checkpoint | None, started: float) -> Trained:
-    shape = getattr(data.X, "shape", (len(data.X),))
-    encoding = recipes.encoder_options(data.kind, shape, plain=options.plain) | options.encoding
+    shape = inputs.raw_shape(data.X, data.kind)
+    encoding = recipes.encoder_options(data.kind, shape, options.time_limit, plain=options.plain) | options.encoding
     precision = {"dtype": options.dtype} if data.kind == "table" else {}
     encoder = inputs.encoder_type(data.kind)(**encoding, **precision)
     rows = _encode(encoder, data, options)
     keys = row_keys(rows)
     problem = _problem(data, encoder, rows)
     recipe = _recipe(problem, options)
-    related = related_rows(keys, data.groups)
+    related = _related(data, encoder, rows, keys)
     plan = plan_splits(recipe, options, related, data.task.strata, data.groups, data.times)
     members = [_fit_member_to_plan(member, plan, options) for member in recipe.members]
     for member in members:
@@ -75,9 +76,10 @@ def train(network_type: Any, data: Data, options: Options, checkpoint: Checkpoin
     if checkpoint:
         seen = {"keys": keys, "y": data.task.y, "groups": data.groups, "times": data.times, "all": encoder.get_state()}
         saved = checkpoint.start(options.identity, seen, {"members": [*map(asdict, members)], "method": plan.method})
+    _load_engine(options.dtype)
     deadline = options.time_limit and started + options.time_limit * (1 - TIME_IN_RESERVE)
     if deadline and time.monotonic() > deadline:
-        notes.append(f"Encoding took all of the {options.time_limit:g} s, so the model has barely trained. Allow more.")
+        notes.append(f"Getting ready took all {options.time_limit:g} s, so the model has barely trained. Allow more.")
     jobs = _jobs(network_type, members, plan, rows, data.task, options.seed)
     results = run_jobs(jobs, saved, checkpoint, _n_cores(options.n_jobs), deadline)
 
@@ -95,9 +97,9 @@ def train(network_type: Any, data: Data, options: Options, checkpoint: Checkpoin
 
 
 def _encode(encoder: Encoder, data: Data, options: Options) -> Rows:
-    """A plain run fits its encoder on the training part alone. Folds share one encoder, and so one matrix.
+    """Folds share one encoder, and so one matrix. A plain run fits its encoder on the training part alone.
 
-    Picking rows would copy a memory-mapped file or decode photos twice, for statistics that use no label.
+    The exceptions are where that would copy a memory-mapped file or decode photos twice.
     """
     X, task = data.X, data.task
     if data.kind == "image" and isinstance(X, np.memmap) and is_large(X):
@@ -120,6 +122,12 @@ def _encode_mapped_images(encoder: Any, X: NDArray[Any]) -> Matrix:
     encoder.fit_pictures(X[:: math.ceil(len(X) / IMAGES_SAMPLED)])
     shape = (len(X), encoder.n_features_out)
     return on_disk(shape, np.float32, lambda rows: as_rows(encoder.transform(X[rows]), np.float32).toarray())
+
+
+def _related(data: Data, encoder: Any, rows: Rows, keys: NDArray[np.uint64]) -> NDArray[np.int64]:
+    if data.kind == "table" and must_repeat(rows, keys, encoder.groups.values()):
+        keys = np.arange(len(keys), dtype=np.uint64)
+    return related_rows(keys, data.groups)
 
 
 def _problem(data: Data, encoder: Any, rows: Rows) -> Problem:
@@ -152,6 +160,13 @@ def _fit_member_to_plan(member: Member, plan: Plan, options: Options) -> Member:
     # The task's row weights already hold it, and the networks know classes only by number.
     settings.pop("class_weight", None)
     return replace(member, settings=settings)
+
+
+def _load_engine(dtype: np.dtype[Any]) -> None:
+    """A first use compiles for seconds, and Ctrl-C can stop that only on this thread."""
+    MLPRegressor(hidden_layer_sizes=(), max_iter=1, n_iter_no_change=None, init="zeros", random_state=0).fit(
+        np.zeros((1, 1), dtype), np.zeros(1)
+    )
 
 
 def _n_cores(n_jobs: int | None) -> int:

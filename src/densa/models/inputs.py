@@ -13,6 +13,7 @@ from scipy import sparse
 from densa.errors import InputError
 from densa.io import cells, dates
 from densa.io.dataset import Dataset, Kind
+from densa.io.frames import is_frame, to_pandas
 from densa.io.numbers import parse_numbers
 
 _ENCODERS = {"table": "TableEncoder", "image": "ImageEncoder", "text": "TextEncoder"}
@@ -33,8 +34,10 @@ def as_sequence(X: Any) -> Any:
         )
     if isinstance(X, str | os.PathLike):
         raise InputError(f"X is one string or path, {str(X)[:60]!r}. Put it in a list, or load a file with densa.read.")
-    if hasattr(X, "columns"):
+    if isinstance(X, pd.DataFrame):
         return X
+    if is_frame(X):
+        return to_pandas(X)
     if isinstance(X, list | tuple) and X and np.ndim(X[0]) != 1:
         return list(X)
     try:
@@ -60,6 +63,8 @@ def kind_of(X: Any) -> Kind:
     if not isinstance(X, list):
         if len(X.shape) > 4:
             raise InputError(f"X has shape {X.shape}. Pass rows (n, columns), or images (n, h, w) or (n, h, w, c).")
+        if not X.shape[1]:
+            raise InputError(f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required. Pass columns.")
         return "table" if len(X.shape) == 2 else "image"
     if all(map(_is_image, X)):
         return "image"
@@ -77,6 +82,15 @@ def _is_image(item: Any) -> bool:
     from densa.io.images import IMAGE_SUFFIXES
 
     return item[item.rfind(".") :].lower() in IMAGE_SUFFIXES
+
+
+def raw_shape(X: Any, kind: Kind) -> tuple[int, ...]:
+    """The shape of a table or an image array; rows and mean length for texts; a usual photo's shape for image files."""
+    if not isinstance(X, list):
+        return tuple(X.shape)
+    if kind == "image":
+        return len(X), 64, 64, 3
+    return len(X), sum(len(text) for text in X if isinstance(text, str)) // len(X)
 
 
 def take(X: Any, rows: slice | NDArray[np.int64]) -> Any:

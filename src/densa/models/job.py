@@ -37,9 +37,7 @@ class NetworkJob:
             network.batch_size = min(int(network.batch_size), len(split.train))
         arguments, held, chooser = self._training_arguments(rows), rows[split.held], None
         if network.early_stopping:
-            chooser = EpochChooser(
-                held, task[split.held], split.half, network.n_iter_no_change, saved and saved["epochs"]
-            )
+            chooser = EpochChooser(held, task[split.held], split.half, self.member.settings, saved and saved["epochs"])
             network.set_params(early_stopping=False, n_iter_no_change=None, callbacks=[chooser])
         elif len(held):
             arguments |= {"X_val": held, "y_val": _flattened(task.y[split.held])}
@@ -54,10 +52,9 @@ class NetworkJob:
 
         network.fit(**arguments, on_pause=on_pause, resume=saved and saved["network"])
         state = network.set_params(n_jobs=None, max_time=None).get_state()
+        outputs = held_outputs(network, held) if len(held) and not chooser else None
         if chooser:
             state, outputs = chooser.conclude(state)
-        else:
-            outputs = held_outputs(network, held) if len(held) else None
         if self.member.naive_bayes:
             state["coefs"] = [state["coefs"][0] * np.asarray(rows.scale)[:, None], *state["coefs"][1:]]
         return {"network": state, "outputs": outputs}
@@ -65,7 +62,7 @@ class NetworkJob:
     def _training_arguments(self, rows: Rows) -> dict[str, Any]:
         """A class that is wholly held out still needs its output, so it joins in on a row with no weight."""
         train, task = self.split.train, self.task[self.split.train]
-        missing = np.setdiff1d(np.arange(task.n_classes), task.y) if task.n_classes else []
+        missing = np.flatnonzero(np.bincount(task.y, minlength=task.n_classes) == 0) if task.n_classes else np.arange(0)
         if not len(missing):
             return {"X": rows[train], "y": _flattened(task.y), "sample_weight": task.weights}
         weights = np.ones(len(train)) if task.weights is None else task.weights

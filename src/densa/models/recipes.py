@@ -16,7 +16,9 @@ Settings = dict[str, Any]
 # Rough costs in multiply-adds of one forward pass, and the work that a default fit aims to stay within.
 UPDATE_COST = 12
 WORK_BUDGET = 2e11
-WORK_PER_SECOND = 8e9
+WORK_PER_SECOND = 1.2e10
+# Roughly, on two cores, for each pixel value or character.
+ENCODING_SECONDS = {"image": 5e-8, "text": 1e-7}
 
 
 @dataclass(frozen=True)
@@ -70,14 +72,15 @@ TIME_FRACTION = 0.2
 MIN_ROWS_TO_CHOOSE_EPOCH = 64
 
 
-def encoder_options(kind: Kind, shape: tuple[int, ...], *, plain: bool) -> Settings:
-    """`shape` is that of the raw table or image array, or else just the number of rows."""
+def encoder_options(kind: Kind, shape: tuple[int, ...], time_limit: float | None, *, plain: bool) -> Settings:
+    """`shape` is that of the raw data. An encoding that would take over half of the time gives way to a cheaper one."""
     if kind == "table":
         bins = 8 if not plain and 500 <= shape[0] <= 20_000 and shape[1] <= 100 else 0
         return {"scale": "standard" if plain else "robust", "bins": bins, "plain": plain}
+    is_hurried = math.prod(shape) * ENCODING_SECONDS[kind] > (time_limit or math.inf) / 2
     if kind == "image":
-        return {"features": "pixels" if plain else "auto"}
-    return {"plain": plain}
+        return {"features": "pixels" if plain or is_hurried else "auto"}
+    return {"plain": plain} | ({"ngrams": 1} if is_hurried else {})
 
 
 def plain_recipe(problem: Problem, overrides: Settings) -> Recipe:
@@ -101,12 +104,13 @@ def plain_recipe(problem: Problem, overrides: Settings) -> Recipe:
 
 
 def default_recipe(problem: Problem, overrides: Settings, time_limit: float | None) -> Recipe:
-    """Five folds while they fit the budget, and one network with a small hold-out beyond it."""
+    """Five folds of every member, or of the last, while they fit the budget, and one network with a small hold-out beyond it."""
     choose = _sparse if problem.is_sparse else _image if problem.kind == "image" else _table
     members = [replace(m, settings=_overridden(m.settings, overrides)) for m in choose(problem)]
     budget = min(WORK_BUDGET, (time_limit or math.inf) * WORK_PER_SECOND)
-    if 4 * sum(_work(problem, member.settings) for member in members) <= budget:
-        return Recipe(members, 5, 0.2)
+    for chosen in (members, members[-1:]):
+        if 4 * sum(_work(problem, member.settings) for member in chosen) <= budget:
+            return Recipe(chosen, 5, 0.2)
     held_rows = min(max(0.05 * problem.n_rows, 2_000), 20_000)
     return Recipe(members[-1:], 1, min(0.2, held_rows / problem.n_rows))
 
@@ -166,7 +170,7 @@ def _adam(**settings: Any) -> Settings:
 
 def _overridden(settings: Settings, overrides: Settings) -> Settings:
     """Apply `overrides`, and refit the settings that suit only the solver or the depth that they replace."""
-    solver = overrides.get("solver", "sgd" if "momentum" in overrides else settings["solver"])
+    solver: str = overrides.get("solver", "sgd" if "momentum" in overrides else settings["solver"])
     if solver == "sgd":
         settings = settings | {
             "solver": "sgd",

@@ -13,8 +13,6 @@ from densa.models.export.graph import Graph, concatenate
 Tensor = Any
 Grid = tuple[int, int]
 
-_SOBEL = np.outer([1, 2, 1], [-1, 0, 1])
-
 
 def image_features(graph: Graph, encoder: Any) -> Tensor:
     """Declare the input, and return the matrix in float32."""
@@ -30,8 +28,8 @@ def image_features(graph: Graph, encoder: Any) -> Tensor:
         return (pixels * state["pixels"]["scale"] + state["pixels"]["shift"]).op("Flatten")
     features, size = Features(**state["fixed"]), (height, width)
     planes = (pixels * np.float32(1 / WHITE)).transpose(0, 3, 1, 2)
-    grey = planes.op("Conv", to_grey(np.eye(channels, dtype=np.float32)).reshape(1, channels, 1, 1))
-    parts = [_shrink(planes, size, features.colour_grid), np.sqrt(_shrink(_votes(grey), size, features.gradient_grid))]
+    votes = _shrink(_votes(planes, size, channels), size, features.gradient_grid)
+    parts = [_shrink(planes, size, features.colour_grid), np.sqrt(votes)]
     if features.filters is not None:
         responses = _responses(_shrink(planes, size, features.patch_frame), features.filters, channels)
         places = (features.patch_frame[0] - vision.PATCH + 1, features.patch_frame[1] - vision.PATCH + 1)
@@ -56,15 +54,29 @@ def _shrink(planes: Tensor, size: Grid, grid: Grid) -> Tensor:
     )
 
 
-def _votes(grey: Tensor) -> Tensor:
-    gradients = grey.indexed("Pad", [0, 0, 1, 1] * 2, mode="edge").op("Conv", np.stack([_SOBEL, _SOBEL.T])[:, None])
-    strength = np.sqrt((gradients * gradients).indexed("ReduceSum", [1]))
-    return np.maximum(concatenate([gradients, strength]).op("Conv", vision._directions()[..., None, None]), 0)
+def _votes(planes: Tensor, size: Grid, channels: int) -> Tensor:
+    """Sums are in the encoder's own order and not by Conv, because a square root later magnifies any rounding near 0."""
+    shares = to_grey(np.eye(channels, dtype=np.float32))
+    terms = [planes.take([channel], axis=1) * share for channel, share in enumerate(shares)]
+    padded = sum(terms[1:], terms[0]).indexed("Pad", [0, 0, 1, 1] * 2, mode="edge")
+
+    def shifted(image: Tensor, axis: int, by: int) -> Tensor:
+        return image.indexed("Slice", [by], [by + size[axis - 2]], [axis])
+
+    def sobel(along: int, across: int) -> Tensor:
+        change = shifted(padded, along, 2) - shifted(padded, along, 0)
+        return shifted(change, across, 0) + 2 * shifted(change, across, 1) + shifted(change, across, 2)
+
+    right, down = sobel(3, 2), sobel(2, 3)
+    gradients = concatenate([right, down, np.sqrt(right * right + down * down)]).reshape(0, 3, size[0] * size[1])
+    votes: Tensor = np.maximum(vision._directions() @ gradients, 0)
+    return votes.reshape(0, vision.DIRECTIONS, *size)
 
 
 def _responses(planes: Tensor, filters: Any, channels: int) -> Tensor:
-    kernels = filters.reshape(vision.PATCH, vision.PATCH, channels, -1).transpose(3, 2, 0, 1)
-    box = np.ones((1, *kernels.shape[1:]))
-    mean = planes.op("Conv", box) / box.size
-    variances = np.maximum((planes * planes).op("Conv", box) / box.size - mean * mean, 0)
-    return np.abs(planes.op("Conv", kernels) / np.sqrt(variances + vision._CONTRAST_FLOOR))
+    def applied(matrix: Any) -> Tensor:
+        return planes.op("Conv", matrix.reshape(vision.PATCH, vision.PATCH, channels, -1).transpose(3, 2, 0, 1))
+
+    centred = applied(np.eye(len(filters)) - 1 / len(filters))
+    variances = (centred * centred).indexed("ReduceMean", [1])
+    return np.abs(applied(filters) / np.sqrt(variances + vision._CONTRAST_FLOOR))
