@@ -74,22 +74,29 @@ def forward(X: Matrix, layers: Layers, activations: Sequence[str]) -> tuple[Matr
 # Losses: each is a mean over the m examples, so its gradient holds the 1 / m.
 
 
+def uncertain(P: Matrix) -> Matrix:
+    """Rounding can make a probability exactly 0 or 1, where the formulas below would give NaN. Move it just inside."""
+    return np.clip(np.asarray(P, float), 1e-300, 1 - 1e-16)
+
+
 def cross_entropy(P: Matrix, Y: Matrix) -> float:
     """For probabilities P of labels Y that are each 0 or 1."""
+    P = uncertain(P)
     return float(-np.sum(Y * np.log(P) + (1 - Y) * np.log(1 - P)) / Y.shape[1])
 
 
 def cross_entropy_gradient(P: Matrix, Y: Matrix) -> Matrix:
+    P = uncertain(P)
     return ((1 - Y) / (1 - P) - Y / P) / Y.shape[1]
 
 
 def categorical_cross_entropy(P: Matrix, Y: Matrix) -> float:
     """For columns of class probabilities P, and one-hot columns Y."""
-    return float(-np.sum(Y * np.log(P)) / Y.shape[1])
+    return float(-np.sum(Y * np.log(uncertain(P))) / Y.shape[1])
 
 
 def categorical_cross_entropy_gradient(P: Matrix, Y: Matrix) -> Matrix:
-    return -Y / P / Y.shape[1]
+    return -Y / uncertain(P) / Y.shape[1]
 
 
 def squared_error(P: Matrix, Y: Matrix) -> float:

@@ -3,13 +3,11 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from operator import is_
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import train_test_split
-from sklearn.utils import check_consistent_length, check_random_state
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from densa.engine import history
@@ -34,13 +32,20 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     _parameter_constraints: ClassVar[dict[str, list[Any]]]
     _fit: Fit | None = None  # while one is under way
     _interrupted: State | None = None
+    # What is carried between calls, each with the monitor or solver that it belongs to.
+    _watched: tuple[str | None, State] = (None, {})
+    _optimiser: tuple[str | None, State] = (None, {})
 
     def _keep(self, arguments: dict[str, Any]) -> None:
-        vars(self).update((name, arguments[name]) for name in self._parameter_constraints)
+        vars(self).update(arguments)
+        del self.self
 
     def _targets(self, y: Any, dtype: np.dtype[Any], mode: str) -> Array:
-        """Encode y. `mode` is "new", "warm", "partial" or "validation"; "new" sets `n_outputs_` and `out_activation_`."""
+        """Encode y. `mode` is "new", "warm", "partial" or "validation". A first call sets the outputs up."""
         raise NotImplementedError
+
+    def _declare_classes(self, classes: Any) -> None:
+        pass
 
     def _class_weights(self, targets: Array, sample_weight: Array | None, *, incremental: bool) -> Array | None:
         return None
@@ -69,61 +74,61 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         """
         if (X_val is None) != (y_val is None):
             raise InputError("Only one of X_val and y_val was given. Give both.")
-        return self._train(X, y, sample_weight, X_val, y_val, on_pause, resume, incremental=False)
+        if not (on_pause is None or callable(on_pause)):
+            raise InputError(f"on_pause is {on_pause!r}, which can't be called. Give a function of the model.")
+        with _UndoneIfRefused(self):
+            fit = self._prepare(X, y, sample_weight, X_val, y_val, resume)
+        fit.run(on_pause)
+        return self
 
-    def _train(
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
+        with _UndoneIfRefused(self):
+            fit = self._prepare(X, y, sample_weight, classes=classes, incremental=True)
+        fit.run(None)
+        return self
+
+    def _prepare(
         self,
         X: Any,
         y: Any,
         sample_weight: Any,
-        X_val: Any,
-        y_val: Any,
-        on_pause: Any,
-        resume: Any,
+        X_val: Any = None,
+        y_val: Any = None,
+        resume: State | None = None,
         *,
-        incremental: bool,
-    ) -> Self:
-        before = dict(vars(self))
-        try:
-            self._check_parameters(incremental=incremental)
-            rng = check_random_state(self.random_state) if resume is None else state.rewind(self, resume)
-            is_new = resume is None and not (self.__sklearn_is_fitted__() and (self.warm_start or incremental))
-            mode = "partial" if incremental else "new" if is_new else "warm"
-            training, validation = self._examples(X, y, sample_weight, X_val, y_val, mode, is_new=is_new)
-            widths = (self.n_features_in_, *parameters.hidden_widths(self.hidden_layer_sizes), self.n_outputs_)
-            if is_new:
-                weights = parameters.starting_weights(self, widths, training.X.dtype, rng)
-                state.begin(self, len(widths))
-            else:
-                pair = (self.coefs_, self.intercepts_)
-                weights = parameters.checked_weights(pair, widths, training.X.dtype, "The fitted network")
-            rng_state = rng.get_state(legacy=False)
-            if validation is None and parameters.stops_early(self):
-                training, validation = self._split(training, rng)
-            settings = parameters.settings_of(self, len(training), incremental=incremental)
-            kind = LbfgsFit if self.solver == "lbfgs" else StochasticFit
-            fit = kind(self, self._network(widths), settings, weights, training, validation, rng_state)
-            fit.prepare(rng, resume and resume["run"], incremental=incremental)
-        except BaseException:
-            # A call that is refused leaves the model as it was.
-            self.__dict__ = before
-            raise
-        fit.run(on_pause, is_new=is_new)
-        return self
-
-    def _check_parameters(self, *, incremental: bool) -> None:
-        values = [vars(self)[name] for name in self._parameter_constraints]
-        if not all(map(is_, values, vars(self).get("_checked") or [self])):
-            self._validate_params()
-        # Only `partial_fit` is called often enough to be worth remembering for.
-        self._checked = values if incremental else None
+        classes: Any = None,
+        incremental: bool = False,
+    ) -> Fit:
+        """Check everything, and set a run up."""
+        parameters.check_values(self)
         parameters.check_combination(self, incremental=incremental)
+        if incremental:
+            self._declare_classes(classes)
+        rng = parameters.generator(self.random_state) if resume is None else state.rewind(self, resume)
+        is_new = resume is None and not (self.__sklearn_is_fitted__() and (self.warm_start or incremental))
+        mode = "partial" if incremental else "new" if is_new else "warm"
+        training, validation = self._examples(X, y, sample_weight, X_val, y_val, mode, is_new=is_new)
+        widths = (training.X.shape[1], *parameters.hidden_widths(self.hidden_layer_sizes), self.n_outputs_)
+        if is_new:
+            weights = parameters.starting_weights(self, widths, training.X.dtype, rng)
+            state.begin(self, len(widths))
+        else:
+            pair = (self.coefs_, self.intercepts_)
+            weights = parameters.checked_weights(pair, widths, training.X.dtype, "The fitted network")
+        rng_state = None if incremental else rng.get_state(legacy=False)
+        if validation is None and parameters.stops_early(self):
+            training, validation = self._split(training, rng)
+        settings = parameters.settings_of(self, len(training), incremental=incremental)
+        kind = LbfgsFit if self.solver == "lbfgs" else StochasticFit
+        fit = kind(self, self._network(widths), settings, weights, training, validation, rng_state, is_new, incremental)
+        fit.prepare(rng, resume and resume["run"])
+        return fit
 
     def _examples(
         self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, mode: str, *, is_new: bool
     ) -> tuple[Examples, Examples | None]:
         if y is None:
-            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+            raise InputError(f"This {type(self).__name__} estimator requires y to be passed, but the target y is None.")
         rows = inputs.as_rows(self, X, reset=is_new)
         dtype = rows.dtype if is_new or self.coefs_[0].dtype not in (np.float32, np.float64) else self.coefs_[0].dtype
         sets = [Examples(inputs.for_training(rows, dtype, "X"), self._targets(y, dtype, mode))]
@@ -132,9 +137,12 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             if rows.is_sparse != sets[0].X.is_sparse:
                 rows = inputs.in_other_format(rows)
             sets.append(Examples(rows, self._targets(y_val, dtype, "validation")))
-        for examples in sets:
-            if len(examples.X) != len(examples.targets):
-                check_consistent_length(examples.X, examples.targets)
+        for examples, name in zip(sets, ("X", "X_val"), strict=False):
+            if len(examples.X) != len(examples):
+                raise InputError(
+                    f"Found input variables with inconsistent numbers of samples: {[len(examples.X), len(examples)]}. "
+                    f"Give one target for each row of {name}."
+                )
         if sample_weight is not None:
             sets[0] = replace(sets[0], weights=_check_sample_weight(sample_weight, sets[0].targets, dtype=dtype))
         by_class = self._class_weights(sets[0].targets, sets[0].weights, incremental=mode == "partial")
@@ -148,21 +156,23 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
     def _split(self, examples: Examples, rng: np.random.RandomState) -> tuple[Examples, Examples]:
         is_binary = self.out_activation_ == "logistic" and self.n_outputs_ == 1
-        kept, held = train_test_split(
-            np.arange(len(examples)),
-            test_size=self.validation_fraction,
-            random_state=rng,
-            stratify=examples.targets[:, 0].astype(bool) if is_binary else None,
-        )
-        if len(held) < 2:
+        if self.validation_fraction * len(examples) <= 1:
             raise InputError(
                 "The validation set is too small. Increase 'validation_fraction' or the size of your dataset."
             )
+        strata = examples.targets[:, 0].astype(bool) if is_binary else None
+        kept, held = train_test_split(
+            np.arange(len(examples)), test_size=self.validation_fraction, random_state=rng, stratify=strata
+        )
         return _weighted(examples[kept]), _weighted(examples[held])
 
     def _network(self, widths: tuple[int, ...], loss: str | None = None) -> Network:
-        hidden, output = parameters.activation_name(self.activation), parameters.activation_name(self.output_activation)
-        return Network(widths, hidden, output, loss or LOSS_OF_OUTPUT[self.out_activation_])
+        output, last = self.output_activation, self.out_activation_
+        if last not in LOSS_OF_OUTPUT:
+            # Set by hand, as scikit-learn programs do to bound a regressor's predictions.
+            output, last = last, "identity"
+        hidden, output = parameters.activation_name(self.activation), parameters.activation_name(output)
+        return Network(widths, hidden, output, loss or LOSS_OF_OUTPUT[last])
 
     def _outputs(self, X: Any, *, logits: bool = False) -> Array:
         """The (n_samples, n_outputs_) predictions, or the values that the loss reads as logits."""
@@ -171,11 +181,16 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         rows, weights = inputs.as_rows(self, X, reset=False), Weights(self.coefs_, self.intercepts_)
         if rows.dtype != weights.coefs[0].dtype == np.float64:
             rows = replace(rows, dtype=np.float64)
+        # The engine checks dense values as it reads them, but not sparse ones.
+        if rows.is_sparse and not np.isfinite(rows.data.data).all():
+            inputs.refuse_non_finite(rows, "X")
         network = self._network(weights.widths, "squared_error" if logits else None)
         try:
             outputs = (vars(self).get("_predictor") or Predictor()).predict(network, weights, rows, self.n_jobs)
         except NotFiniteError:
             inputs.refuse_non_finite(rows, "X")
+            if not weights.is_finite():
+                raise InputError("coefs_ or intercepts_ holds NaN or infinity. Fit the model again.") from None
             raise InputError(
                 "X holds values so large that the network's outputs overflow. Scale X as the training rows were scaled."
             ) from None
@@ -222,13 +237,30 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     @classmethod
     def from_state(cls, saved: State) -> Self:
         """The model that `get_state` described. Raises `InputError` if the description is inconsistent."""
-        model = cls(**saved["params"])
-        state.load(model, saved)
+        with state.reading():
+            model = cls(**saved["params"])
+            state.load(model, saved)
         return model
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a .densa file, for `densa.load`."""
         file.save(self, path)
+
+
+class _UndoneIfRefused:
+    """Puts the model's attributes back if the block raises, so that a refused call leaves the model as it was."""
+
+    def __init__(self, model: BaseMLP) -> None:
+        self._model = model
+
+    def __enter__(self) -> None:
+        if self._model._fit:
+            raise InputError("This model is already being fitted. Fit a clone, or wait for that call to return.")
+        self._before = dict(vars(self._model))
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if kind:
+            self._model.__dict__ = self._before
 
 
 def _weighted(examples: Examples) -> Examples:

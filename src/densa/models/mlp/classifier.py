@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.preprocessing import LabelBinarizer
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
 
@@ -65,6 +64,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
 
     _parameter_constraints = parameters.CLASSIFIER_CONSTRAINTS
     _sparse_labels = False
+    loss = "log_loss"
 
     def __init__(
         self,
@@ -109,13 +109,10 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         self._keep(locals())
 
     def _targets(self, y: Any, dtype: np.dtype[Any], mode: str) -> Array:
-        is_sparse, y = sparse.issparse(y), inputs.as_targets(y, numeric=False)
-        if y.ndim == 1 and y.dtype.kind in "iubU":
-            present = np.unique(y)
-        else:
-            present = LabelBinarizer().fit(y).classes_
+        is_sparse, y = sparse.issparse(y), inputs.as_targets(self, y, numeric=False)
+        present = np.unique(y) if y.ndim == 1 and y.dtype.kind in "iubU" else LabelBinarizer().fit(y).classes_
         if mode == "new":
-            self.classes_ = present
+            self.classes_ = present.astype(present.dtype.newbyteorder("="))
         if mode == "new" or (not self.__sklearn_is_fitted__() and mode == "partial"):
             limits.check_classes(len(self.classes_))
             is_multiclass = y.ndim == 1 and len(self.classes_) > 2
@@ -130,7 +127,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         if not found <= known:
             name = "y_val" if mode == "validation" else "y"
             raise InputError(
-                f"`{name}` has classes not in `self.classes_`. `self.classes_` has {self.classes_}. '{name}' has {present}."
+                f"`{name}` has classes not in `self.classes_`. `self.classes_` has {self.classes_}. "
+                f"'{name}' has {present}. Leave those rows out, or train from the start with every class."
             )
         if y.shape[1:] != ((self.n_outputs_,) if self._is_multilabel else ()):
             wanted = f"{self.n_outputs_} columns of 0 and 1" if self._is_multilabel else "one label a row"
@@ -147,10 +145,16 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         if self._is_multilabel or (incremental and self.class_weight == "balanced"):
             case = "multi-label targets. Use sample_weight" if self._is_multilabel else "partial_fit. Give a dict"
             raise InputError(f"class_weight={self.class_weight!r} is not supported for {case}.")
-        labels = self.classes_[targets[:, 0].astype(np.intp)] if self.class_weight == "balanced" else self.classes_
-        weights: Array = compute_class_weight(
-            self.class_weight, classes=self.classes_, y=labels, sample_weight=sample_weight
-        )
+        if self.class_weight == "balanced":
+            totals = np.bincount(targets[:, 0].astype(np.intp), sample_weight, len(self.classes_))
+            weights: Array = totals.sum() / len(totals) / np.where(totals == 0, np.inf, totals)
+        else:
+            labels = self.classes_.tolist()
+            unknown = set(self.class_weight).difference(labels)
+            # A fold may lack a rare class, but then the keys still cover all the classes that it has.
+            if unknown and len(self.class_weight) - len(unknown) < len(labels):
+                raise InputError(f"class_weight names {unknown}, but the classes are {labels}. Use those as keys.")
+            weights = np.array([self.class_weight.get(label, 1) for label in labels], float)
         if not (np.isfinite(weights) & (weights >= 0)).all():
             raise InputError(f"class_weight gives the weights {weights}. Each must be finite, and 0 or more.")
         return weights
@@ -164,6 +168,9 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     @available_if(has_partial_fit)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Train for one epoch on these rows. The first call must list all the `classes` that will ever occur."""
+        return self._partial_fit(X, y, sample_weight, classes)
+
+    def _declare_classes(self, classes: Any) -> None:
         known = vars(self).get("classes_")
         if known is None and classes is None:
             raise InputError("classes must be passed on the first call to partial_fit.")
@@ -171,7 +178,6 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             self.classes_ = unique_labels(classes)
         elif classes is not None and set(np.asarray(classes).tolist()) != set(known.tolist()):
             raise InputError(f"`classes={classes!r}` is not the same as on last call to partial_fit, was: {known!r}")
-        return self._train(X, y, sample_weight, None, None, None, None, incremental=True)
 
     def decision_function(self, X: Any) -> Array:
         """The logits: shape (n_samples,) for two classes, else (n_samples, n_outputs_)."""

@@ -11,14 +11,16 @@ from sklearn.utils.optimize import _check_optimize_result
 
 from densa.engine import control, statistics
 from densa.engine.cpu.predictor import NotFiniteError
-from densa.engine.history import History
+from densa.engine.history import History, join
 from densa.engine.lbfgs import Lbfgs
 from densa.engine.network import Examples, Network, Settings, Weights
 from densa.engine.training import State, Training
 from densa.errors import DivergenceError, InputError
-from densa.models.mlp import printing
+from densa.models.mlp import parameters, printing, state
 
-REMEDY = "The input data may contain large values and need to be preprocessed: scale it, or lower the learning rate."
+CAUSE = "The input data may contain large values and need to be preprocessed."
+REMEDY = "Scale the data, or lower the learning rate."
+CALLS_PER_HISTORY = 256  # a stream of calls keeps its small histories joined in runs of this many
 
 
 @dataclass
@@ -32,10 +34,12 @@ class Fit:
     training: Examples
     validation: Examples | None
     rng_state: Any
-    incremental: bool = False
+    is_new: bool
+    incremental: bool
     n_reported: int = 0
+    has_diverged: bool = False
 
-    def prepare(self, rng: np.random.RandomState, snapshot: State | None, *, incremental: bool) -> None:
+    def prepare(self, rng: np.random.RandomState, snapshot: State | None) -> None:
         raise NotImplementedError
 
     def history(self) -> History:
@@ -68,67 +72,99 @@ class Fit:
         for name in ("coefs_", "intercepts_"):
             vars(self.model).pop(name, None)
 
-    def run(self, on_pause: Callable[[Any], Any] | None, *, is_new: bool) -> None:
+    def run(self, on_pause: Callable[[Any], Any] | None) -> None:
         model = self.model
 
         def pause() -> bool:
             n_reported = self.n_reported
             self._forget_weights()
             show(self._publish())
+            if self.has_diverged:
+                return False
             verdicts = [callback(model) for callback in model.callbacks or ()] if self.n_reported > n_reported else []
-            if on_pause:
+            # A checkpoint taken after the verdict to stop would resume past it.
+            if on_pause and not any(verdicts):
                 on_pause(model)
             return any(verdicts)
 
+        # These are missing where the weights were set by hand.
+        vars(model).setdefault("_histories", [])
+        vars(model).setdefault("t_", 0)
         model._fit, model._interrupted = self, None
         try:
             with printing.progress_bar(enabled=model.progress) as show:
                 self._train(pause)
         except BaseException:
-            self._publish()
-            model._interrupted = self.unfinished()
-            self._finish(is_new=is_new)
+            try:
+                self._publish()
+                model._interrupted = None if self.incremental else self.unfinished()
+            finally:
+                self._finish()
             raise
-        if not self._finish(is_new=is_new):
-            raise DivergenceError(f"Solver produced non-finite parameter weights in epoch {model.n_iter_}. {REMEDY}")
+        if not self._finish():
+            raise DivergenceError(
+                f"Solver produced non-finite parameter weights. {CAUSE} "
+                f"Training diverged in epoch {max(model.n_iter_, 1)}. {REMEDY}"
+            )
         self._warn()
 
-    def _finish(self, *, is_new: bool) -> bool:
+    def _finish(self) -> bool:
         """Hand the weights and the history to the model. Returns whether the weights are usable."""
         model = self.model
-        del model._fit
-        self._forget_weights()
-        history, weights = self.history(), self._conclude()
-        model._histories.append(history)
+        try:
+            history, weights = self.history(), self._conclude()
+            # Before the slow statistics, so that Ctrl-C among them loses nothing else.
+            self._keep(weights)
+            model._histories.append(history)
+        finally:
+            del model._fit
         n_calls = len(model.loss_curve_) if self.incremental else 1
         try:
             # A stream of small calls is described at the 1st, 2nd, 4th, 8th and so on.
             if weights and n_calls & (n_calls - 1) == 0:
                 history |= statistics.describe(self.network, weights, self.training.X)
         except NotFiniteError:
-            weights = None
-        if weights or not is_new:
-            model.coefs_, model.intercepts_ = weights or self.start
+            self._keep(weights := None)
+        if n_calls % CALLS_PER_HISTORY == 0:
+            model._histories[-CALLS_PER_HISTORY:] = [join(model._histories[-CALLS_PER_HISTORY:])]
         return weights is not None
+
+    def _keep(self, weights: Weights | None) -> None:
+        """Without usable weights, a model goes back to those that it had before the call, if any."""
+        if weights or not self.is_new:
+            self.model.coefs_, self.model.intercepts_ = weights or self.start
+        else:
+            self._forget_weights()
 
 
 class StochasticFit(Fit):
-    def prepare(self, rng: np.random.RandomState, snapshot: State | None, *, incremental: bool) -> None:
-        model, monitor, self.incremental = self.model, self.settings.monitor, incremental
-        if not hasattr(model, "loss_curve_"):
-            model.loss_curve_, model.validation_scores_ = [], None
-        if monitor != "training_loss" and model.validation_scores_ is None:
-            model.validation_scores_ = []
-        carried = {"rows_seen": model.t_} | (model._watched[1] if model._watched[0] == monitor else {})
-        if incremental and model._optimiser[0] == model.solver:
-            carried |= model._optimiser[1]
-        arguments = (self.network, self.settings, self.start, self.training, self.validation, rng, carried)
+    def prepare(self, rng: np.random.RandomState, snapshot: State | None) -> None:
+        fitted = vars(self.model)
+        self._n_losses = len(fitted.setdefault("loss_curve_", []))
+        self._n_scores = len(fitted.setdefault("validation_scores_", None) or ())
+        if self.settings.monitor != "training_loss" and not self._n_scores:
+            fitted["validation_scores_"] = []
+        arguments = (self.network, self.settings, self.start, self.training, self.validation, rng, self._carried())
         try:
             self._run = Training(*arguments, snapshot)
         except (ValueError, LookupError) as error:
             if snapshot is None:
                 raise
             raise InputError(f"The state to resume doesn't belong to this data and these settings ({error}).") from None
+
+    def _carried(self) -> State:
+        """What earlier calls left. Public attributes come first, since programs reset them to go on training."""
+        model, fitted, monitor = self.model, vars(self.model), self.settings.monitor
+        carried: State = {"rows_seen": fitted.get("t_", 0)}
+        if model._watched[0] == monitor:
+            carried |= model._watched[1]
+        if monitor == "training_loss" and fitted.get("best_loss_") is not None:
+            carried["best"] = -model.best_loss_
+        elif monitor == "score" and fitted.get("best_validation_score_") is not None:
+            carried["best"] = model.best_validation_score_
+        if self.incremental and model._optimiser[0] == model.solver:
+            carried |= model._optimiser[1]
+        return carried
 
     def history(self) -> History:
         return self._run.history()
@@ -148,16 +184,21 @@ class StochasticFit(Fit):
         epochs = self._run.epochs_since(self.n_reported)
         if model.verbose:
             printing.print_epochs(epochs, self.n_reported, run)
-        model.loss_curve_ += epochs["loss"]
+        # Assigned by position, so that a call that Ctrl-C cuts short can be repeated.
+        model.loss_curve_[self._n_losses + self.n_reported :] = epochs["loss"]
         if epochs["loss"]:
             model.loss_ = epochs["loss"][-1]
         if watches_rows:
-            model.validation_scores_ += epochs["val_score"]
-        model.n_iter_ = self.n_reported = run.epoch
+            model.validation_scores_[self._n_scores + self.n_reported :] = epochs["val_score"]
+            # NaN, from a diverged epoch, never wins a comparison.
+            best = vars(model).get("best_validation_score_")
+            model.best_validation_score_ = max([-np.inf if best is None else best, *epochs["val_score"]])
+        else:
+            model.best_validation_score_ = None
         model.t_, model._watched = run.rows_seen, (self.settings.monitor, {"best": run.best, "stale": run.stale})
         model.best_loss_ = None if watches_rows else -run.best
-        best_scores = [vars(model).get("best_validation_score_"), -np.inf, *epochs["val_score"]]
-        model.best_validation_score_ = max(s for s in best_scores if s is not None and s == s) if watches_rows else None
+        model.n_iter_ = self.n_reported = run.epoch
+        self.has_diverged = run.status == control.DIVERGED
         return run.progress
 
     def _conclude(self) -> Weights | None:
@@ -165,6 +206,8 @@ class StochasticFit(Fit):
         has_best = bool(run.monitor) and (run.best > -np.inf or run.status == control.DIVERGED)
         weights, optimiser = self._run.result("best_parameters" if has_best else "parameters")
         is_sound = run.status != control.DIVERGED and weights.is_finite()
+        if run.schedule >= control.COSINE:
+            del optimiser["schedule"]  # it ends with this run
         self.model._optimiser = (self.settings.solver, optimiser) if is_sound else (None, {})
         return weights if is_sound or has_best else None
 
@@ -172,7 +215,9 @@ class StochasticFit(Fit):
         run, model = self._run.control, self.model
         is_unconverged = run.status == control.COMPLETED and not (self.incremental or self._run.ran_out_of_time)
         if run.status == control.DIVERGED:
-            message = f"Training diverged in epoch {run.epoch}, so the best weights before it were restored. {REMEDY}"
+            message = (
+                f"Training diverged in epoch {run.epoch}, so the best weights before it were restored. {CAUSE} {REMEDY}"
+            )
         elif is_unconverged and model.n_iter_no_change is not None:
             message = (
                 f"Stochastic Optimizer: Maximum iterations ({model.max_iter}) reached and the optimization hasn't "
@@ -180,15 +225,17 @@ class StochasticFit(Fit):
             )
         else:
             return
-        warnings.warn(message, ConvergenceWarning, stacklevel=5)
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
 
 class LbfgsFit(Fit):
     """SciPy keeps its state to itself, so a resumed fit starts again from the same weights."""
 
-    def prepare(self, rng: np.random.RandomState, snapshot: State | None, *, incremental: bool) -> None:
+    def prepare(self, rng: np.random.RandomState, snapshot: State | None) -> None:
         if snapshot is not None:
-            self.start = Weights(**snapshot["start"])
+            with state.reading():
+                pair = snapshot["start"]["coefs"], snapshot["start"]["intercepts"]
+            self.start = parameters.checked_weights(pair, self.network.widths, self.training.X.dtype, "resume")
         self._run = Lbfgs(self.network, self.settings, self.start, self.training, self.validation)
 
     def history(self) -> History:

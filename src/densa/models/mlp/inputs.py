@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
-from sklearn.utils.validation import check_array, column_or_1d, validate_data
+from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d, validate_data
 
 from densa.engine.network import Array
 from densa.engine.rows import Rows
@@ -20,7 +20,7 @@ def as_rows(model: Any, X: Any, *, reset: bool) -> Rows:
     """X as `Rows`, with the model's `n_features_in_` and feature names set or checked. Values are not looked at."""
     is_array = type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype.kind in "fiub"
     if is_array or isinstance(X, Rows):
-        if "feature_names_in_" in vars(model) or (not reset and X.shape[1] != model.n_features_in_):
+        if "feature_names_in_" in vars(model) or (not reset and X.shape[1] != vars(model).get("n_features_in_")):
             validate_data(model, X, reset=reset, skip_check_array=True)
         if reset:
             model.n_features_in_ = X.shape[1]
@@ -50,14 +50,18 @@ def _check_positions(rows: Rows) -> None:
             raise InputError("The sparse matrix X has indices outside its shape. Build it again.")
 
 
-def as_targets(y: Any, *, numeric: bool) -> Array:
+def as_targets(model: Any, y: Any, *, numeric: bool) -> Array:
     """y as a finite array of one dimension, or of two if it has several columns."""
     is_plain = type(y) is np.ndarray and y.ndim == 1 and y.size and y.dtype.kind in ("iuf" if numeric else "iubU")
     if is_plain and (y.dtype.kind != "f" or np.isfinite(y).all()):
         return cast(Array, y)
     dtype = (np.float64, np.float32) if numeric else None
-    y = check_array(y, accept_sparse="csr", ensure_2d=False, dtype=dtype, input_name="y")
+    y = check_array(y, accept_sparse="csr", ensure_2d=False, dtype=dtype, ensure_all_finite=False, estimator=model)
     y = y.toarray() if issparse(y) else y
+    try:
+        assert_all_finite(y, input_name="y")
+    except ValueError as error:
+        raise InputError(f"{str(error).rstrip('.')}. Drop the rows whose target is missing or infinite.") from None
     return cast(Array, column_or_1d(y, warn=True) if y.ndim == 2 and y.shape[1] == 1 else y)
 
 

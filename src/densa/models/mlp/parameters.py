@@ -1,12 +1,22 @@
 """The estimators' parameters: which values are allowed, and what they mean to the engine."""
 
+import threading
 import warnings
+from functools import lru_cache
 from itertools import pairwise
 from numbers import Integral, Real
+from operator import is_
 from typing import Any
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, Options, StrOptions
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import (
+    Interval,
+    InvalidParameterError,
+    Options,
+    StrOptions,
+    validate_parameter_constraints,
+)
 
 from densa.engine.activations import ACTIVATIONS
 from densa.engine.control import SCHEDULES
@@ -19,6 +29,7 @@ _POSITIVE = Interval(Real, 0, None, closed="neither")
 _NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 _BELOW_ONE = Interval(Real, 0, 1, closed="left")
 _ACTIVATION = StrOptions({*ACTIVATIONS, "sigmoid"})
+_per_thread = threading.local()
 
 CONSTRAINTS: dict[str, list[Any]] = {
     "hidden_layer_sizes": ["array-like", _COUNT],
@@ -50,6 +61,44 @@ CLASSIFIER_CONSTRAINTS = CONSTRAINTS | {
     "class_weight": [dict, StrOptions({"balanced"}), None],
 }
 REGRESSOR_CONSTRAINTS = CONSTRAINTS | {"loss": [StrOptions({"squared_error", "poisson"})]}
+
+
+class SettingError(InputError, InvalidParameterError):  # type: ignore[misc]
+    """A parameter has a value that it can't take."""
+
+
+def check_values(model: Any) -> None:
+    """scikit-learn's check of each parameter, skipped for values that have passed: it outlasts a small fit."""
+    kind: Any = type(model)
+    values = list(map(vars(model).get, kind._parameter_constraints))
+    if all(map(is_, values, vars(model).get("_checked") or [model])):
+        return
+    for name, value in zip(kind._parameter_constraints, values, strict=True):
+        is_simple = value is None or type(value) in (bool, int, float, str)
+        (_check_value if is_simple else _check_value.__wrapped__)(kind, name, value)
+    # Callbacks may not pickle, so nothing holds on to them once `set_params` has removed them.
+    model._checked = None if model.callbacks else values
+
+
+@lru_cache(maxsize=1024, typed=True)
+def _check_value(kind: Any, name: str, value: Any) -> None:
+    try:
+        validate_parameter_constraints(kind._parameter_constraints, {name: value}, kind.__name__)
+    except InvalidParameterError as error:
+        raise SettingError(str(error)) from None
+
+
+def generator(random_state: Any) -> np.random.RandomState:
+    """A Mersenne Twister, which is what the engine shuffles with."""
+    if isinstance(random_state, Integral):
+        # Seeding a generator takes far less time than making one. A fit draws from it only to set up.
+        if not hasattr(_per_thread, "rng"):
+            _per_thread.rng = np.random.RandomState()
+        _per_thread.rng.seed(random_state)
+        random_state = _per_thread.rng
+    rng: Any = check_random_state(random_state)
+    is_twister = isinstance(rng._bit_generator, np.random.MT19937)
+    return rng if is_twister else np.random.RandomState(rng.randint(2**31))
 
 
 def activation_name(given: str) -> str:
@@ -84,7 +133,7 @@ def settings_of(model: Any, n_rows: int, *, incremental: bool) -> Settings:
         batch_size = n_rows if batch_size == "full" else min(200, n_rows)
     elif batch_size > n_rows:
         message = "Got `batch_size` less than 1 or larger than sample size. It is going to be clipped"
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(message, stacklevel=4)
     # As in scikit-learn, only SGD follows these two.
     ignored = model.solver != "sgd" and model.learning_rate in ("invscaling", "adaptive")
     return Settings(

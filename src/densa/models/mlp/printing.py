@@ -1,5 +1,6 @@
 """What `verbose` and `progress` show."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -34,7 +35,8 @@ def progress_bar(*, enabled: bool) -> Iterator[Callable[[float], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True)) as bar:
+    # Rich sends prints to its own console to keep them above the bar, which would take them out of a pipe.
+    with Progress(console=Console(stderr=True), redirect_stdout=sys.stdout.isatty()) as bar:
         task = bar.add_task("Training", total=1.0)
         yield lambda done: bar.update(task, completed=done)
         bar.update(task, completed=1.0)

@@ -68,7 +68,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         self._keep(locals())
 
     def _targets(self, y: Any, dtype: np.dtype[Any], mode: str) -> Array:
-        y = inputs.as_targets(y, numeric=True)
+        y = inputs.as_targets(self, y, numeric=True)
         if np.abs(y).max() > np.finfo(dtype).max:
             raise InputError(f"Input y contains a value too large for {dtype!r}. Scale y, or give X as float64.")
         targets = y.astype(dtype).reshape(len(y), -1)
@@ -88,7 +88,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
     @available_if(has_partial_fit)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for one epoch on these rows."""
-        return self._train(X, y, sample_weight, None, None, None, None, incremental=True)
+        return self._partial_fit(X, y, sample_weight)
 
     def predict(self, X: Any) -> Array:
         """Shape (n_samples,) for one output, else (n_samples, n_outputs_)."""

@@ -1,5 +1,7 @@
 """A model's fitted state: where it begins, and how it becomes plain data and comes back."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
@@ -22,16 +24,15 @@ _CURVES = ("loss_curve_", "validation_scores_")
 
 def begin(model: Any, n_layers: int) -> None:
     """Forget every earlier fit."""
-    for name in (*_STOCHASTIC_ATTRIBUTES, "loss_"):
+    for name in (*_STOCHASTIC_ATTRIBUTES, "loss_", "_watched", "_optimiser"):
         vars(model).pop(name, None)
     model.n_layers_, model.n_iter_, model.t_ = n_layers, 0, 0
     model._histories, model._predictor = [], Predictor()
-    # What is carried between calls, each with the monitor or solver that it belongs to.
-    model._watched, model._optimiser = (None, {}), (None, {})
 
 
 def export(model: Any, *, resumable: bool) -> State:
     attributes = {name: vars(model)[name] for name in _SAVED_ATTRIBUTES if name in vars(model)}
+    attributes.setdefault("n_features_in_", len(model.coefs_[0]))
     curves = [name for name in _CURVES if attributes.get(name) is not None]
     state = {
         "params": _plain_parameters(model),
@@ -39,7 +40,7 @@ def export(model: Any, *, resumable: bool) -> State:
         "intercepts": list(model.intercepts_),
         "attributes": attributes | {name: np.array(attributes[name]) for name in curves},
         "watched": model._watched,
-        "history": model.history_,
+        "history": model.history_ if "_histories" in vars(model) else None,
     }
     if resumable:
         state |= _unfinished(model)
@@ -58,20 +59,28 @@ def _plain_parameters(model: Any) -> State:
 
 
 def _unfinished(model: Any) -> State:
-    if model._fit:
+    if model._fit and not model._fit.incremental:
         return model._fit.unfinished()  # type: ignore[no-any-return]
     if model._interrupted is None:
-        raise InputError("This model's fit is complete, so there is nothing to resume.")
+        raise InputError("This model has no unfinished call of fit, so there is nothing to resume.")
     return model._interrupted  # type: ignore[no-any-return]
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """Report a missing or malformed field of a state as bad input."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"a field of its state is missing or malformed ({error!r}).") from None
 
 
 def load(model: Any, state: State) -> None:
     """Give `model` the fitted attributes in `state`, having checked all that a kernel would rely on."""
     attributes = {name: state["attributes"][name] for name in _SAVED_ATTRIBUTES if name in state["attributes"]}
-    try:
-        model._validate_params()
-    except ValueError as error:
-        raise InputError(str(error)) from None
+    parameters.check_values(model)
     dtype = state["coefs"][0].dtype
     if dtype not in (np.float32, np.float64) or any(
         part.dtype != dtype for part in state["coefs"] + state["intercepts"]
@@ -91,7 +100,11 @@ def load(model: Any, state: State) -> None:
         attributes | {name: attributes[name].tolist() for name in _CURVES if attributes.get(name) is not None}
     )
     model.coefs_, model.intercepts_ = weights
-    model._histories, model._watched = [history.join([state["history"]])], tuple(state["watched"])
+    model._watched = tuple(state["watched"])
+    if state["history"] is None:
+        del model._histories
+    else:
+        model._histories.append(history.join([state["history"]]))
     if set(model._watched[1]) - {"best", "stale"}:
         raise InputError("its record of the best epoch is malformed.")
 
@@ -100,12 +113,13 @@ def rewind(model: Any, state: State) -> np.random.RandomState:
     """Put `model` back as it was when an unfinished fit began. Returns the generator as it was then."""
     if "run" not in state:
         raise InputError("This state can't be resumed. Take it with get_state(resumable=True).")
-    load(model, state)
-    model._histories = list(state["earlier"])
-    # The resumed fit reports its epochs again from the first.
-    for name in _CURVES if model.solver != "lbfgs" and model.n_iter_ else ():
-        if name == "loss_curve_" or parameters.stops_early(model):
-            del vars(model)[name][-model.n_iter_ :]
     rng = np.random.RandomState()
-    rng.set_state(state["rng"])
+    with reading():
+        load(model, state)
+        model._histories = list(state["earlier"])
+        # The resumed fit reports its epochs again from the first.
+        for name in _CURVES if model.solver != "lbfgs" and model.n_iter_ else ():
+            if name == "loss_curve_" or parameters.stops_early(model):
+                del vars(model)[name][-model.n_iter_ :]
+        rng.set_state(state["rng"])
     return rng
