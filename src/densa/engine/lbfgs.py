@@ -10,6 +10,7 @@ from scipy.optimize import minimize
 
 from densa.engine import control
 from densa.engine.cpu.machine import SLICE_SECONDS
+from densa.engine.cpu.threads import serial_blas
 from densa.engine.cpu.trainer import Trainer
 from densa.engine.history import LOSS, History, Log
 from densa.engine.network import Array, Examples, Network, Settings, Weights
@@ -59,7 +60,7 @@ class Lbfgs:
                 raise StopIteration
 
         options = {"maxfun": max_evaluations, "maxiter": self.settings.epochs, "gtol": self.settings.tol}
-        with self._trainer.team():
+        with self._trainer.team(), serial_blas():
             result = minimize(
                 self._evaluate, self._reached, (on_pause,), "L-BFGS-B", jac=True, callback=record, options=options
             )

@@ -14,6 +14,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
+from densa.engine.cpu.threads import serial_blas
 from densa.engine.network import Array, Examples, Settings
 from densa.engine.rows import Rows
 
@@ -39,6 +40,7 @@ class Span:
     `inputs` is X Q with the extra inputs, and `start` is the first layer's weights on them.
     """
 
+    @serial_blas()
     def __init__(self, X: Rows, coefs: Array, *, validated: bool) -> None:
         self._X, self.original = X, coefs
         gram, logits = np.zeros((len(X), len(X))), np.zeros((len(X), coefs.shape[1]))
@@ -61,6 +63,7 @@ class Span:
         tolerance = max(np.finfo(X.dtype).eps, 1e-11) * np.abs(logits).max()
         self.is_faithful = bool(rank > 0 and error <= tolerance and np.isfinite(gram).all())
 
+    @serial_blas()
     def project(self, examples: Examples) -> Examples:
         """Other rows, as inputs to the same weights."""
         X, rank = examples.X, len(self._factor)
@@ -74,6 +77,7 @@ class Span:
         outside = (logits - inside @ self._inside) / (self._unit or np.inf)
         return replace(examples, X=Rows(np.hstack([inside, outside]).astype(X.dtype)))
 
+    @serial_blas()
     def expand(self, matrices: list[Array]) -> list[Array]:
         """Weights or velocities on the span's inputs, as the same on the original columns."""
         rank = len(self._factor)

@@ -4,24 +4,24 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import types
 
 from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.host import CACHE_LINE, HAS_FLOAT16
 from densa.engine.cpu.job import Job, Scratch, Source
-from densa.engine.cpu.pointers import emitter, present
+from densa.engine.cpu.pointers import I64, present, returns
 from densa.engine.cpu.vectors import (
-    Vector,
     cases,
+    elementwise,
     emit_load,
+    emit_store,
     lanes_of,
     load,
+    loop,
     prefetch,
     size_of,
     store,
-    total,
     vector_of,
-    zeros_like,
 )
 from densa.engine.structs import Ints, Reals
 
@@ -29,34 +29,57 @@ from densa.engine.structs import Ints, Reals
 ELEMENTS = [np.dtype(code) for code in ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2")]
 ELEMENTS = ELEMENTS if HAS_FLOAT16 else ELEMENTS[:-1]
 N_VECTOR_ELEMENTS = 3
-ROWS_AHEAD = 8
-PREFETCH_BYTES = 512
+PREFETCH_BYTES = 256  # of each row; the processor follows on from there by itself
+MOST_BYTES_AHEAD = 2**18
 
 
-def _read(builder: Any, element: Any, address: Any, target: Any, count: Any, dtypes: list[np.dtype[Any]]) -> Any:
-    """Read numbers of dtype `dtypes[element]`, converted to the scalar or vector type `target`."""
-    real = getattr(target, "element", target)
-    slot = cgutils.alloca_once(builder, target)
-    for dtype in cases(builder, element, enumerate(dtypes)):
-        floats = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
-        stored = floats[dtype.itemsize] if dtype.kind == "f" else ir.IntType(8 * dtype.itemsize)
-        pointer = builder.bitcast(address, stored.as_pointer())
-        value = builder.load(pointer, align=1) if target is real else emit_load(builder, pointer, count, target.count)
-        if stored != real:
-            resize = builder.fpext if dtype.itemsize < size_of(real) else builder.fptrunc
-            value = {"f": resize, "u": builder.uitofp, "i": builder.sitofp}[dtype.kind](value, target)
-        builder.store(value, slot)
-    return builder.load(slot)
+def _stored_type(dtype: np.dtype[Any]) -> Any:
+    floats = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
+    return floats[dtype.itemsize] if dtype.kind == "f" else ir.IntType(8 * dtype.itemsize)
 
 
-@emitter(lambda like, *others: Vector(like.dtype))
-def _read_vector(builder: Any, like: Any, element: Any, address: Any, count: Any = None) -> Any:
-    return _read(builder, element, address, vector_of(like.type.pointee), count, ELEMENTS[:N_VECTOR_ELEMENTS])
+def _converted(builder: Any, value: Any, dtype: np.dtype[Any], target: Any) -> Any:
+    """`value`, which holds `dtype`, as the scalar or vector type `target`."""
+    if value.type == target:
+        return value
+    resize = builder.fpext if dtype.itemsize < size_of(getattr(target, "element", target)) else builder.fptrunc
+    return {"f": resize, "u": builder.uitofp, "i": builder.sitofp}[dtype.kind](value, target)
 
 
-@emitter(lambda like, *others: like.dtype)
-def _read_one(builder: Any, like: Any, element: Any, address: Any) -> Any:
-    return _read(builder, element, address, like.type.pointee, None, ELEMENTS)
+@returns(types.none)
+def _copy_rows(builder: Any, *arguments: Any) -> None:
+    """batch[i, j] = the number of dtype ELEMENTS[element] at data + offsets[i] + j * step, for j below n_columns.
+
+    Arguments: element, by_vectors, data, offsets, n_rows, n_columns, step, batch, stride. Copying `by_vectors` needs
+    adjacent numbers of one of the first dtypes, and fills each row's last vector with zeros.
+    """
+    element, by_vectors, data, offsets, n_rows, n_columns, step, batch, stride = arguments
+    real, kind = batch.type.pointee, vector_of(batch.type.pointee)
+    whole = builder.and_(n_columns, I64(-kind.count))
+    options = [(dtype, False) for dtype in ELEMENTS] + [(dtype, True) for dtype in ELEMENTS[:N_VECTOR_ELEMENTS]]
+    selector = builder.add(element, builder.select(by_vectors, I64(len(ELEMENTS)), I64(0)))
+    for dtype, is_vector in cases(builder, selector, enumerate(options)):
+        with loop(builder, n_rows) as i:
+            row = builder.gep(data, [builder.load(builder.gep(offsets, [i]))])
+            line = builder.gep(batch, [builder.mul(i, stride)])
+
+            def copy(j: Any, count: Any = None, row: Any = row, line: Any = line, dtype: Any = dtype) -> None:
+                address = builder.bitcast(row, _stored_type(dtype).as_pointer())
+                value = emit_load(builder, builder.gep(address, [j]), count, kind.count)
+                emit_store(builder, builder.gep(line, [j]), _converted(builder, value, dtype, kind))
+
+            if is_vector:
+                with loop(builder, whole, kind.count) as j:
+                    copy(j)
+                with builder.if_then(builder.icmp_signed("<", whole, n_columns)):
+                    copy(whole, builder.sub(n_columns, whole))
+                continue
+            with loop(builder, n_columns) as j:
+                address = builder.bitcast(builder.gep(row, [builder.mul(j, step)]), _stored_type(dtype).as_pointer())
+                builder.store(_converted(builder, builder.load(address, align=1), dtype, real), builder.gep(line, [j]))
+
+
+_nan_unless_finite = elementwise([lambda x: x - x], n_written=0, n_summed=1)
 
 
 @kernel
@@ -67,37 +90,40 @@ def row_at(source: Source, order: Ints, position: int) -> int:
 
 
 @kernel
-def gather(job: Job, source: Source, order: Ints, first: int, n_rows: int, batch: Reals) -> None:
-    """batch[i, :] = data[row at first + i, :] * scale + shift, with zeros as padding. Flags a value that is not finite."""
-    lanes, n_columns, stride = lanes_of(batch), job.layers.fan_in, job.layers.input_stride
-    element, step, scale, shift = source.element, source.column_bytes, source.scale, source.shift
-    adjacent = element < N_VECTOR_ELEMENTS and step == source.element_bytes
-    reach = n_columns * step if n_columns * step < PREFETCH_BYTES else PREFETCH_BYTES
-    check = zeros_like(batch)
+def gather(job: Job, source: Source, order: Ints, first: int, n_rows: int, batch: Reals, offsets: Ints) -> None:
+    """batch[i, :] = data[row at first + i, :] * scale + shift. When predicting, flags a value that is not finite."""
+    n_columns, stride, data, step = job.layers.fan_in, job.layers.input_stride, source.data, source.column_bytes
     for i in range(n_rows):
-        if adjacent and first + i + ROWS_AHEAD < source.n_rows:
-            ahead = source.data + row_at(source, order, first + i + ROWS_AHEAD) * source.row_bytes
+        offsets[i] = row_at(source, order, first + i) * source.row_bytes
+    if source.is_large and present(order):
+        reach = n_columns * step if n_columns * step < PREFETCH_BYTES else PREFETCH_BYTES
+        for i in range(n_rows):
             for offset in range(0, reach + CACHE_LINE // 2, CACHE_LINE):
-                prefetch(ahead + offset)
-        row, line = source.data + row_at(source, order, first + i) * source.row_bytes, batch + i * stride
-        if not adjacent:
-            for j in range(n_columns):
-                line[j] = _read_one(batch, element, row + j * step)
-        row_check, j = zeros_like(batch), 0
-        while j < n_columns:
-            if not adjacent:
-                x = load(line + j)
-            elif j + lanes <= n_columns:
-                x = _read_vector(batch, element, row + j * step)
-            else:
-                x = _read_vector(batch, element, row + j * step, n_columns - j)
-            x = x * load(scale + j) + load(shift + j)
-            store(line + j, x)
-            row_check = row_check + (x - x)
-            j += lanes
-        check = check + row_check
-    if total(check) != 0:
+                prefetch(data + (offsets[i] + offset))
+    by_vectors = source.element < N_VECTOR_ELEMENTS and step == source.element_bytes
+    _copy_rows(source.element, by_vectors, data, offsets, n_rows, n_columns, step, batch, stride)
+    if present(source.scale):
+        for j in range(0, n_columns, lanes_of(batch)):
+            scale, shift = load(source.scale + j), load(source.shift + j)
+            for i in range(n_rows):
+                store(batch + (i * stride + j), load(batch + (i * stride + j)) * scale + shift)
+    if present(job.predictions) and _nan_unless_finite(0, n_rows, n_columns, stride, batch)[0] != 0:
         job.suspect = 1
+
+
+@kernel
+def fetch_next_batch(job: Job, start: float, stop: float) -> None:
+    """Ask for the part of the next batch from `start` to `stop`, as shares of it, to arrive during the update."""
+    source, first = job.training, job.first_position + job.n_round_rows
+    n_bytes = job.layers.fan_in * source.element_bytes
+    is_adjacent = source.column_bytes == source.element_bytes
+    if not (source.is_large and is_adjacent and job.batch_size * n_bytes <= MOST_BYTES_AHEAD * job.n_shares):
+        return
+    for position in range(first + int(start * job.batch_size), first + int(stop * job.batch_size)):
+        if position < source.n_rows:
+            row = source.data + row_at(source, job.order, position) * source.row_bytes
+            for offset in range(0, n_bytes + CACHE_LINE // 2, CACHE_LINE):
+                prefetch(row + offset)
 
 
 @kernel

@@ -94,7 +94,8 @@ class _Announcer(caching.NullCache):  # type: ignore[misc]
 
 def _disk_cache(dtype: np.dtype[Any]) -> Any:
     """A cache keyed on every engine source; Numba's own watches only the file of the outermost function."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    folder = Path(__file__).parent
+    sources = sorted([*folder.glob("*.py"), *folder.parent.glob("*.py")])
     stamp = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     # One file name per variant: processes that share an index can overwrite each other's entries.
     variant = f"{dtype}-{VECTOR_BYTES}-{binding.get_host_cpu_name()}"

@@ -5,7 +5,7 @@ import numpy as np
 from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.job import CSR, LISTED, Block, Job, Scratch
 from densa.engine.cpu.pointers import present
-from densa.engine.cpu.products import list_nonzeros, multiply, multiply_sparse, sparse_dots, transpose
+from densa.engine.cpu.products import list_nonzeros, multiply, multiply_sparse, sparse_dots, sum_columns, transpose
 from densa.engine.cpu.vectors import elementwise, lanes_of, prefetch
 from densa.engine.structs import Reals
 from densa.engine.updates import RULES
@@ -22,7 +22,10 @@ def block_gradient(job: Job, block: Block, slot: int, n_rows: int, out: Reals, a
     inputs, input_stride = layer.inputs + slot * layer.input_stride, layer.input_stride
     deltas, stride, out_stride = layer.deltas + slot * layer.stride, layer.stride, layer.weight_stride
     start, start_stride = (out, out_stride) if adding else (job.zeros, 0)
-    reads = 0 if block.is_bias else layer.reads
+    if block.is_bias:
+        sum_columns(n_rows, layer.width, deltas, stride, start, out)
+        return
+    reads = layer.reads
     starts, values, indices = job.column_starts + block.first_row, job.column_values, job.column_rows
     ends = starts + 1
     if reads == LISTED:
@@ -41,15 +44,13 @@ def block_gradient(job: Job, block: Block, slot: int, n_rows: int, out: Reals, a
             block.n_rows, layer.n_columns, starts, ends, values, indices, deltas, stride, start, start_stride, out, out_stride
         )  # fmt: skip
     else:
-        a, a_row, a_step, b, b_stride = inputs + block.first_row, 1, input_stride, deltas, stride
-        if block.is_bias:
-            a, a_row, a_step = job.one, 0, 0
-        elif layer.transposed:
+        a, a_step, b, b_stride = inputs + block.first_row, input_stride, deltas, stride
+        if layer.transposed:
             a, a_step, b, b_stride = deltas, stride, inputs + block.first_column, input_stride
         multiply(
-            block.n_rows, block.n_columns, n_rows, a, a_row, a_step, b, b_stride, start, start_stride, out, out_stride, False
+            block.n_rows, block.n_columns, n_rows, a, 1, a_step, b, b_stride, start, start_stride, out, out_stride, False
         )  # fmt: skip
-    if layer.transposed and not block.is_bias:
+    if layer.transposed:
         # Padding in the inputs holds the activation of 0, which must not train the padding in the weights.
         for j in range(block.n_rows):
             for k in range(block.n_columns, (block.n_columns + lanes - 1) // lanes * lanes):

@@ -18,7 +18,8 @@ class Source(Struct):
     element_bytes: int
     row_bytes: int
     column_bytes: int
-    scale: Reals
+    is_large: int  # too large for the caches
+    scale: Reals  # null, like `shift`, if the data is taken as it is
     shift: Reals
     row_starts: Ints
     columns: Indices
@@ -88,7 +89,6 @@ class Job(Struct):
     n_layers: int
     layers: Layer
     zeros: Reals
-    one: Reals
 
     # Parameters: flat vectors of one layout, with blocks that cover it.
     n_parameters: int
@@ -116,6 +116,7 @@ class Job(Struct):
     order: Ints  # null: rows are taken as they come
     no_order: Ints
     shuffled_order: Ints  # `order`, unless one batch is all the rows and their order doesn't matter
+    shuffle_scratch: Ints
     twister: Ints  # null: no shuffling
     shuffled: int  # whether this epoch has been
     inputs_kept: int  # 1: one batch is all the rows, so it need be read only once; 2: it has been
@@ -141,7 +142,7 @@ class Job(Struct):
     finished: int
 
     # Threads, and the phase that they are working on.
-    n_threads: int
+    n_shares: int  # one per thread that takes part
     scratch: Scratch
     signals: Ints  # the number of the current phase; whether helpers should return to Python
     group_sums: Doubles  # per vector of rows in the round: loss, misses, weight

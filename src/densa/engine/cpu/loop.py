@@ -29,7 +29,7 @@ def _clear(tally: Tally) -> None:
 @kernel
 def _run_round(job: Job, phase: int, first: int, n_rows: int) -> int:
     """Pass the next of the `n_rows` rows from position `first`, and add them to `job.batch`. Returns how many."""
-    batch, lanes = job.batch, lanes_of(job.one)
+    batch, lanes = job.batch, lanes_of(job.zeros)
     count = n_rows - batch.n_rows if n_rows - batch.n_rows < job.round_rows else job.round_rows
     job.first_position, job.n_round_rows, job.n_batch_rows = first + batch.n_rows, count, n_rows
     if job.n_shards and batch.n_rows == 0:
@@ -98,7 +98,7 @@ def _end_epoch(job: Job) -> None:
     )
     is_best, log[STALLED] = _finish_epoch(run, epoch.n_rows, value)
     if is_best and present(job.best_parameters):
-        for at in range(0, job.n_parameters, lanes_of(job.one)):
+        for at in range(0, job.n_parameters, lanes_of(job.zeros)):
             store(job.best_parameters + at, load(job.parameters + at))
     _clear(epoch)
     _clear(checked)
@@ -124,7 +124,7 @@ def _advance(job: Job, budget: int, training: bool) -> int:
             if run.epoch == job.pause_epoch or run.step == job.pause_step:
                 break
             if not job.shuffled and present(job.twister):
-                shuffle(job.shuffled_order, n_rows, job.twister)
+                shuffle(job.shuffled_order, n_rows, job.twister, job.shuffle_scratch)
             job.shuffled = 1
             _prepare_step(run)
             phase, first = LEARN, job.epoch.n_rows

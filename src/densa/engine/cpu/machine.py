@@ -1,7 +1,6 @@
 """The memory of one job, and the calls into the compiled loop."""
 
 import ctypes
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,20 +12,22 @@ from densa.engine.activations import ACTIVATIONS
 from densa.engine.control import Control
 from densa.engine.cpu import compiler, loop
 from densa.engine.cpu.batches import ELEMENTS
-from densa.engine.cpu.host import usable_cores
+from densa.engine.cpu.host import VECTOR_BYTES
 from densa.engine.cpu.job import CSR, DENSE, HELP, LISTED, Job, Layer, Scratch, Source, Tally
+from densa.engine.cpu.pacing import Pacer
 from densa.engine.cpu.plan import Plan
 from densa.engine.cpu.team import RESTING
+from densa.engine.cpu.threads import Helpers
 from densa.engine.losses import LOSSES
 from densa.engine.network import Array, Examples, Network, Weights
 from densa.engine.rows import Rows
 
 APART = 128  # bytes between buffers: cores fetch cache lines in pairs
 SLICE_SECONDS = 0.05
-FIRST_SLICE_CYCLES = 5e7
-CYCLES_PER_THREAD = 12_000  # the least work between two meetings of the threads that pays for one more of them
-THREAD_START_CYCLES = 2e6
-MOSTLY_ZEROS = 0.3  # the share of non-zero inputs below which listing them pays
+CYCLES_PER_SECOND = 1e9  # a cautious first guess, in the units of a plan
+LONG_STEP_CYCLES = 1e6  # beyond this, threads always pay
+LARGE_BYTES = 2**20
+MOSTLY_ZEROS = 0.24 if VECTOR_BYTES == 64 else 0.33  # the share of non-zero inputs below which listing them pays
 
 _ACTIVATION_NUMBERS = {name: number for number, name in enumerate(ACTIVATIONS)}
 _ELEMENT_NUMBERS = {dtype: number for number, dtype in enumerate(ELEMENTS)}
@@ -55,15 +56,6 @@ def way_to_read(X: Rows, width: int) -> int:
     return LISTED if np.count_nonzero(sample != 0) < MOSTLY_ZEROS * sample.size else DENSE
 
 
-def count_threads(n_jobs: int | None, phase_cycles: float, total_cycles: float) -> int:
-    """As many threads as pay, up to `n_jobs` in joblib's sense."""
-    useful = int(min(phase_cycles / CYCLES_PER_THREAD, total_cycles / THREAD_START_CYCLES))
-    if useful < 2 or n_jobs == 1:
-        return 1
-    allowed = usable_cores() if n_jobs is None else n_jobs if n_jobs > 0 else usable_cores() + 1 + n_jobs
-    return max(1, min(useful, allowed))
-
-
 class Machine:
     """A `Job` and all the memory that it points to."""
 
@@ -71,7 +63,8 @@ class Machine:
         self.network, self.plan, self.dtype, self.control = network, plan, dtype, control
         self._run, self._real = _entry(dtype), dtype.type(0)
         self._kept: dict[Any, Any] = {}
-        self._awake: threading.Event | None = None
+        self._n_threads = n_threads
+        self._helpers: Helpers | None = None
         self.epoch, self.batch = Tally(), Tally()
         self.layers = (Layer * len(plan.layers))()
         self._scratch = (Scratch * n_threads)()
@@ -93,11 +86,11 @@ class Machine:
             round_rows=plan.round_rows,
             epoch=ctypes.addressof(self.epoch),
             batch=ctypes.addressof(self.batch),
-            n_threads=n_threads,
             scratch=ctypes.addressof(self._scratch),
         )
         self._address = ctypes.addressof(self.job)
-        self._budget = int(FIRST_SLICE_CYCLES * plan.batch_size / plan.step_cycles) + 1
+        races = n_threads > 1 and plan.trains and plan.step_cycles < LONG_STEP_CYCLES
+        self._pacer = Pacer(CYCLES_PER_SECOND * plan.batch_size / plan.step_cycles, races=races)
         self._arenas: list[tuple[int, Array]] = []
         self._set_up_buffers(n_threads)
 
@@ -129,7 +122,6 @@ class Machine:
         job.gradient_room = plan.gradient_room
         requests: list[tuple[Any, str, int]] = [
             (job, "signals", 16),
-            (job, "one", real),
             (job, "zeros", real * plan.widest),
             (job, "parameters", real * plan.n_parameters),
             (job, "block_sums", 16 * len(plan.blocks)),
@@ -144,7 +136,6 @@ class Machine:
         for scratch in self._scratch:
             requests += [(scratch, field, size) for field, size in plan.scratch_bytes.items()]
         self.allocate(requests)
-        self.view(job.one, 1)[0] = 1
         hidden = _ACTIVATION_NUMBERS[self.network.activation]
         for number, (layer, shape) in enumerate(zip(self.layers, plan.layers, strict=True)):
             layer.fan_in, layer.width, layer.reads, layer.activation = shape.fan_in, shape.width, shape.reads, hidden
@@ -215,9 +206,8 @@ class Machine:
         self.point(source, "data", data)
         source.element, source.element_bytes = _ELEMENT_NUMBERS[data.dtype], data.itemsize
         source.row_bytes, source.column_bytes = data.strides
-        is_plain = X.scale is None and X.shift is None
-        if not (is_plain and self._kept.get((ctypes.addressof(source), "is_plain"))):
-            self._kept[ctypes.addressof(source), "is_plain"] = is_plain
+        source.is_large, source.scale = data.nbytes > LARGE_BYTES, None
+        if X.scale is not None or X.shift is not None:
             for field, value, default in (("scale", X.scale, 1), ("shift", X.shift, 0)):
                 padded = np.zeros(self.plan.pad(data.shape[1]), self.dtype)
                 padded[: data.shape[1]] = default if value is None else value
@@ -232,38 +222,31 @@ class Machine:
         self.point(source, "columns", np.ascontiguousarray(X.data.indices, np.int32))
         self.point(source, "row_starts", np.ascontiguousarray(X.data.indptr, np.int64))
 
-    def advance(self, command: int, seconds: float = SLICE_SECONDS) -> int:
-        """Work for about `seconds`, or until the job is finished. Returns how many rows were passed."""
-        started, awake = time.perf_counter(), self._awake
-        if awake:
+    def advance(self, command: int, seconds: float = SLICE_SECONDS) -> None:
+        """Work for about `seconds`, or until the job is finished."""
+        (together, budget), started = self._pacer.next(seconds), time.perf_counter()
+        helpers = self._helpers if together else None
+        self.job.n_shares = self._n_threads if helpers else 1
+        if helpers:
             self._signals[RESTING] = 0
-            awake.set()
-        passed = self._run(self._address, command, self._budget, self._real)
-        if awake:
-            awake.clear()
+            helpers.wake()
+        passed = self._run(self._address, command, budget, self._real)
+        if helpers:
+            helpers.rest()
             self._signals[RESTING] = 1
-        if passed >= self._budget:
-            self._budget = int(passed * min(8, seconds / (time.perf_counter() - started + 1e-9))) + 1
-        return passed
+        if passed:
+            self._pacer.record(together, passed, time.perf_counter() - started)
 
     @contextmanager
     def team(self) -> Iterator[None]:
         """Keep helper threads for the calls to `advance` inside this block."""
-        if self.job.n_threads == 1:
+        if self._n_threads == 1:
             yield
             return
         self._signals = self.view(self.job.signals, 2, np.int64)
-        awake = self._awake = threading.Event()
-
-        def help_out(thread: int) -> None:
-            while awake.wait() and self._awake is awake:
-                self._run(self._address, HELP, thread, self._real)
-
-        helpers = [threading.Thread(target=help_out, args=(n,), daemon=True) for n in range(1, self.job.n_threads)]
+        self._helpers = Helpers(self._n_threads - 1, lambda n: self._run(self._address, HELP, n, self._real))
         try:
-            for helper in helpers:
-                helper.start()
             yield
         finally:
-            self._awake, self._signals[RESTING] = None, 1
-            awake.set()
+            self._helpers.dismiss()
+            self._helpers, self._signals[RESTING] = None, 1

@@ -3,10 +3,10 @@
 No sum crosses from one share to another except through a slot of its own, so the number of threads never changes a bit.
 """
 
-from densa.engine.cpu.batches import gather, locate_rows, sort_by_column
+from densa.engine.cpu.batches import fetch_next_batch, gather, locate_rows, sort_by_column
 from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.gradients import block_gradient, update_block
-from densa.engine.cpu.job import CSR, LEARN, UPDATE, Job, Scratch
+from densa.engine.cpu.job import CSR, LEARN, UPDATE, Job
 from densa.engine.cpu.passes import backward, forward
 from densa.engine.cpu.pointers import present
 from densa.engine.cpu.scoring import score
@@ -36,9 +36,10 @@ def _pass_rows(job: Job, start: int, stop: int, shard: int, thread: int) -> None
         if first_layer.reads == CSR:
             locate_rows(source, order, first, n_rows, scratch)
         elif job.inputs_kept < 2:
-            gather(job, source, order, first, n_rows, first_layer.inputs + slot * first_layer.input_stride)
+            inputs = first_layer.inputs + slot * first_layer.input_stride
+            gather(job, source, order, first, n_rows, inputs, scratch.starts)
         forward(job, source, slot, n_rows, batch_row if learning else -1, scratch)
-        score(job, source, order, first, slot, n_rows, scratch.reals, job.group_sums + row // lanes_of(job.one) * 3)
+        score(job, source, order, first, slot, n_rows, scratch.reals, job.group_sums + row // lanes_of(job.zeros) * 3)
         if learning:
             backward(job, slot, n_rows)
         elif present(job.predictions):
@@ -55,19 +56,22 @@ def _pass_rows(job: Job, start: int, stop: int, shard: int, thread: int) -> None
 @kernel
 def rows_per_part(job: Job, n_parts: int) -> int:
     """The round's rows cut into at most `n_parts` parts of whole vectors."""
-    unit = n_parts * lanes_of(job.one)
-    return (job.n_round_rows + unit - 1) // unit * lanes_of(job.one)  # type: ignore[no-any-return]
+    unit = n_parts * lanes_of(job.zeros)
+    return (job.n_round_rows + unit - 1) // unit * lanes_of(job.zeros)  # type: ignore[no-any-return]
 
 
 @kernel
 def do_share(job: Job, share: int, thread: int) -> None:
     """Do one share of the current phase, in the memory of `thread`."""
-    n_shares = job.n_threads
+    n_shares = job.n_shares
     if job.phase == UPDATE:
-        scratch: Scratch = job.scratch[thread]
+        fetched = share / n_shares
         for number in range(job.n_blocks):
-            if int(job.blocks[number].middle * n_shares) == share:
-                update_block(job, number, scratch)
+            middle = job.blocks[number].middle
+            if int(middle * n_shares) == share:
+                fetch_next_batch(job, fetched, middle)
+                fetched = middle
+                update_block(job, number, job.scratch[thread])
         return
     learning = job.phase == LEARN
     n_parts = job.n_shards if learning and job.n_shards else n_shares

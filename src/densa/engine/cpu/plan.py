@@ -17,6 +17,7 @@ MIRROR_BATCH = 6  # from this many rows, a transposed copy of the weights costs 
 ROUND_CYCLES = 4e7
 MOST_SHARDS = 16
 SHARD_MEMORY = 2**27
+CACHED_ELEMENTS = 2**18
 UPDATE_CYCLES = 8  # per vector of parameters
 
 
@@ -37,7 +38,8 @@ class LayerPlan:
 class Plan:
     """How to run a network of `widths` on batches of `batch_size` rows. `reads` says how the first layer reads.
 
-    `purpose` is "train", "train lazily", "predict", or "predict in place", which reads the caller's own weight arrays.
+    `purpose` is "train", "train on one batch", "train lazily", "predict", or "predict in place", which reads the
+    caller's own weight arrays.
     """
 
     def __init__(self, widths: tuple[int, ...], itemsize: int, batch_size: int, reads: int, purpose: str) -> None:
@@ -53,7 +55,7 @@ class Plan:
         granule = MOST_SHARDS * self.lanes
         self.round_rows = min(2**16, int(ROUND_CYCLES / self.row_cycles) // granule * granule + granule)
         self.round_rows = max(self.round_rows, self.panel_rows)
-        self.n_shards = self._count_shards() if self.trains else 0
+        self.n_shards = self._count_shards(purpose == "train on one batch") if self.trains else 0
         self.blocks = self._cut_blocks() if self.trains else (Block * 0)()
         self._size_scratch()
 
@@ -96,11 +98,14 @@ class Plan:
         n_updated = min(self.n_parameters, 100 * self.batch_size * self.layers[0].stride) if self.lazy else None
         return self.batch_size * self.row_cycles + UPDATE_CYCLES * (n_updated or self.n_parameters) / self.lanes
 
-    def _count_shards(self) -> int:
+    def _count_shards(self, has_one_batch: bool) -> int:
         """Where a batch's activations outweigh the parameters, it is cheaper to keep a gradient per part of the batch."""
-        if self.layers[0].reads == CSR:
+        input_size = self.layers[0].input_stride
+        row_size = input_size + 2 * sum(layer.stride for layer in self.layers)
+        # Without shards, inputs that never change are read only once.
+        keeps_inputs = has_one_batch and 2 * input_size > row_size and self.batch_size * row_size < CACHED_ELEMENTS
+        if self.layers[0].reads == CSR or keeps_inputs:
             return 0
-        row_size = self.layers[0].input_stride + 2 * sum(layer.stride for layer in self.layers)
         shard_rows = max(48, 3 * self.n_parameters // row_size)
         count = min(self.batch_size // shard_rows, MOST_SHARDS)
         if count < 2:

@@ -8,8 +8,9 @@ import numpy as np
 
 from densa.engine.control import Control
 from densa.engine.cpu.job import CSR, DENSE, PREDICT
-from densa.engine.cpu.machine import Machine, address, count_threads, way_to_read
+from densa.engine.cpu.machine import Machine, address, way_to_read
 from densa.engine.cpu.plan import PANEL_ROWS, plan_for
+from densa.engine.cpu.threads import count_threads
 from densa.engine.network import Array, Network, Weights
 from densa.engine.rows import Rows
 

@@ -11,7 +11,7 @@ from densa.engine.cpu.tiles import (
     sparse_tile,
     transpose_tile,
 )
-from densa.engine.cpu.vectors import lanes_of, load
+from densa.engine.cpu.vectors import lanes_of, load, store, zeros_like
 from densa.engine.structs import Indices, Ints, Reals
 
 DEPTH_BLOCK = 256  # rows of B that stay in cache while the rows of A pass by
@@ -51,8 +51,8 @@ def multiply(
             rows, row = TALLEST[vectors], 0
             while row < n_rows:
                 spare = n_rows - row
-                if spare < rows or (spare == 8 and rows == 6):
-                    rows = 4 if spare >= 4 else 2 if spare >= 2 else 1
+                # So is a very short tile: its few sums wait on each other.
+                rows = spare if spare <= rows else (spare + 1) // 2 if spare < rows + 3 else rows
                 dense_tile(
                     rows, vectors, span,
                     a + (row * a_row + done * a_step), a_row, a_step,
@@ -107,6 +107,21 @@ def sparse_dots(n_rows: int, starts: Ints, ends: Ints, values: Reals, indices: I
         for entry in range(starts[row], ends[row]):
             total += values[entry] * u[indices[entry]]
         c[row] = total
+
+
+@kernel
+def sum_columns(n_rows: int, n_columns: int, a: Reals, stride: int, start: Reals, c: Reals) -> None:
+    """c = start + the sum of the rows of A. Four running sums keep the additions from waiting on each other."""
+    for j in range(0, n_columns, lanes_of(c)):
+        first = load(start + j)
+        second = third = fourth = zeros_like(c)
+        for i in range(0, n_rows - 3, 4):
+            at = a + (i * stride + j)
+            first, second = first + load(at), second + load(at + stride)
+            third, fourth = third + load(at + 2 * stride), fourth + load(at + 3 * stride)
+        for i in range(n_rows - n_rows % 4, n_rows):
+            first = first + load(a + (i * stride + j))
+        store(c + j, (first + second) + (third + fourth))
 
 
 @kernel

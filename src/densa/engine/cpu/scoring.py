@@ -10,7 +10,7 @@ from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.job import LEARN, Job, Source
 from densa.engine.cpu.pointers import present
 from densa.engine.cpu.products import transpose
-from densa.engine.cpu.vectors import choice_of, elementwise, formula, lanes_of, load, store, total, zeros_like
+from densa.engine.cpu.vectors import choice_of, elementwise, formula, lanes_of, load, ones_below, store, total, zeros_like
 from densa.engine.losses import BINARY, SOFTMAX
 from densa.engine.structs import Doubles, Ints, Reals
 
@@ -47,13 +47,14 @@ def _softmax(z: Reals, n: int, labels: Any, weights: Any, smoothing: float, eps:
 @kernel
 def _gather_targets(source: Source, order: Ints, first: int, n_rows: int, n_targets: int, weights: Reals) -> None:
     """Write a vector of row weights, 0 past `n_rows`, followed by a vector for each target."""
-    lanes, targets = lanes_of(weights), source.targets
-    store(weights, zeros_like(weights))
-    for i in range(n_rows):
-        position = order[first + i] if present(order) else first + i
-        weights[i] = source.weights[position] if present(source.weights) else 1.0
-        for j in range(n_targets):
-            weights[(j + 1) * lanes + i] = targets[position * n_targets + j]
+    lanes, targets, given = lanes_of(weights), source.targets, source.weights
+    store(weights, ones_below(weights, n_rows))
+    if present(given):
+        for i in range(n_rows):
+            weights[i] = given[order[first + i] if present(order) else first + i]
+    for j in range(n_targets):
+        for i in range(n_rows):
+            weights[(j + 1) * lanes + i] = targets[(order[first + i] if present(order) else first + i) * n_targets + j]
 
 
 @kernel

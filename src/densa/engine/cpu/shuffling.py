@@ -5,41 +5,57 @@ from densa.engine.structs import Ints
 
 # MT19937 (Matsumoto and Nishimura, 1998).
 N_WORDS, MIDDLE_WORD, TWIST = 624, 397, 0x9908B0DF
+SCRATCH_WORDS = 2 * N_WORDS
+
+
+@kernel
+def _twisted(word: int, following: int) -> int:
+    joined = (word & 0x80000000) | (following & 0x7FFFFFFF)
+    return (joined >> 1) ^ (TWIST & -(joined & 1))
 
 
 @kernel
 def _refill(words: Ints) -> None:
-    for i in range(N_WORDS):
-        joined = (words[i] & 0x80000000) | (words[i + 1 if i + 1 < N_WORDS else 0] & 0x7FFFFFFF)
-        middle = i + MIDDLE_WORD if i + MIDDLE_WORD < N_WORDS else i + MIDDLE_WORD - N_WORDS
-        words[i] = words[middle] ^ (joined >> 1) ^ (TWIST & -(joined & 1))
+    """Each word becomes the one MIDDLE_WORD further round the circle, mixed with itself and its follower."""
+    turn = N_WORDS - MIDDLE_WORD
+    for i in range(turn):
+        words[i] = words[i + MIDDLE_WORD] ^ _twisted(words[i], words[i + 1])
+    for i in range(turn, N_WORDS - 1):
+        words[i] = words[i - turn] ^ _twisted(words[i], words[i + 1])
+    words[N_WORDS - 1] = words[MIDDLE_WORD - 1] ^ _twisted(words[N_WORDS - 1], words[0])
 
 
 @kernel
-def shuffle(order: Ints, n: int, twister: Ints) -> None:
+def shuffle(order: Ints, n: int, twister: Ints, scratch: Ints) -> None:
     """Fisher-Yates from the top, drawing each partner by masked rejection.
 
-    `twister` is the generator's words and then its position among them. Writes `order` and `twister`.
+    `twister` is the generator's words and then its position among them. Writes `order` and `twister`. Drawing,
+    rejecting and swapping are separate loops, as none then has a branch that can't be predicted.
     """
     position, mask, top = twister[N_WORDS], 1, n - 1
+    draws, partners = scratch, scratch + N_WORDS
     while mask < top:
         mask = 2 * mask + 1
     while top > 0:
         if position == N_WORDS:
             _refill(twister)
             position = 0
-        draw = twister[position]
-        position += 1
-        draw ^= draw >> 11
-        draw ^= (draw << 7) & 0x9D2C5680
-        draw ^= (draw << 15) & 0xEFC60000
-        draw = (draw ^ (draw >> 18)) & mask
-        # A rejected draw swaps the top with itself: a branch here would be mispredicted a quarter of the time.
-        excess = top - draw
-        rejected = excess >> 63
-        partner = draw + (excess & rejected)
-        order[top], order[partner] = order[partner], order[top]
-        top -= 1 + rejected
+        # However many are accepted, this many draws can't take `top` below the range of this mask.
+        count = top - (mask >> 1) if top - (mask >> 1) < N_WORDS - position else N_WORDS - position
+        for i in range(count):
+            draw = twister[position + i]
+            draw ^= draw >> 11
+            draw ^= (draw << 7) & 0x9D2C5680
+            draw ^= (draw << 15) & 0xEFC60000
+            draws[i] = ((draw ^ (draw >> 18)) & mask) - top
+        n_accepted = 0
+        for i in range(count):
+            partners[n_accepted] = draws[i]
+            n_accepted += draws[i] + n_accepted <= 0
+        for i in range(n_accepted):
+            partner = partners[i] + top
+            order[top - i], order[partner] = order[partner], order[top - i]
+        position, top = position + count, top - n_accepted
         if top <= mask >> 1:
             mask >>= 1
     twister[N_WORDS] = position

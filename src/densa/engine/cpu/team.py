@@ -36,11 +36,14 @@ def _try_share(job: Job, number: int, share: int, thread: int) -> None:
 def lead_phase(job: Job, phase: int) -> None:
     """Run one phase to its end."""
     job.phase = phase
+    if job.n_shares == 1:
+        do_share(job, 0, 0)
+        return
     number = job.signals[PHASE_NUMBER] + 1
     release(job.signals + PHASE_NUMBER, number)
-    for share in range(job.n_threads):
+    for share in range(job.n_shares):
         _try_share(job, number, share, 0)
-    for share in range(1, job.n_threads):
+    for share in range(1, job.n_shares):
         spins = 0
         while acquire(job.scratch[share].signals + FINISHED) != number:
             spins = _wait(spins)

@@ -15,7 +15,7 @@ from densa.engine.cpu.vectors import Vector, cases, emit_load, emit_store, lane_
 TALLEST = (0, 8, 8, 8, 6) if N_REGISTERS == 32 else (0, 8, 6, 4)
 WIDEST = len(TALLEST) - 1
 WIDEST_SPARSE = 8
-_SHAPES = [(rows, vectors) for vectors in range(1, WIDEST + 1) for rows in sorted({TALLEST[vectors], 4, 2, 1})]
+_SHAPES = [(rows, vectors) for vectors in range(1, WIDEST + 1) for rows in range(1, TALLEST[vectors] + 1)]
 
 
 def _at(builder: Any, pointer: Any, *terms: tuple[Any, Any] | int) -> Any:

@@ -87,12 +87,12 @@ class Traced(NDArrayOperatorsMixin):
         return self.wrap(getattr(builder, _FLOAT_OPERATIONS[ufunc])(*values, flags=["contract"]))
 
 
-def _polynomial(x: Traced, coefficients: list[float]) -> Any:
-    """sum_k coefficients[k] * x^k."""
-    total: Any = coefficients[-1]
-    for coefficient in reversed(coefficients[:-1]):
-        total = total * x + coefficient
-    return total
+def _polynomial(x: Any, coefficients: list[Any]) -> Any:
+    """sum_k coefficients[k] * x^k by Estrin's scheme, whose steps wait less on each other than Horner's."""
+    while len(coefficients) > 1:
+        pairs = [low + high * x for low, high in zip(coefficients[::2], coefficients[1::2], strict=False)]
+        coefficients, x = pairs + coefficients[2 * len(pairs) :], x * x
+    return coefficients[0]
 
 
 # log(2) in two parts. The first is short enough for its product with any exponent to be exact.

@@ -4,8 +4,10 @@ import numpy as np
 
 from densa.engine.control import Control
 from densa.engine.cpu.job import TRAIN
-from densa.engine.cpu.machine import Machine, count_threads, way_to_read
+from densa.engine.cpu.machine import Machine, way_to_read
 from densa.engine.cpu.plan import plan_for
+from densa.engine.cpu.shuffling import SCRATCH_WORDS
+from densa.engine.cpu.threads import count_threads
 from densa.engine.history import Log
 from densa.engine.network import Array, Examples, Network, Settings
 from densa.engine.updates import N_MOMENTS
@@ -29,12 +31,13 @@ class Trainer(Machine):
         twister: Array | None,
     ) -> None:
         X, n_rows = training.X, len(training)
-        purpose = "train lazily" if settings.solver == "lazy_adam" and X.is_sparse else "train"
+        is_full_batch, is_lazy = settings.batch_size >= n_rows, settings.solver == "lazy_adam" and X.is_sparse
+        purpose = "train lazily" if is_lazy else "train on one batch" if is_full_batch else "train"
         reads = way_to_read(X, network.widths[1])
         plan = plan_for(network.widths, X.dtype.itemsize, settings.batch_size, reads, purpose)
         n_threads = count_threads(settings.n_jobs, plan.step_cycles, plan.step_cycles * control.last_step)
         super().__init__(network, plan, X.dtype, control, n_threads)
-        job, is_full_batch = self.job, settings.batch_size >= n_rows
+        job = self.job
         self.vectors = ["parameters", *MOMENTS[: N_MOMENTS[control.rule]]]
         if control.monitor:
             self.vectors.append("best_parameters")
@@ -47,6 +50,7 @@ class Trainer(Machine):
         job.inputs_kept = is_full_batch and not plan.n_shards and (validation is None or X.is_sparse)
         self.twister, self.order = twister, np.arange(0 if twister is None else n_rows, dtype=np.int64)
         if twister is not None:
+            self.allocate([(job, "shuffle_scratch", 8 * SCRATCH_WORDS)])
             self.point(job, "twister", twister)
             self.point(job, "shuffled_order", self.order)
             job.order = None if is_full_batch else job.shuffled_order

@@ -119,6 +119,13 @@ def zeros_like(builder: Any, pointer: Any) -> Any:
     return vector_of(pointer.type.pointee)(None)
 
 
+@emitter(_like_first)
+def ones_below(builder: Any, pointer: Any, count: Any) -> Any:
+    """1 in the first `count` lanes, and 0 in the others."""
+    kind = vector_of(pointer.type.pointee)
+    return builder.uitofp(_first_lanes(builder, count, kind.count), kind)
+
+
 @returns(types.none)
 def prefetch(builder: Any, pointer: Any) -> None:
     address = builder.bitcast(pointer, ir.IntType(8).as_pointer())

@@ -1,0 +1,84 @@
+"""The Python side of threads: how many, where they run, and keeping BLAS's out of their way."""
+
+import ctypes
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+from densa.engine.cpu.host import usable_cores
+
+CYCLES_PER_THREAD = 8_000  # the least work between two meetings of the threads that may pay for one more of them
+THREAD_START_CYCLES = 4e6
+
+
+def count_threads(n_jobs: int | None, phase_cycles: float, total_cycles: float) -> int:
+    """As many threads as may pay, up to `n_jobs` in joblib's sense."""
+    useful = int(min(phase_cycles / CYCLES_PER_THREAD, total_cycles / THREAD_START_CYCLES))
+    if useful < 2 or n_jobs == 1:
+        return 1
+    allowed = usable_cores() if n_jobs is None else n_jobs if n_jobs > 0 else usable_cores() + 1 + n_jobs
+    return max(1, min(useful, allowed))
+
+
+class Helpers:
+    """Threads numbered from 1 that call `work(number)` whenever they are awake, until `dismiss`."""
+
+    def __init__(self, count: int, work: Callable[[int], Any]) -> None:
+        self._awake, self._dismissed, self._leader_core = threading.Event(), False, None
+        self._threads = [threading.Thread(target=self._serve, args=(work, n + 1), daemon=True) for n in range(count)]
+
+    def _serve(self, work: Callable[[int], Any], number: int) -> None:
+        while self._awake.wait() and not self._dismissed:
+            work(number)
+
+    def wake(self) -> None:
+        for thread in self._threads:
+            if thread.ident is None:
+                thread.start()
+        self._keep_off_this_core()
+        self._awake.set()
+
+    def _keep_off_this_core(self) -> None:
+        """Linux tends to wake a thread on its waker's core, and may leave both there for the whole of a short fit."""
+        if sys.platform == "linux" and (core := _libc().sched_getcpu()) != self._leader_core:
+            self._leader_core = core
+            for thread in self._threads:
+                with suppress(OSError):
+                    os.sched_setaffinity(thread.native_id or -1, os.sched_getaffinity(0) - {core})
+
+    def rest(self) -> None:
+        self._awake.clear()
+
+    def dismiss(self) -> None:
+        self._dismissed = True
+        self._awake.set()
+
+
+@cache
+def _libc() -> Any:
+    return ctypes.PyDLL(None)
+
+
+_blas = cache(lambda: ThreadpoolController().select(user_api="blas"))
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. Its idle threads spin on our cores long after a call, and their number alters sums."""
+    with _blas_lock:
+        # Callers may overlap in any order, so the first one's limit is undone by whichever leaves last.
+        _blas_limits.append(None if _blas_limits else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            if limit := _blas_limits.pop():
+                limit.restore_original_limits()

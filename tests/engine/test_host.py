@@ -1,0 +1,61 @@
+"""Whole processes: every vector width, and the cache of compiled code."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import densa
+from densa.engine.cpu.host import VECTOR_BYTES
+
+FIT = """
+import sys, numpy as np, densa
+from scipy import sparse
+X, y = np.random.default_rng(0).random((60, 300), np.float32), np.arange(60) % 3
+for X, settings in eval(sys.argv[1]):
+    densa.MLPClassifier(max_iter=50, n_iter_no_change=None, **settings).fit(X, y).predict(X)
+"""
+ONE_SHAPE = "[(X, {})]"
+OTHER_SHAPES = """[
+    (X[:, ::2], {"hidden_layer_sizes": (7, 33), "activation": "tanh", "solver": "sgd"}),
+    (sparse.csr_array(X), {"hidden_layer_sizes": (), "early_stopping": True}),
+    ((X > 0.9).astype(np.uint8), {"solver": "lbfgs"}),
+]"""
+
+
+def says_it_compiles(fits, **environment):
+    command = [sys.executable, "-c", FIT, fits]
+    result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stderr
+    return "compiling" in result.stderr
+
+
+@pytest.mark.parametrize("width", sorted({4, 8, 16} - {VECTOR_BYTES // 4}))
+def test_kernels_at_other_vector_widths(width):
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", Path(__file__).with_name("test_kernels.py")]
+    environment = os.environ | {"DENSA_VECTOR_WIDTH": str(width)}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout
+
+
+def test_only_the_first_process_or_an_edit_compiles(tmp_path):
+    package = shutil.copytree(Path(densa.__file__).parent, tmp_path / "densa", ignore=shutil.ignore_patterns("__py*"))
+    places = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    assert says_it_compiles(ONE_SHAPE, **places)
+    assert not says_it_compiles(OTHER_SHAPES, **places)
+    with (package / "engine" / "updates.py").open("a") as source:
+        source.write("# edited\n")
+    assert says_it_compiles(ONE_SHAPE, **places)
+
+
+def test_it_runs_where_no_cache_can_be_written(tmp_path):
+    package = shutil.copytree(Path(densa.__file__).parent, tmp_path / "densa", ignore=shutil.ignore_patterns("__py*"))
+    # A file in a folder's place stops even the superuser.
+    blocked = package / "engine" / "cpu" / "__pycache__"
+    blocked.touch()
+    nowhere = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(blocked / "cache"))
+    assert says_it_compiles(ONE_SHAPE, PYTHONPATH=str(tmp_path), **nowhere)
+    assert not list(tmp_path.rglob("*.nbi"))
