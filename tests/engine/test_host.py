@@ -35,7 +35,15 @@ def says_it_compiles(fits, **environment):
 
 @pytest.mark.parametrize("width", sorted({4, 8, 16} - {VECTOR_BYTES // 4}))
 def test_kernels_at_other_vector_widths(width):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", Path(__file__).with_name("test_kernels.py")]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        Path(__file__).with_name("test_kernels.py"),
+    ]
     environment = os.environ | {"DENSA_VECTOR_WIDTH": str(width)}
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout

@@ -46,7 +46,7 @@ def test_training_matches_the_textbook(widths, batch_size, n_last, loss, activat
     if dtype == np.float32 and activation == "relu":
         activation = "tanh"  # rounding can put a unit on the other side of ReLU's kink
     case = problem(widths, batch_size + n_last, loss=loss, activation=activation, dtype=dtype, **storage)
-    assert_matches_textbook(case, batch_size=batch_size, rate=0.003, **optimiser)
+    assert_matches_textbook(case, batch_size=batch_size, rate=0.01 / (3 + widths[-1]), **optimiser)
 
 
 @pytest.mark.parametrize("optimiser", OPTIMISERS)
@@ -105,7 +105,9 @@ def test_gradient_matches_finite_differences(widths, n_rows, loss, activation, o
     direction = Weights(*([rng.standard_normal(part.shape) for part in parts] for parts in weights))
 
     def loss_at(distance):
-        moved = ([p + distance * d for p, d in zip(*pair, strict=True)] for pair in zip(weights, direction, strict=True))
+        moved = (
+            [p + distance * d for p, d in zip(*pair, strict=True)] for pair in zip(weights, direction, strict=True)
+        )
         return plain_loss(network, Weights(*moved), examples, 0.3, smoothing)
 
     slope = (flat(weights) - trained_weights(run)) @ flat(direction)

@@ -86,11 +86,15 @@ def test_a_long_runs_step_losses_are_averaged_in_pairs(monkeypatch):
 def test_denormals_are_flushed_inside_and_only_inside():
     network, weights, examples = problem((2, 2), 4, dtype=np.float32)
     examples.X.data[1:, 0] = 0
-    run = Training(network, Settings("adam", 1, 1, shuffle=False), weights, examples[np.arange(1)], None, np.random.RandomState(0))
+    run = Training(
+        network, Settings("adam", 1, 1, shuffle=False), weights, examples[np.arange(1)], None, np.random.RandomState(0)
+    )
     run.run(lambda: None)
     weights, carried = run.result("parameters")
     assert (carried["moments"][0].coefs[0][0] != 0).all()
-    idle = Training(network, Settings("adam", 1, 400), weights, examples[np.arange(1, 4)], None, np.random.RandomState(0), carried)
+    idle = Training(
+        network, Settings("adam", 1, 400), weights, examples[np.arange(1, 4)], None, np.random.RandomState(0), carried
+    )
     idle.run(lambda: None)
     left = np.abs(idle.read("first_moments")[0].coefs[0][0])
     assert ((left == 0) | (left >= np.finfo(np.float32).tiny)).all()

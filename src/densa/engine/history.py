@@ -51,7 +51,7 @@ class Log:
 
 
 def join(parts: Sequence[History]) -> History:
-    """The history of runs that followed one another. What describes the final network comes from the last to have it."""
+    """The history of runs that followed one another. What describes the final network comes from the latest."""
     joined = {name: values for part in parts for name, values in part.items()}
     for name in set(PER_EPOCH) & set(joined):
         shape = joined[name].shape[1:]

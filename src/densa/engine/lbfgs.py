@@ -1,5 +1,6 @@
 """L-BFGS: SciPy chooses the steps, and the training loop supplies each loss and gradient."""
 
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -31,7 +32,7 @@ class Lbfgs:
         self._places = np.concatenate([part.ravel() for part in places.coefs + places.intercepts])
         self._reached = self._parameters[self._places]
         self._last, self._log = Log(len(weights.coefs), 1, 1), Log(len(weights.coefs), 1, 1024)
-        self.n_iterations, self.loss, self.was_stopped = 0, np.finfo(float).max, False
+        self.n_iterations, self.loss, self.was_stopped = 0, sys.float_info.max, False
 
     def _evaluate(self, x: Array, on_pause: Callable[[], bool | None]) -> tuple[float, Array]:
         run, trainer = self._control, self._trainer

@@ -1,7 +1,7 @@
 """C structures that Python fills in and compiled code reads, declared by annotation."""
 
 import ctypes
-from typing import TYPE_CHECKING, Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Self, get_args
 
 # An address in Python, and a typed pointer in compiled code. Reals have the dtype that the run computes in.
 Reals = Annotated[Any, "real"]
@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
     class Struct(ctypes.Structure):
         _kinds_: dict[str, Any]
+
+        def __getitem__(self, index: int) -> Self:
+            """In compiled code a structure is a pointer, and may be the first of an array."""
 
 else:
 

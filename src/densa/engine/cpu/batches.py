@@ -86,7 +86,7 @@ _nan_unless_finite = elementwise([lambda x: x - x], n_written=0, n_summed=1)
 def row_at(source: Source, order: Ints, position: int) -> int:
     """The row of the data at `position` in `order`."""
     position = order[position] if present(order) else position
-    return source.index[position] if present(source.index) else position  # type: ignore[no-any-return]
+    return source.index[position] if present(source.index) else position
 
 
 @kernel

@@ -17,7 +17,7 @@ LAZY_ROWS_AHEAD = 4
 
 @kernel
 def block_gradient(job: Job, block: Block, slot: int, n_rows: int, out: Reals, adding: bool, scratch: Scratch) -> None:
-    """out = inputs^T deltas over `n_rows` rows from `slot`, for this block and laid out as it is; or add that to `out`."""
+    """out = this block of inputs^T deltas, over `n_rows` rows from `slot`; or if `adding`, out += that."""
     layer, lanes = job.layers[block.layer], lanes_of(out)
     inputs, input_stride = layer.inputs + slot * layer.input_stride, layer.input_stride
     deltas, stride, out_stride = layer.deltas + slot * layer.stride, layer.stride, layer.weight_stride
@@ -41,14 +41,16 @@ def block_gradient(job: Job, block: Block, slot: int, n_rows: int, out: Reals, a
             sparse_dots(block.n_columns, starts, starts + 1, values, indices, unit, out + j * out_stride)
     elif reads:
         multiply_sparse(
-            block.n_rows, layer.n_columns, starts, ends, values, indices, deltas, stride, start, start_stride, out, out_stride
+            block.n_rows, layer.n_columns, starts, ends, values, indices,
+            deltas, stride, start, start_stride, out, out_stride,
         )  # fmt: skip
     else:
         a, a_step, b, b_stride = inputs + block.first_row, input_stride, deltas, stride
         if layer.transposed:
             a, a_step, b, b_stride = deltas, stride, inputs + block.first_column, input_stride
         multiply(
-            block.n_rows, block.n_columns, n_rows, a, 1, a_step, b, b_stride, start, start_stride, out, out_stride, False
+            block.n_rows, block.n_columns, n_rows, a, 1, a_step,
+            b, b_stride, start, start_stride, out, out_stride, False,
         )  # fmt: skip
     if layer.transposed:
         # Padding in the inputs holds the activation of 0, which must not train the padding in the weights.
@@ -65,7 +67,8 @@ def _update(
     run = job.control
     penalty, keep = (0.0, 1.0) if is_bias else (run.alpha * job.per_row, run.keep)
     return _apply_rule(  # type: ignore[no-any-return]
-        run.rule, n_rows, n_columns, stride, job.parameters + at, job.first_moments + at, job.second_moments + at, total,
+        run.rule, n_rows, n_columns, stride,
+        job.parameters + at, job.first_moments + at, job.second_moments + at, total,
         job.per_row, penalty, keep, run.step_size, run.a, run.b, run.epsilon,
     )  # fmt: skip
 

@@ -99,7 +99,7 @@ class Plan:
         return self.batch_size * self.row_cycles + UPDATE_CYCLES * (n_updated or self.n_parameters) / self.lanes
 
     def _count_shards(self, has_one_batch: bool) -> int:
-        """Where a batch's activations outweigh the parameters, it is cheaper to keep a gradient per part of the batch."""
+        """Where a batch's activations outweigh the parameters, a gradient per part of the batch costs less."""
         input_size = self.layers[0].input_stride
         row_size = input_size + 2 * sum(layer.stride for layer in self.layers)
         # Without shards, inputs that never change are read only once.

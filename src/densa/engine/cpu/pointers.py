@@ -72,7 +72,7 @@ def builtin(original: Callable[..., Any], result: Callable[..., Any], lower: Cal
 
 
 def emitter(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
-    """Make an intrinsic of `emit(builder, *values)`. Its type is `result(*argument_types)`; integers arrive as int64."""
+    """Make an intrinsic of `emit(builder, *values)`. Its type is `result(*argument_types)`. Integers are int64."""
 
     def decorate(emit: Callable[..., Any]) -> Any:
         def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

@@ -10,7 +10,17 @@ from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.job import LEARN, Job, Source
 from densa.engine.cpu.pointers import present
 from densa.engine.cpu.products import transpose
-from densa.engine.cpu.vectors import choice_of, elementwise, formula, lanes_of, load, ones_below, store, total, zeros_like
+from densa.engine.cpu.vectors import (
+    choice_of,
+    elementwise,
+    formula,
+    lanes_of,
+    load,
+    ones_below,
+    store,
+    total,
+    zeros_like,
+)
 from densa.engine.losses import BINARY, SOFTMAX
 from densa.engine.structs import Doubles, Ints, Reals
 

@@ -135,8 +135,8 @@ def _compress_natively(builder: Any, mask: Any, bits: Any) -> Callable[[Any], An
 def _compress_by_table(builder: Any, mask: Any, bits: Any) -> Callable[[Any], Any]:
     """Look up which lanes to keep, eight mask bits at a time, and permute."""
     n = mask.type.count
-    orders = [sorted(range(8), key=lambda lane: not pattern >> lane & 1) for pattern in range(256)]
-    table = cgutils.global_constant(builder, "lane_orders", cgutils.make_bytearray(bytes(sum(orders, []))))
+    orders = b"".join(bytes(sorted(range(8), key=lambda lane: not pattern >> lane & 1)) for pattern in range(256))
+    table = cgutils.global_constant(builder, "lane_orders", cgutils.make_bytearray(orders))
     row = _at(builder, builder.bitcast(table, I8.as_pointer()), (bits, I64(8)))
     order = builder.zext(emit_load(builder, row, lanes=n), ir.VectorType(I32, n))
 

@@ -99,7 +99,7 @@ def _polynomial(x: Any, coefficients: list[Any]) -> Any:
 _LOG2_HIGH, _LOG2_LOW = 0.693359375, -2.1219444005469058e-4
 
 
-def _exp_parts(x: Traced) -> tuple[Any, Any]:
+def _exp_parts(x: Any) -> tuple[Any, Any]:
     """(2^n, e^r - 1), where x = n log(2) + r and |r| <= log(2) / 2. 2^n saturates at 0 and at infinity."""
     info = x.info
     x = np.minimum(np.maximum(x, (info.minexp - 1) * math.log(2)), info.maxexp * math.log(2))
