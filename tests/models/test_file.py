@@ -75,6 +75,13 @@ def test_the_file_holds_nothing_that_only_one_row_had(made_up, tmp_path):
     assert [word in saved for word in (b"green", b"tea", b"zanzibar", b"quetzal", b"patient-")] == [1, 1, 0, 0, 0]
 
 
+def test_settings_in_any_collection_can_be_saved(made_up, tmp_path):
+    X, y = made_up("table", 40)
+    options = {"drop": X.columns[:1], "categorical": {"colour"}, "hidden_layer_sizes": range(3, 5)}
+    densa.AutoClassifier(max_iter=np.int64(1), dtype=np.float64, **options).fit(X, y).save(tmp_path / "m.densa")
+    assert [densa.load(tmp_path / "m.densa").settings_[name] for name in options] == [["size"], ["colour"], [3, 4]]
+
+
 def test_plain_data_comes_back_as_it_went_in(tmp_path):
     content = {
         "plain": [None, True, 2**70, 0.1, float("inf"), "\ud800é", (1, (2,)), {1: "a"}, {"$tensor": "not one"}],

@@ -2,7 +2,8 @@
 
 import inspect
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Self
@@ -67,7 +68,7 @@ class Options:
 
 
 def check_options(params: dict[str, Any], kind: Kind, network_type: Any) -> Options:
-    given = {name: value for name, value in params.items() if value is not None}
+    given = {name: _plain(value) for name, value in params.items() if value is not None}
     for name, (is_valid, wanted) in _RULES.items():
         if name in given and not is_valid(given[name]):
             raise InputError(f"{name} is {given[name]!r}. Give {wanted}.")
@@ -114,7 +115,9 @@ def plain_params(params: dict[str, Any]) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
-    is_collection = hasattr(value, "__iter__") and not isinstance(value, str | tuple | dict | np.ndarray)
+    is_collection = isinstance(value, Iterable) and not isinstance(value, str | tuple | dict | np.ndarray)
     return list(value) if is_collection else value

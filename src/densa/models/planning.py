@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densa.errors import InputError
+from densa.io.cells import counted
 from densa.models import splitting
 from densa.models.options import Options
 from densa.models.recipes import TIME_FRACTION, Recipe
@@ -37,7 +38,7 @@ def plan_splits(
     fraction = recipe.validation_fraction if recipe.n_folds == 1 else TIME_FRACTION
     by_time = splitting.latest(times, related, strata, fraction, options.split_seed)
     splits = [by_time] if options.plain else splitting.with_refit(by_time, plan.splits)
-    return Plan(splits, f"the latest {len(by_time.held):,} rows", plan.settings, plan.notes)
+    return Plan(splits, f"the latest {counted(len(by_time.held), 'row')}", plan.settings, plan.notes)
 
 
 def _at_random(recipe: Recipe, options: Options, related: Index, strata: NDArray[Any], *, grouped: bool) -> Plan:
@@ -68,4 +69,4 @@ def _at_random(recipe: Recipe, options: Options, related: Index, strata: NDArray
     if split is None or not (len(split.train) and len(split.held)):
         split = splitting.holdout(related, strata, fraction, seed)
     settings = {"n_folds": 1, "validation_fraction": fraction, "split_seed": seed}
-    return Plan([split], f"a hold-out of {len(split.held):,} rows{suffix}", settings, notes)
+    return Plan([split], f"a hold-out of {counted(len(split.held), 'row')}{suffix}", settings, notes)

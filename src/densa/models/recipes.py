@@ -104,7 +104,7 @@ def plain_recipe(problem: Problem, overrides: Settings) -> Recipe:
 
 
 def default_recipe(problem: Problem, overrides: Settings, time_limit: float | None) -> Recipe:
-    """Five folds of every member, or of the last, while they fit the budget, and one network with a small hold-out beyond it."""
+    """The first to fit the budget of: five folds of each member, five of the last, or one network and a hold-out."""
     choose = _sparse if problem.is_sparse else _image if problem.kind == "image" else _table
     members = [replace(m, settings=_overridden(m.settings, overrides)) for m in choose(problem)]
     budget = min(WORK_BUDGET, (time_limit or math.inf) * WORK_PER_SECOND)

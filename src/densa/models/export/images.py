@@ -55,7 +55,7 @@ def _shrink(planes: Tensor, size: Grid, grid: Grid) -> Tensor:
 
 
 def _votes(planes: Tensor, size: Grid, channels: int) -> Tensor:
-    """Sums are in the encoder's own order and not by Conv, because a square root later magnifies any rounding near 0."""
+    """Sums go in the encoder's own order and not by Conv, because a square root later magnifies rounding near 0."""
     shares = to_grey(np.eye(channels, dtype=np.float32))
     terms = [planes.take([channel], axis=1) * share for channel, share in enumerate(shares)]
     padded = sum(terms[1:], terms[0]).indexed("Pad", [0, 0, 1, 1] * 2, mode="edge")
