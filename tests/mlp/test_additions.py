@@ -85,6 +85,17 @@ def test_dropout_acts_in_training_only_and_fades(problem):
     assert faded.loss_ == pytest.approx(plain.loss_, rel=0.01)
 
 
+def test_lazy_adam_leaves_the_weights_of_absent_columns_alone(problem):
+    X, y, *_ = problem("amount")
+    X = sparse.csr_array(X * (np.arange(7) > 0))
+    start, lazy, eager = (
+        MLPRegressor(**settings).fit(X, y).coefs_[0] for settings in (FROZEN, QUICK | {"solver": "lazy_adam"}, QUICK)
+    )
+    np.testing.assert_array_equal(lazy[0], start[0])
+    assert (eager[0] != start[0]).all()
+    assert_allclose(lazy[1:], eager[1:])
+
+
 def test_label_smoothing(problem):
     X, y, *_ = problem("multiclass")
     model = MLPClassifier(label_smoothing=0.3, **FROZEN).fit(X, y)

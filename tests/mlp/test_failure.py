@@ -1,14 +1,18 @@
 """Bad input, divergence and Ctrl-C."""
 
+import copy
+import itertools
 import pickle
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.metrics import log_loss
 
 from densa import DivergenceError, InputError, MLPClassifier, MLPRegressor
 from densa.engine.cpu.machine import Machine
@@ -229,3 +233,36 @@ def test_ctrl_c_propagates_even_from_inside_one_long_step():
                 assert child.stdout.readline() == "True True\n"
         finally:
             child.kill()
+
+
+def is_interrupted_at(n_calls, function):
+    """Run `function` with Ctrl-C on entry to densa's n-th function, where Python would deliver it."""
+    countdown = itertools.count(n_calls, -1)
+
+    def trace(frame, event, argument):
+        if frame.f_globals["__name__"].startswith("densa") and frame.f_code.co_name[0] != "<" and next(countdown) == 0:
+            raise KeyboardInterrupt
+
+    earlier = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        function()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(earlier)
+    return False
+
+
+@pytest.mark.parametrize(("method", "solver"), [("partial_fit", "adam"), ("fit", "sgd"), ("fit", "lbfgs")])
+def test_ctrl_c_at_any_point_leaves_a_model_that_works(problem, method, solver):
+    X, y, *_ = problem("multiclass", 20)
+    trained = MLPClassifier(**QUICK).fit(X, y).set_params(solver=solver, warm_start=True)
+    for n_calls in itertools.count():
+        model = copy.deepcopy(trained)
+        if not is_interrupted_at(n_calls, partial(getattr(model, method), X, y)):
+            break
+        assert log_loss(y, model.predict_proba(X)) < trained.loss_ + 1e-6
+        assert solver == "lbfgs" or model.history_["loss"].tolist() == model.loss_curve_
+        getattr(model, method)(X, y)
+    assert n_calls > 50

@@ -107,6 +107,14 @@ def test_warm_start_under_early_stopping(pair):
     assert_alike(*(model.fit(X, y).fit(X, y) for model in models), X)
 
 
+def test_warm_starts_go_on_through_epochs_that_beat_no_earlier_score(pair):
+    X, y, models = pair("multiclass", warm_start=True, early_stopping=True, max_iter=1)
+    for model in models * 12:
+        model.fit(X, y)
+    assert_alike(*models, X)
+    assert len(set(models[0].loss_curve_)) == 12 > len(set(models[0].validation_scores_))
+
+
 def test_a_shared_generator_is_left_in_the_same_place(pair):
     X, y, models = pair("binary", early_stopping=True)
     generators = [np.random.RandomState(5) for _ in models]

@@ -30,11 +30,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 
 
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks([MLPClassifier(max_iter=100), MLPRegressor(max_iter=100)])
+@parametrize_with_checks([MLPClassifier(), MLPRegressor()])
 def test_estimator_checks(estimator, check):
-    # Minibatches of repeated rows are not those of weighted rows, so scikit-learn runs this one on other solvers too.
-    if "sample_weight_equivalence" in check.func.__name__:
-        estimator = clone(estimator).set_params(batch_size="full")
     check(estimator)
 
 

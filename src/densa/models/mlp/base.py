@@ -37,7 +37,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     _optimiser: tuple[str | None, State] = (None, {})
 
     def _keep(self, arguments: dict[str, Any]) -> None:
-        vars(self).update(arguments)
+        self.__dict__.update(arguments)
         del self.self
 
     def _targets(self, y: Any, dtype: np.dtype[Any], mode: str) -> Array:
@@ -199,10 +199,10 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     @property
     def history_(self) -> history.History:
         """Curves and statistics, as a dict of arrays. It goes on across `warm_start` and `partial_fit`."""
-        if "_histories" not in vars(self):
-            raise AttributeError("history_ exists once training has begun.")
         if self._fit:
             return history.join([*self._histories, self._fit.history()])
+        if not vars(self).get("_histories"):
+            raise AttributeError("history_ exists once training has begun.")
         if len(self._histories) > 1:
             self._histories[:] = [history.join(self._histories)]
         latest: history.History = self._histories[0]

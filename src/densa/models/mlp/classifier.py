@@ -133,7 +133,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         if y.shape[1:] != ((self.n_outputs_,) if self._is_multilabel else ()):
             wanted = f"{self.n_outputs_} columns of 0 and 1" if self._is_multilabel else "one label a row"
             raise InputError(f"y has shape {y.shape}, but this model was set up for {wanted}.")
-        return (y != 0 if y.ndim == 2 else np.searchsorted(self.classes_, y)[:, None]).astype(dtype)
+        return np.asarray(y != 0 if y.ndim == 2 else np.searchsorted(self.classes_, y)[:, None], dtype)
 
     @property
     def _is_multilabel(self) -> bool:

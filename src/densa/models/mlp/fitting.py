@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -66,67 +67,65 @@ class Fit:
         raise NotImplementedError
 
     def unfinished(self) -> State:
-        return {"run": self.snapshot(), "rng": self.rng_state, "earlier": list(self.model._histories)}
+        return {"run": self.snapshot(), "rng": self.rng_state, "earlier": self.model._histories[: self._earlier]}
 
     def _forget_weights(self) -> None:
         for name in ("coefs_", "intercepts_"):
             vars(self.model).pop(name, None)
 
     def run(self, on_pause: Callable[[Any], Any] | None) -> None:
+        """Ctrl-C can land anywhere in here, so each step that writes to the model can be done again."""
         model = self.model
-
-        def pause() -> bool:
-            n_reported = self.n_reported
-            self._forget_weights()
-            show(self._publish())
-            if self.has_diverged:
-                return False
-            verdicts = [callback(model) for callback in model.callbacks or ()] if self.n_reported > n_reported else []
-            # A checkpoint taken after the verdict to stop would resume past it.
-            if on_pause and not any(verdicts):
-                on_pause(model)
-            return any(verdicts)
-
         # These are missing where the weights were set by hand.
-        vars(model).setdefault("_histories", [])
+        self._earlier = len(vars(model).setdefault("_histories", []))
         vars(model).setdefault("t_", 0)
-        model._fit, model._interrupted = self, None
         try:
+            model._fit, model._interrupted = self, None
             with printing.progress_bar(enabled=model.progress) as show:
-                self._train(pause)
+                self._train(partial(self._pause, show, on_pause))
+            is_usable = self._hand_over()
         except BaseException:
-            try:
-                self._publish()
-                model._interrupted = None if self.incremental else self.unfinished()
-            finally:
-                self._finish()
+            self._keep(None)  # in case of a second Ctrl-C
+            self._publish()
+            self._hand_over()
+            model._interrupted = None if self.incremental else self.unfinished()
             raise
-        if not self._finish():
+        finally:
+            model._fit = None
+        if self.incremental and len(model.loss_curve_) % CALLS_PER_HISTORY == 0:
+            model._histories[-CALLS_PER_HISTORY:] = [join(model._histories[-CALLS_PER_HISTORY:])]
+        if not is_usable:
             raise DivergenceError(
                 f"Solver produced non-finite parameter weights. {CAUSE} "
                 f"Training diverged in epoch {max(model.n_iter_, 1)}. {REMEDY}"
             )
         self._warn()
 
-    def _finish(self) -> bool:
-        """Hand the weights and the history to the model. Returns whether the weights are usable."""
-        model = self.model
-        try:
-            history, weights = self.history(), self._conclude()
-            # Before the slow statistics, so that Ctrl-C among them loses nothing else.
-            self._keep(weights)
-            model._histories.append(history)
-        finally:
-            del model._fit
-        n_calls = len(model.loss_curve_) if self.incremental else 1
+    def _pause(self, show: Callable[[float], None], on_pause: Callable[[Any], Any] | None) -> bool:
+        """Returns whether to stop."""
+        model, n_reported = self.model, self.n_reported
+        self._forget_weights()
+        show(self._publish())
+        if self.has_diverged:
+            return False
+        verdicts = [callback(model) for callback in model.callbacks or ()] if self.n_reported > n_reported else []
+        # A checkpoint taken after the verdict to stop would resume past it.
+        if on_pause and not any(verdicts):
+            on_pause(model)
+        return any(verdicts)
+
+    def _hand_over(self) -> bool:
+        """Give the weights and the history to the model. Returns whether the weights are usable."""
+        history, weights = self.history(), self._conclude()
+        n_calls = len(self.model.loss_curve_) if self.incremental else 1
         try:
             # A stream of small calls is described at the 1st, 2nd, 4th, 8th and so on.
             if weights and n_calls & (n_calls - 1) == 0:
                 history |= statistics.describe(self.network, weights, self.training.X)
         except NotFiniteError:
-            self._keep(weights := None)
-        if n_calls % CALLS_PER_HISTORY == 0:
-            model._histories[-CALLS_PER_HISTORY:] = [join(model._histories[-CALLS_PER_HISTORY:])]
+            weights = None
+        self._keep(weights)
+        self.model._histories[self._earlier :] = [history]
         return weights is not None
 
     def _keep(self, weights: Weights | None) -> None:
@@ -144,8 +143,10 @@ class StochasticFit(Fit):
         self._n_scores = len(fitted.setdefault("validation_scores_", None) or ())
         if self.settings.monitor != "training_loss" and not self._n_scores:
             fitted["validation_scores_"] = []
-        arguments = (self.network, self.settings, self.start, self.training, self.validation, rng, self._carried())
+        carried = self._carried()
+        arguments = (self.network, self.settings, self.start, self.training, self.validation, rng, carried)
         try:
+            self._best_before = carried.get("best", -np.inf) if snapshot is None else snapshot["best_before"][0]
             self._run = Training(*arguments, snapshot)
         except (ValueError, LookupError) as error:
             if snapshot is None:
@@ -173,7 +174,7 @@ class StochasticFit(Fit):
         return self._run.read("parameters")[0]
 
     def snapshot(self) -> State:
-        return self._run.snapshot()
+        return self._run.snapshot() | {"best_before": np.array([self._best_before])}
 
     def _train(self, on_pause: Callable[[], bool]) -> None:
         self._publish()
@@ -203,7 +204,8 @@ class StochasticFit(Fit):
 
     def _conclude(self) -> Weights | None:
         run = self._run.control
-        has_best = bool(run.monitor) and (run.best > -np.inf or run.status == control.DIVERGED)
+        # A warm start that beats no earlier call keeps its last weights: going back would repeat it for ever.
+        has_best = bool(run.monitor) and (run.best > self._best_before or run.status == control.DIVERGED)
         weights, optimiser = self._run.result("best_parameters" if has_best else "parameters")
         is_sound = run.status != control.DIVERGED and weights.is_finite()
         if run.schedule >= control.COSINE:

@@ -107,7 +107,7 @@ def activation_name(given: str) -> str:
 
 def hidden_widths(sizes: Any) -> tuple[int, ...]:
     sizes = list(sizes) if hasattr(sizes, "__iter__") else [sizes]
-    if not all(isinstance(size, Integral) and size > 0 for size in sizes):
+    if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
         raise InputError(f"hidden_layer_sizes must be > 0, got {sizes}. Give whole numbers, or () for no hidden layer.")
     return tuple(map(int, sizes))
 

@@ -71,7 +71,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         y = inputs.as_targets(self, y, numeric=True)
         if np.abs(y).max() > np.finfo(dtype).max:
             raise InputError(f"Input y contains a value too large for {dtype!r}. Scale y, or give X as float64.")
-        targets = y.astype(dtype).reshape(len(y), -1)
+        targets: Array = y.astype(dtype).reshape(len(y), -1)
         if mode == "new" or (not self.__sklearn_is_fitted__() and mode == "partial"):
             self.n_outputs_ = targets.shape[1]
         self.out_activation_ = "exp" if self.loss == "poisson" else "identity"

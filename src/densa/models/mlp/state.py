@@ -24,7 +24,7 @@ _CURVES = ("loss_curve_", "validation_scores_")
 
 def begin(model: Any, n_layers: int) -> None:
     """Forget every earlier fit."""
-    for name in (*_STOCHASTIC_ATTRIBUTES, "loss_", "_watched", "_optimiser"):
+    for name in (*_STOCHASTIC_ATTRIBUTES, "coefs_", "intercepts_", "loss_", "_watched", "_optimiser"):
         vars(model).pop(name, None)
     model.n_layers_, model.n_iter_, model.t_ = n_layers, 0, 0
     model._histories, model._predictor = [], Predictor()
@@ -40,7 +40,7 @@ def export(model: Any, *, resumable: bool) -> State:
         "intercepts": list(model.intercepts_),
         "attributes": attributes | {name: np.array(attributes[name]) for name in curves},
         "watched": model._watched,
-        "history": model.history_ if "_histories" in vars(model) else None,
+        "history": getattr(model, "history_", None),
     }
     if resumable:
         state |= _unfinished(model)
@@ -101,9 +101,7 @@ def load(model: Any, state: State) -> None:
     )
     model.coefs_, model.intercepts_ = weights
     model._watched = tuple(state["watched"])
-    if state["history"] is None:
-        del model._histories
-    else:
+    if state["history"] is not None:
         model._histories.append(history.join([state["history"]]))
     if set(model._watched[1]) - {"best", "stale"}:
         raise InputError("its record of the best epoch is malformed.")
