@@ -170,7 +170,7 @@ def _adam(**settings: Any) -> Settings:
 
 def _overridden(settings: Settings, overrides: Settings) -> Settings:
     """Apply `overrides`, and refit the settings that suit only the solver or the depth that they replace."""
-    solver: str = overrides.get("solver", "sgd" if "momentum" in overrides else settings["solver"])
+    solver = overrides.get("solver") or ("sgd" if "momentum" in overrides else settings["solver"])
     if solver == "sgd":
         settings = settings | {
             "solver": "sgd",

@@ -68,7 +68,7 @@ class _Crew:
         self._shown = [0.0] * len(jobs)
         self._running: set[int] = set()
         self._owe_snapshot: set[int] = set()
-        self._stop = threading.Event()
+        self._begin, self._stop = threading.Event(), threading.Event()
 
     def run(self) -> None:
         self._advance(len(self._jobs) - len(self._todo))
@@ -77,6 +77,7 @@ class _Crew:
             self._watch([pool.submit(copy_context().run, self._work, i) for i in self._todo])
         except BaseException as error:
             self._stop.set()
+            self._begin.set()
             pool.shutdown(cancel_futures=True)
             if self._checkpoint and not isinstance(error, Exception):
                 self._checkpoint.write(self._slots)
@@ -86,6 +87,7 @@ class _Crew:
     def _watch(self, futures: list[Future[None]]) -> None:
         due, asked = time.monotonic() + CHECKPOINT_SECONDS, False
         pending = set(futures)
+        self._begin.set()
         while pending:
             finished, pending = wait(pending, POLL_SECONDS, FIRST_EXCEPTION)
             for future in finished:
@@ -98,6 +100,10 @@ class _Crew:
                     due, asked = time.monotonic() + CHECKPOINT_SECONDS, False
 
     def _work(self, i: int) -> None:
+        # The pool loses track of a thread if Ctrl-C comes while it starts, so none may be at work by then.
+        self._begin.wait()
+        if self._stop.is_set():
+            return
         max_time = None
         if self._deadline is not None:
             rounds_left = math.ceil((len(self._todo) - self._todo.index(i)) / self._n_workers)
