@@ -99,6 +99,15 @@ def test_a_folder_per_class_of_texts(tree):
     assert "1 unreadable text" in data.notes[1]
 
 
+def test_a_guessed_encoding_is_noted_once(tree):
+    root = tree("a/1.txt", "b/2.txt")
+    for path in root.glob("*/*.txt"):
+        path.write_bytes("Der Film war schön, aber überlang.".encode("cp1252"))
+    data = read_media(root)
+    assert data.X == ["Der Film war schön, aber überlang."] * 2
+    assert ["1 other file" in note for note in data.notes] == [True]
+
+
 @pytest.mark.parametrize(
     ("files", "options", "cause"),
     [

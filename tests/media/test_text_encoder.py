@@ -72,6 +72,7 @@ def test_the_plain_bag_is_the_textbook_one(data_dir):
         ("فِيلم جمـيل", ["فِيلم", "جميل"]),
         ("좋은 영화", ["좋은", "영화"]),
         ("wow👍🏽👩\u200d🔬🇫🇷❤\ufe0f", ["wow", "👍🏽", "👩\u200d🔬", "🇫🇷", "❤"]),
+        ("\x1b[1;31mfailed\x1b[0m twice", ["failed", "twice"]),
         ("one\x85two\xa0three<br>four", ["one", "two", "three", "four"]),
     ],
 )

@@ -92,13 +92,14 @@ class Features:
                 for n, side in zip((rows, columns), shape, strict=False)
             ):
                 raise ValueError("bad grid")
-        arrays = [(self.shift, (sum(self.sizes(shape[2])),)), (self.scale, (sum(self.sizes(shape[2])),))]
+        n_columns = sum(self.sizes(shape[2]))
+        arrays: list[tuple[Any, tuple[int, ...]]] = [(self.shift, (n_columns,)), (self.scale, (n_columns,))]
         if self.filters is not None:
             arrays.append((self.filters, (vision.PATCH**2 * shape[2], self.filters.shape[1])))
             if min(self.patch_frame) < vision.PATCH:
                 raise ValueError("bad frame")
         for array, expected in arrays:
-            if array is None or array.shape != expected or array.dtype != np.float32 or not np.isfinite(array).all():
+            if array.shape != expected or array.dtype != np.float32 or not np.isfinite(array).all():
                 raise ValueError("bad array")
 
     def names(self, channel_names: list[str]) -> list[str]:
@@ -154,4 +155,4 @@ def _libraries() -> Any:
 
 
 def _unit(pictures: NDArray[Any]) -> Floats:
-    return np.multiply(pictures, np.float32(1 / WHITE), dtype=np.float32, order="C")
+    return np.asarray(pictures, np.float32, order="C") * np.float32(1 / WHITE)

@@ -101,9 +101,8 @@ class Frame:
             if images.dtype == np.uint8:
                 return images
             return _rescale(images.astype(np.float32, order="C"), *self._scan(images, learn=learn))
-        shape = (len(images), *self.shape)
-        # Only the pages that get written take memory, so a set of one depth pays for just one of these.
-        shallow, deep = np.empty(shape, np.uint8), np.empty(shape, np.float32)
+        pictures = np.zeros((len(images), *self.shape), np.uint8)
+        deep: dict[int, NDArray[Any]] = {}
         depths = np.full(len(images), "byte", dtype="U7")
         extremes = np.zeros((len(images), 2))
 
@@ -111,18 +110,19 @@ class Frame:
             image = self._decode(images[row])
             if isinstance(image, Image.Image):
                 image = image.convert("L") if self.channels == 1 else image
-                shallow[row] = self._with_channels(np.atleast_3d(self._resize(image)))
+                pictures[row] = self._with_channels(np.atleast_3d(self._resize(image)))
                 return
             depths[row], extremes[row] = _depth(image), (image.min(), image.max())
             planes = [self._resize(Image.fromarray(plane)) for plane in image.astype(np.float32).transpose(2, 0, 1)]
             deep[row] = self._with_channels(np.stack(planes, axis=2))
 
         for_each_image(place, len(images), "Reading images")
-        is_shallow = depths == "byte"
-        if is_shallow.all():
-            return shallow
-        deep[is_shallow] = shallow[is_shallow]
-        return _rescale(deep, *self._black_and_white(depths, extremes, learn))
+        if not deep:
+            return pictures
+        floats = pictures.astype(np.float32)
+        for row, picture in deep.items():
+            floats[row] = picture
+        return _rescale(floats, *self._black_and_white(depths, extremes, learn))
 
     def _decode(self, image: Any) -> Image.Image | NDArray[Any]:
         if not isinstance(image, np.ndarray):

@@ -140,7 +140,7 @@ class TextEncoder:
             np.diff(np.append(0, np.cumsum(numbers >= 0))[starts]) / np.diff(starts).clip(min=1)
             for numbers, starts in tokens.numbered(self._look_up(tokens.words))
         ]
-        return 1 - np.concatenate(known_shares)
+        return np.asarray(1 - np.concatenate(known_shares))
 
     def feature_names(self) -> list[str]:
         """Words are joined by spaces. Parts of words stand in square brackets."""
@@ -269,10 +269,10 @@ def column_weights(matrix: sparse.csr_matrix, y: NDArray[Any], rows: NDArray[Any
 
     # Most terms are absent from most classes, so begin as if from all, and correct the others.
     distinct, position = np.unique(totals, return_inverse=True)
-    squares = sum(square(0, distinct, share) for share in shares[shares > 0])[position]
+    squares = np.asarray(sum(square(0, distinct, share) for share in shares[shares > 0]))[position]
     total, share = totals[counts.col], shares[counts.row]
     squares += np.bincount(counts.col, square(counts.data, total, share) - square(0, total, share), len(totals))
-    return np.sqrt(squares.clip(min=0), dtype=np.float32)
+    return np.asarray(np.sqrt(squares.clip(min=0)), np.float32)
 
 
 def as_texts(X: Any) -> list[str]:

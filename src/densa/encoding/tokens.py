@@ -27,6 +27,7 @@ _DROPPED = r"""[\d.;:!'’?,"()\[\]]"""  # noqa: RUF001
 
 _is_single = regex.compile(_SINGLE, regex.V1).match
 _drop_punctuation = regex.compile(_DROPPED, regex.V1).sub
+_TERMINAL_COLOUR = regex.compile(r"\x1b\[[0-9;]*m")
 _RESPELT = str.maketrans({"’": "'", "\xad": None, "\ufe0f": None, "\u0640": None})  # noqa: RUF001
 
 is_unspaced = regex.compile(_UNSPACED, regex.V1).match
@@ -92,7 +93,7 @@ class Tokeniser:
     def _blank(self, text: str) -> str:
         for tag in self.markup:
             text = text.replace(tag, " " * len(tag))
-        return text
+        return _TERMINAL_COLOUR.sub(lambda code: " " * len(code[0]), text) if "\x1b" in text else text
 
     def _words_of(self, pieces: Any, without: frozenset[str]) -> tuple[list[str], NDArray[np.int32], NDArray[np.int64]]:
         """The words in sorted order, and the words of each piece: `codes[ends[i] : ends[i + 1]]`."""

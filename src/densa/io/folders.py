@@ -53,7 +53,7 @@ def read_inputs(path: Path) -> Dataset:
         return Dataset([path], None, "image", ids=_path_frame([path]), files=[path])
     kind, places, notes = _survey(path)
     paths = [path.joinpath(*place) for place in places]
-    inputs, unreadable = (paths, {}) if kind == "image" else _read_texts(paths)
+    inputs, unreadable = (paths, {}) if kind == "image" else _read_texts(paths, notes)
     if unreadable:
         raise InputError(f"Can't read {name_some([*unreadable.values()])}. Replace or remove each.")
     return Dataset(inputs, None, kind, ids=_path_frame(paths), notes=notes, files=[path, *paths])
@@ -168,10 +168,10 @@ def _read_part(entries: list[Entry], kind: Kind, notes: list[str]) -> Dataset:
         )
     entries = [entry for entry in entries if len(entry[1]) > 1]
     files = [path for path, _ in entries]
-    inputs, unreadable = (files, find_unreadable(files)) if kind == "image" else _read_texts(files)
+    inputs, unreadable = (files, find_unreadable(files)) if kind == "image" else _read_texts(files, notes)
     if unreadable:
         notes.append(f"Left out {counted(len(unreadable), f'unreadable {kind}')}: {name_some([*unreadable.values()])}.")
-    inputs = [one for row, one in enumerate(inputs) if row not in unreadable]
+    X = [one for row, one in enumerate(inputs) if row not in unreadable]
     entries = [entry for row, entry in enumerate(entries) if row not in unreadable]
     paths = [path for path, _ in entries]
     # macOS stores accents as separate characters, which would not match the same label typed elsewhere.
@@ -179,7 +179,7 @@ def _read_part(entries: list[Entry], kind: Kind, notes: list[str]) -> Dataset:
     groups = _groups(entries)
     if groups is not None:
         notes.append(f"Folders inside the class folders, such as {_first_group(entries)}, are kept together as groups.")
-    return Dataset(inputs, labels, kind, ids=_path_frame(paths), groups=groups, files=files)
+    return Dataset(X, labels, kind, ids=_path_frame(paths), groups=groups, files=files)
 
 
 def _groups(entries: list[Entry]) -> NDArray[Any] | None:
@@ -196,17 +196,22 @@ def _first_group(entries: list[Entry]) -> Path:
     return next(Path(*place[:2]) for _, place in entries if len(place) > 2)
 
 
-def _read_texts(paths: list[Path]) -> tuple[list[str], dict[int, str]]:
+def _read_texts(paths: list[Path], notes: list[str]) -> tuple[list[str], dict[int, str]]:
     """Each file's text; and for each that is unreadable, its position and its name with the reason."""
     texts, unreadable = [], {}
+    guesses: list[str] = []
     with step("Reading texts", len(paths)) as advance:
         for row, path in enumerate(paths):
             try:
-                texts.append(read_text(path).rstrip("\n"))
+                texts.append(read_text(path, guesses).rstrip("\n"))
             except (OSError, EOFError, zlib.error, UnicodeError, InputError) as error:
                 texts.append("")
                 unreadable[row] = f"{path} ({getattr(error, 'strerror', None) or 'not text, or too large'})"
             advance(1)
+    if guesses:
+        notes.append(
+            guesses[0] + (f" The same goes for {counted(len(guesses) - 1, 'other file')}." if guesses[1:] else "")
+        )
     return texts, unreadable
 
 

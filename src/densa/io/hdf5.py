@@ -61,7 +61,7 @@ def read_hdf5(files: list[Path], *, x_key: str | None, y_key: str | None, labell
         inputs = _select(arrays, x_key, guesses)
         present = {array.part for array in inputs}
         parts = [part for part in ("train", "test", "val") if part in present][:2] or ["train"]
-        datasets = []
+        datasets: list[Dataset] = []
         for part in parts:
             X = _only(inputs, part, arrays, "inputs", "--x-key")
             unlabelled = not labelled or (datasets and not any(array.part == part for array in labels))

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from densa.errors import InputError
 from densa.io import limits
@@ -27,6 +28,7 @@ _NOT_DECODED = {"BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF"}
 _GREY_MODES = {"1", "L", "LA", "La", "I", "F", "I;16", "I;16B", "I;16L", "I;16N"}
 _ORIENTATION = 0x0112
 _FILES_PER_TASK = 16
+_shared_images = threading.Lock()  # a caller's list may hold one unloaded image many times
 
 Source = str | os.PathLike[str] | Image.Image
 Header = tuple[int, int, int, bool]
@@ -48,8 +50,8 @@ def read_header(source: Source) -> Header:
     with _opened(source) as image:
         is_deep = image.mode[0] in "IF" or _swapped_layout(image) is not None
         width, height = image.size
-        # Pillow reports a TIFF's size already turned.
-        if image.format != "TIFF" and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8):
+        # Asking would decode a whole PNG. A TIFF has no such entry, and its size comes already turned.
+        if "exif" in image.info and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8):
             width, height = height, width
         return height, width, 1 if image.mode in _GREY_MODES else 3, is_deep
 
@@ -62,7 +64,8 @@ def read_image(source: Source, *, at_least: int | None = None) -> Image.Image | 
     """
     with _opened(source) as image:
         if isinstance(source, Image.Image):
-            image = ImageOps.exif_transpose(image)
+            with _shared_images:
+                image = ImageOps.exif_transpose(image)
         else:
             swapped = _swapped_layout(image)
             if at_least:
@@ -138,6 +141,7 @@ def _formats() -> list[str]:
 def _opened(source: Source) -> Iterator[Any]:
     try:
         if isinstance(source, Image.Image):
+            limits.check_image_pixels(source.width * source.height, "An image")
             yield source
             return
         with Path(source).open("rb") as file:
@@ -150,7 +154,7 @@ def _opened(source: Source) -> Iterator[Any]:
         raise InputError(
             f"{source} has more pixels than the limit of {limits.MAX_IMAGE_PIXELS:,}. Make it smaller."
         ) from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise UnreadableImage(source, "not in an image format that Pillow reads") from None
     except Exception as error:  # damaged files raise many kinds of error in Pillow's decoders
         raise UnreadableImage(source, getattr(error, "strerror", None) or str(error).rstrip(".")) from None

@@ -13,11 +13,12 @@ from densa.io.dataset import Dataset
 from densa.io.textfile import TextFile, open_bytes
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, notes: list[str]) -> str:
     """The file's text, with every line ended by a line feed alone. A stray carriage return ends no line."""
-    encoding = TextFile(path).encoding
+    found = TextFile(path)
+    notes += found.notes
     with open_bytes(path) as file:
-        text = file.read().decode(encoding)
+        text = file.read().decode(found.encoding)
     return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
 
 
@@ -25,13 +26,14 @@ def read_lines(
     path: Path, *, labels: str | os.PathLike[str] | None, ordered_labels: str | Sequence[str] | None, labelled: bool
 ) -> Dataset:
     """Read one text a line. Characters such as U+0085 and U+2028 are part of a text, not line ends."""
-    texts = _lines(path)
-    dataset = Dataset(texts, None, "text", files=[path])
+    notes: list[str] = []
+    texts = _lines(path, notes)
+    dataset = Dataset(texts, None, "text", notes=notes, files=[path])
     rows = list(range(len(texts)))
     if labelled:
         if labels and not ordered_labels:
             dataset.files.append(Path(labels))
-            label_of = _labels_from_file(texts, path, Path(labels))
+            label_of = _labels_from_file(texts, path, Path(labels), notes)
         elif ordered_labels and not labels:
             label_of = _labels_from_order(texts, path, ordered_labels)
         else:
@@ -43,16 +45,14 @@ def read_lines(
         if not rows:
             raise InputError(f"No line of {path} has both a text and a label. Check that the files belong together.")
         if left_out := sorted(set(range(1, len(texts) + 1)).difference(row + 1 for row in rows)):
-            dataset.notes.append(
-                f"Left out {counted(len(left_out), 'line')} with no text or no label: {listed(left_out)}."
-            )
+            notes.append(f"Left out {counted(len(left_out), 'line')} with no text or no label: {listed(left_out)}.")
         dataset.X, dataset.y = [texts[row] for row in rows], np.array([label_of[row] for row in rows], dtype=object)
     dataset.ids = pd.DataFrame({"line": np.array(rows) + 1})
     return dataset
 
 
-def _lines(path: Path) -> list[str]:
-    lines = read_text(path).split("\n")
+def _lines(path: Path, notes: list[str]) -> list[str]:
+    lines = read_text(path, notes).split("\n")
     if not lines[-1]:
         lines.pop()
     if not _filled(lines):
@@ -64,8 +64,8 @@ def _filled(lines: list[str]) -> list[int]:
     return [row for row, line in enumerate(lines) if line and not line.isspace()]
 
 
-def _labels_from_file(texts: list[str], path: Path, label_path: Path) -> dict[int, str]:
-    labels = [label.strip() for label in _lines(label_path)]
+def _labels_from_file(texts: list[str], path: Path, label_path: Path, notes: list[str]) -> dict[int, str]:
+    labels = [label.strip() for label in _lines(label_path, notes)]
     rows, label_rows = _filled(texts), _filled(labels)
     if len(rows) == len(label_rows) and len(texts) != len(labels):
         return {row: labels[label_row] for row, label_row in zip(rows, label_rows, strict=True)}
