@@ -1,12 +1,19 @@
 """The errors and warnings that densa raises on purpose."""
 
+from typing import Any
+
 
 class InputError(ValueError):
     """Data, a file or a setting can't be used. The message names the cause and the remedy."""
 
 
 class DivergenceError(ValueError):
-    """Training left the weights or the loss infinite or NaN."""
+    """Training left the weights or the loss infinite or NaN.
+
+    An Auto estimator keeps no such network, so it leaves the network's curves in the error's `history`.
+    """
+
+    history: dict[str, Any] | None = None
 
 
 class DataWarning(UserWarning):

@@ -16,7 +16,7 @@ from densa.errors import InputError
 from densa.models import file, fitting, inputs
 from densa.models.checkpoint import Checkpoint
 from densa.models.ensemble import as_rows, mean_outputs
-from densa.models.options import check_options, plain_params
+from densa.models.options import Options, check_options, plain_params
 from densa.models.targets import Task
 from densa.models.validation import HeldOut
 
@@ -105,6 +105,18 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
         started = clock.monotonic()
         if resume and checkpoint is None:
             raise InputError("resume=True needs the checkpoint's path. Pass checkpoint= too.")
+        fitted, data, options = self._begin(X, y, groups, time)
+        progress_file = None if checkpoint is None else Checkpoint(checkpoint, resume=resume)
+        trained = fitting.train(self._network_type, data, options, progress_file, started)
+        fitted._adopt(trained, data.X)
+        fitted._calibrate(trained.held_out, data.task, y)
+        self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | vars(fitted)
+        if progress_file:
+            progress_file.remove()
+        return self
+
+    def _begin(self, X: Any, y: Any, groups: Any, time: Any) -> tuple[Self, fitting.Data, Options]:
+        """Check the arguments. Returns with them a copy of the model that has learned its targets, and no more."""
         fitted = type(self)(**self.get_params(deep=False))
         X = inputs.as_sequence(X)
         kind = inputs.kind_of(X)
@@ -121,14 +133,7 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
         )
         if isinstance(groups, str):
             options = options.dropping(groups)
-        progress_file = None if checkpoint is None else Checkpoint(checkpoint, resume=resume)
-        trained = fitting.train(self._network_type, data, options, progress_file, started)
-        fitted._adopt(trained, X)
-        fitted._calibrate(trained.held_out, task, y)
-        self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | vars(fitted)
-        if progress_file:
-            progress_file.remove()
-        return self
+        return fitted, data, options
 
     def _adopt(self, trained: fitting.Trained, X: Any) -> None:
         self.encoder_, self.networks_, self.network_columns_ = trained.encoder, trained.networks, trained.columns

@@ -1,5 +1,6 @@
 """Plain data in a safetensors file, with a version and a checksum. docs/model-format.md specifies it."""
 
+import base64
 import hashlib
 import json
 import math
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import load, save, save_file
 
 from densa.encoding.base import State
 from densa.errors import InputError
@@ -55,6 +56,29 @@ def read(path: str | os.PathLike[str]) -> State:
         raise InputError(f"Can't read {name}: {error}. Check its permissions.") from None
     except (SafetensorError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise InputError(f"{name} is not a densa file, or is damaged. Give a file that densa wrote.") from None
+
+
+def to_line(content: State) -> bytes:
+    """`content` as one line of JSON with its own checksum, for a file that grows a record at a time."""
+    tensors: Tensors = {}
+    packed = _pack(content, "", tensors)
+    record = {
+        "content": packed,
+        "sha256": _checksum(packed, tensors),
+        "tensors": base64.b64encode(save(tensors)).decode(),
+    }
+    return json.dumps(record, separators=(",", ":")).encode("ascii") + b"\n"
+
+
+def from_line(line: bytes) -> State | None:
+    """What `to_line` was given, or None if the line is cut short or damaged."""
+    try:
+        record = json.loads(line)
+        tensors = load(base64.b64decode(record["tensors"]))
+        is_intact = record["sha256"] == _checksum(record["content"], tensors)
+        return dict(_unpack(record["content"], tensors)) if is_intact else None
+    except (SafetensorError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return None
 
 
 def digest(content: State) -> str:

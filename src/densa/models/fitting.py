@@ -4,6 +4,7 @@ import math
 import time
 import warnings
 from dataclasses import asdict, dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -56,44 +57,90 @@ class Trained:
     notes: list[str]
 
 
+@dataclass(frozen=True)
+class Encoded:
+    """`encoding` holds the encoder's options, `keys` a hash of each row, and `related` the rows to keep together."""
+
+    encoder: Encoder
+    encoding: dict[str, Any]
+    rows: Rows
+    keys: NDArray[np.uint64]
+    problem: Problem
+    related: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Design:
+    """A fit with every choice made: each member trains on each split. Sweeps and tuning share one `Encoded`."""
+
+    network_type: Any
+    encoded: Encoded
+    task: Task
+    options: Options
+    members: list[Member]
+    plan: Plan
+
+    def jobs(self) -> list[NetworkJob]:
+        return _jobs(self.network_type, self.members, self.plan, self.encoded.rows, self.task, self.options.seed)
+
+    def trained(self, results: list[State]) -> Trained:
+        """The model that the results of `jobs` make."""
+        splits, encoded, options = self.plan.splits, self.encoded, self.options
+        kept = [
+            (m, result) for (m, split), result in zip(product(self.members, splits), results, strict=True) if split.kept
+        ]
+        outputs = [[result["outputs"] for result in results[i :: len(splits)]] for i in range(len(splits))]
+        encoding = encoded.encoding | {"sparse_input": encoded.problem.is_sparse}
+        return Trained(
+            encoded.encoder,
+            [self.network_type.from_state(result["network"]).set_params(n_jobs=options.n_jobs) for _, result in kept],
+            [_columns(member) for member, _ in kept],
+            _settings(encoding, self.members, self.plan, options, len(kept)),
+            self.network_type.from_state(results[0]["network"]).history_,
+            gather(splits, outputs, self.plan.method),
+            [*encoded.encoder.notes, *self.plan.notes],
+        )
+
+
 def train(network_type: Any, data: Data, options: Options, checkpoint: Checkpoint | None, started: float) -> Trained:
+    encoded = encode(data, options)
+    design = design_fit(network_type, encoded, data, options)
+    notes, saved = [], None
+    if checkpoint:
+        seen = {"keys": encoded.keys, "y": data.task.y, "groups": data.groups, "times": data.times}
+        plan = {"members": [*map(asdict, design.members)], "method": design.plan.method}
+        saved = checkpoint.start(options.identity, seen | {"all": encoded.encoder.get_state()}, plan)
+    load_engine(options.dtype)
+    deadline = options.time_limit and started + options.time_limit * (1 - TIME_IN_RESERVE)
+    if deadline and time.monotonic() > deadline:
+        notes.append(f"Getting ready took all {options.time_limit:g} s, so the model has barely trained. Allow more.")
+    trained = design.trained(run_jobs(design.jobs(), saved, checkpoint, count_cores(options.n_jobs), deadline))
+    return replace(trained, notes=[*trained.notes, *notes])
+
+
+def encoding_for(data: Data, options: Options) -> dict[str, Any]:
     shape = inputs.raw_shape(data.X, data.kind)
-    encoding = recipes.encoder_options(data.kind, shape, options.time_limit, plain=options.plain) | options.encoding
+    return recipes.encoder_options(data.kind, shape, options.time_limit, plain=options.plain) | options.encoding
+
+
+def encode(data: Data, options: Options) -> Encoded:
+    encoding = encoding_for(data, options)
     precision = {"dtype": options.dtype} if data.kind == "table" else {}
     encoder = inputs.encoder_type(data.kind)(**encoding, **precision)
     rows = _encode(encoder, data, options)
     keys = row_keys(rows)
-    problem = _problem(data, encoder, rows)
-    recipe = _recipe(problem, options)
-    related = _related(data, encoder, rows, keys)
-    plan = plan_splits(recipe, options, related, data.task.strata, data.groups, data.times)
+    return Encoded(encoder, encoding, rows, keys, _problem(data, encoder, rows), _related(data, encoder, rows, keys))
+
+
+def design_fit(network_type: Any, encoded: Encoded, data: Data, options: Options, plan: Plan | None = None) -> Design:
+    """Follow the recipe, on its own splits or on those of `plan`."""
+    problem, recipe = encoded.problem, recipe_for(encoded.problem, options)
+    plan = plan or plan_splits(recipe, options, encoded.related, data.task.strata, data.groups, data.times)
     members = [_fit_member_to_plan(member, plan, options) for member in recipe.members]
     for member in members:
         n_inputs = len(member.columns or range(problem.n_features))
         check_parameters(len(plan.splits) * recipes.count_parameters(n_inputs, member.settings, problem.n_outputs))
-
-    notes, saved = [*encoder.notes, *plan.notes], None
-    if checkpoint:
-        seen = {"keys": keys, "y": data.task.y, "groups": data.groups, "times": data.times, "all": encoder.get_state()}
-        saved = checkpoint.start(options.identity, seen, {"members": [*map(asdict, members)], "method": plan.method})
-    _load_engine(options.dtype)
-    deadline = options.time_limit and started + options.time_limit * (1 - TIME_IN_RESERVE)
-    if deadline and time.monotonic() > deadline:
-        notes.append(f"Getting ready took all {options.time_limit:g} s, so the model has barely trained. Allow more.")
-    jobs = _jobs(network_type, members, plan, rows, data.task, options.seed)
-    results = run_jobs(jobs, saved, checkpoint, _n_cores(options.n_jobs), deadline)
-
-    kept = [(job, result) for job, result in zip(jobs, results, strict=True) if job.split.kept]
-    outputs = [[result["outputs"] for result in results[i :: len(plan.splits)]] for i in range(len(plan.splits))]
-    return Trained(
-        encoder,
-        [network_type.from_state(result["network"]).set_params(n_jobs=options.n_jobs) for _, result in kept],
-        [_columns(job.member) for job, _ in kept],
-        _settings(encoding | {"sparse_input": problem.is_sparse}, members, plan, options, len(kept)),
-        network_type.from_state(results[0]["network"]).history_,
-        gather(plan.splits, outputs, plan.method),
-        notes,
-    )
+    return Design(network_type, encoded, data.task, options, members, plan)
 
 
 def _encode(encoder: Encoder, data: Data, options: Options) -> Rows:
@@ -139,7 +186,7 @@ def _problem(data: Data, encoder: Any, rows: Rows) -> Problem:
     return Problem(data.kind, n_rows, n_features, n_active, task.n_outputs, bool(task.n_classes), is_sparse, unbinned)
 
 
-def _recipe(problem: Problem, options: Options) -> Recipe:
+def recipe_for(problem: Problem, options: Options) -> Recipe:
     if options.plain:
         return _with_overrides(recipes.plain_recipe(problem, options.network), options)
     return _with_overrides(recipes.default_recipe(problem, options.network, options.time_limit), options)
@@ -162,14 +209,14 @@ def _fit_member_to_plan(member: Member, plan: Plan, options: Options) -> Member:
     return replace(member, settings=settings)
 
 
-def _load_engine(dtype: np.dtype[Any]) -> None:
+def load_engine(dtype: np.dtype[Any]) -> None:
     """A first use compiles for seconds, and Ctrl-C can stop that only on this thread."""
     MLPRegressor(hidden_layer_sizes=(), max_iter=1, n_iter_no_change=None, init="zeros", random_state=0).fit(
         np.zeros((1, 1), dtype), np.zeros(1)
     )
 
 
-def _n_cores(n_jobs: int | None) -> int:
+def count_cores(n_jobs: int | None) -> int:
     return int(n_jobs) if n_jobs and n_jobs > 0 else max(1, usable_cores() + 1 + (n_jobs or -1))
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from densa.encoding.base import State
 from densa.encoding.text import column_weights
 from densa.engine.rows import Rows
+from densa.errors import DivergenceError
 from densa.models.epochs import EpochChooser, held_outputs
 from densa.models.recipes import Member
 from densa.models.splitting import Split
@@ -50,9 +51,13 @@ class NetworkJob:
             if not (chooser and chooser.is_finished):
                 pause(network.n_iter_ / network.max_iter, snapshot)
 
-        network.fit(**arguments, on_pause=on_pause, resume=saved and saved["network"])
+        try:
+            network.fit(**arguments, on_pause=on_pause, resume=saved and saved["network"])
+            outputs = held_outputs(network, held) if len(held) and not chooser else None
+        except DivergenceError as error:
+            error.history = network.history_
+            raise
         state = network.set_params(n_jobs=None, max_time=None).get_state()
-        outputs = held_outputs(network, held) if len(held) and not chooser else None
         if chooser:
             state, outputs = chooser.conclude(state)
         if self.member.naive_bayes:
