@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -59,6 +60,10 @@ def test_a_mistake_gets_one_message_and_leaves_no_file(densa, model, line):
     before = set(Path().iterdir())
     assert MISTAKES[line] in densa.refuses(*line.split())
     assert set(Path().iterdir()) == before
+
+
+def test_an_unset_variable_is_not_the_current_folder(densa):
+    assert "empty" in densa.refuses("train", "")
 
 
 def test_a_default_name_never_replaces_a_file_and_out_does(densa, customers):
@@ -117,7 +122,7 @@ def test_test_data_that_cannot_be_scored_is_refused_before_training(densa, custo
 
 def test_ctrl_c_while_scoring_keeps_both_the_old_model_and_the_new(densa, model, monkeypatch):
     before = Path(model).read_bytes()
-    monkeypatch.setattr(overlap, "input_keys", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(overlap, "input_keys", Mock(side_effect=KeyboardInterrupt))
     assert "model-2.densa" in densa(*LEFT, "--out", model, status=130).err
     assert Path(model).read_bytes() == before
     assert len(densa.predict("model-2.densa", "test.csv")) == 80
@@ -156,7 +161,14 @@ def test_a_closed_pipe_ends_quietly(model, customers):
 
 
 # The child shortens the minute between checkpoints, so that the first one shows that training is under way.
-EAGER = "import sys; from densa.models import training as t; t.CHECKPOINT_SECONDS = 0.1; import densa.__main__"
+# It also restores Ctrl-C, which a shell turns off for tests that run in the background.
+EAGER = """
+import signal
+from densa.models import training
+signal.signal(signal.SIGINT, signal.default_int_handler)
+training.CHECKPOINT_SECONDS = 0.01
+import densa.__main__
+"""
 
 
 def test_ctrl_c_then_resume_gives_the_bits_of_an_uninterrupted_run(densa, customers):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import densa as library
-from densa.io import delimited, streaming
+from densa.io import delimited, streaming, textfile
 from densa.workflows import predict
 
 
@@ -32,6 +32,13 @@ def test_keep_copies_columns_and_never_overwrites_ours(densa, model, customers):
     assert "'nope'" in densa.refuses("predict", model, "new.csv", "--keep", "nope")
 
 
+def test_typed_columns_are_copied_exactly(densa, model, customers):
+    numbers = pd.array([2**60 + 1, None], "Int64")
+    customers(2).assign(customer_id=numbers, day=pd.to_datetime(["2024-03-01", None])).to_parquet("a.parquet")
+    rows = densa.predict(model, "a.parquet", "--keep", "day")
+    assert [(row["customer_id"], row["day"]) for row in rows] == [(str(2**60 + 1), "2024-03-01"), ("", "")]
+
+
 def test_several_inputs_share_one_header_and_say_where_each_row_is_from(densa, model, customers):
     customers(2).drop(columns="customer_id").to_parquet("a.parquet")
     customers(3).to_excel("b.xlsx", index=False)
@@ -39,6 +46,10 @@ def test_several_inputs_share_one_header_and_say_where_each_row_is_from(densa, m
     assert [(row["file"], row["row"]) for row in rows[1:3]] == [("a.parquet", "2"), ("b.xlsx", "1")]
     assert [row["customer_id"] for row in rows] == ["", "", "000000", "000001", "000002"]
     assert "missing.csv" in densa.refuses("predict", model, "b.xlsx", "missing.csv")
+
+
+def test_a_dash_is_standard_output(densa, model):
+    assert densa.predict(model, "test.csv", "--out", "-") == densa.predict(model, "test.csv")
 
 
 def test_json_holds_the_rows_or_names_their_file(densa, model):
@@ -69,7 +80,14 @@ def test_no_cell_or_header_is_a_formula_and_numbers_stay_numbers(densa, model, c
 
 @pytest.mark.parametrize(
     ("labels", "written"),
-    [(["007", "7a"],) * 2, (["-1", "+1"],) * 2, (["0.5", "1.50"],) * 2, (["=A1", "-b"], ["'=A1", "'-b"])],
+    [
+        (["007", "7a"],) * 2,
+        (["-1", "+1"],) * 2,
+        (["0.5", "1.50"],) * 2,
+        (["1.0", "2.0"],) * 2,
+        (["TRUE", "FALSE"],) * 2,
+        (["=A1", "-b"], ["'=A1", "'-b"]),
+    ],
 )
 def test_labels_come_back_as_they_were_written(densa, customers, labels, written):
     table = customers()
@@ -96,6 +114,7 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr(streaming, "_PART_RECORDS", 300)
     monkeypatch.setattr(streaming, "_PART_CHARACTERS", 10_000)
     monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 30_000)
+    monkeypatch.setattr(textfile, "_BLOCK", 30_000)
     monkeypatch.setitem(predict._BLOCK_ROWS, "table", 700)
 
 
@@ -143,7 +162,7 @@ def test_streamed_lines_are_the_lines_of_a_whole_file(densa, reviews, small_bloc
 
 def test_memory_does_not_grow_with_the_file(densa, model, customers, small_blocks):
     peaks = []
-    for n_rows in (50_000, 100_000):
+    for n_rows in (8_000, 24_000):
         customers(n_rows).to_csv("long.csv", index=False)
         tracemalloc.start()
         densa("predict", model, "long.csv", "--out", "p.csv")

@@ -88,12 +88,12 @@ def test_files_of_labels_are_cleaned_like_a_column(densa, reviews):
 
 
 def test_a_tables_text_column_with_groups(densa, reviews):
-    table = pd.DataFrame({"id": range(100), "review": reviews(100), "author": list("abcde") * 20})
+    table = pd.DataFrame({"ticket": range(100), "review": reviews(100), "author": list("abcde") * 20})
     table.assign(label=["pos"] * 50 + ["neg"] * 50).to_csv("reviews.csv", index=False)
     assert densa.train("reviews.csv", "--group", "author")["kind"] == "text"
-    Path("new.csv").write_text("review,id,stars\nsuperb,17,5\n")
+    Path("new.csv").write_text("review,ticket,stars\nsuperb,17,5\n")
     (row,) = densa.predict("reviews.densa", "new.csv", "--keep", "review")
-    assert (row["id"], row["review"], row["prediction"]) == ("17", "superb", "pos")
+    assert (row["ticket"], row["review"], row["prediction"]) == ("17", "superb", "pos")
 
 
 def test_texts_in_folders(densa, reviews):
@@ -115,6 +115,16 @@ def test_arrays_with_a_test_part(densa, one_hot):
     rows = densa.predict("data.densa", "data.npz")
     assert [row["part"] for row in rows] == ["train"] * 120 + ["test"] * 40
     assert ("prediction" if one_hot else "prediction_2") in rows[0]
+
+
+def test_two_sheets_of_one_workbook(densa, customers):
+    with pd.ExcelWriter("book.xlsx") as book:
+        customers(30, seed=1).to_excel(book, sheet_name="March", index=False)
+        customers(90).to_excel(book, sheet_name="Winter", index=False)
+    result = densa.train(
+        "book.xlsx", "--target", "left", "--sheet", "2", "--test", "book.xlsx", "--test-sheet", "March"
+    )
+    assert (result["n_rows"], result["test"]["n_rows"]) == (90, 30)
 
 
 def test_data_of_another_kind_is_refused(densa, model, photos):

@@ -142,7 +142,7 @@ def test_time_validates_on_the_latest_rows(densa, customers, dropped):
 
 
 def test_the_decision_rule_is_shown_saved_and_applied(densa, customers):
-    result = densa.train(*LEFT, "--positive", "yes", "--threshold", "0.1")
+    result = densa.train(*LEFT, "--positive", "YES", "--threshold", "0.1")
     assert result["decision_rule"] == {"positive": "yes", "metric": None, "threshold": 0.1}
     rows = densa.predict(result["model"], "test.csv")
     assert any(0.1 <= float(row["probability_yes"]) < 0.5 for row in rows)

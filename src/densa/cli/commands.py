@@ -1,6 +1,9 @@
 """The commands. Each imports its job only when it runs, so that help answers at once."""
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -30,6 +33,17 @@ Model = Annotated[str, typer.Argument(metavar="MODEL", help="A .densa file.", sh
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.", rich_help_panel="Output")]
 
 
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Modules are never garbage, and searching them for some, now and again at exit, takes a third of a short run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _show_version(asked: bool) -> None:
     if asked:
         print(f"densa {densa.__version__}")
@@ -50,8 +64,9 @@ def _densa(
 @with_option_groups
 def train(source: Data, data: DataOptions, settings: Settings, output: OutputOptions, as_json: Json = False) -> None:
     """Train a model, score it and save it."""
-    from densa.cli import terminal, views
-    from densa.workflows.train import train
+    with _importing():
+        from densa.cli import terminal, views
+        from densa.workflows.train import train
 
     with terminal.reporting() as notes:
         result = train(source, data, settings, output, notes)
@@ -62,8 +77,9 @@ def train(source: Data, data: DataOptions, settings: Settings, output: OutputOpt
 @with_option_groups
 def evaluate(model: Model, source: Data, labels: LabelOptions, inputs: InputOptions, as_json: Json = False) -> None:
     """Score a model on labelled data."""
-    from densa.cli import terminal, views
-    from densa.workflows.evaluate import evaluate
+    with _importing():
+        from densa.cli import terminal, views
+        from densa.workflows.evaluate import evaluate
 
     with terminal.reporting() as notes:
         result = evaluate(model, source, labels, inputs, notes)
@@ -80,8 +96,9 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Write a prediction for every row, as CSV."""
-    from densa.cli import terminal, views
-    from densa.workflows.predict import predict
+    with _importing():
+        from densa.cli import terminal, views
+        from densa.workflows.predict import predict
 
     streams = output.out is None and not as_json
     with terminal.reporting(bars=not (streams and sys.stdout.isatty())) as notes:
@@ -94,8 +111,9 @@ def predict(
 @with_option_groups
 def export(model: Model, output: ExportOptions, as_json: Json = False) -> None:
     """Write a model as ONNX."""
-    from densa.cli import terminal, views
-    from densa.workflows.export import export
+    with _importing():
+        from densa.cli import terminal, views
+        from densa.workflows.export import export
 
     with terminal.reporting() as notes:
         result = export(model, output, notes)
@@ -105,7 +123,8 @@ def export(model: Model, output: ExportOptions, as_json: Json = False) -> None:
 @app.command(cls=SectionedCommand)
 def info(model: Model, as_json: Json = False) -> None:
     """Show what a model holds, and how it treats each column."""
-    from densa.cli import info_view, views
-    from densa.workflows.info import info
+    with _importing():
+        from densa.cli import info_view, views
+        from densa.workflows.info import info
 
     views.present(info(model), info_view.description, as_json=as_json)

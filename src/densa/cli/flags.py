@@ -41,7 +41,11 @@ def _parameter(name: str, option: Option, default: Any) -> inspect.Parameter:
     if form is None and default is None:
         declared += "/" + flag(f"no_{name}")
     info = typer.Option(
-        declared, help=option.help, metavar=form and form.metavar, rich_help_panel=option.section, show_default=False
+        declared,
+        help=option.help,
+        metavar=form.metavar if form else None,
+        rich_help_panel=option.section,
+        show_default=False,
     )
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, info])
 

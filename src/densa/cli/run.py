@@ -44,6 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(arguments: list[str]) -> None:
     """Typer's own runner is passed over, since it would end a closed pipe or Ctrl-C in its own way."""
+    if "" in arguments:
+        raise InputError("One of the arguments is empty. Check that the variables in the command are set.")
     command = typer.main.get_command(app)
     with suppress(typer.Exit), command.make_context("densa", arguments) as context:
         command.invoke(context)

@@ -110,7 +110,7 @@ def reporting(*, bars: bool = True) -> Iterator[Notes]:
 
 def _stderr() -> Console:
     """One console for each stream, because notes must know about the bars that they are printed above."""
-    return _console_for(sys.stderr)
+    return _console_for(getattr(sys.stderr, "rich_proxied_file", sys.stderr))
 
 
 @cache

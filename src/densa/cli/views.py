@@ -112,7 +112,7 @@ def _scores(result: Result, others: list[str]) -> View:
     scored = result[result["scored_on"]]
     guess = scored["baseline"]["guess"]
     baseline = f"always {quoted(guess, 16)}" if result["task"] == "classification" else "always the mean"
-    rows = []
+    rows: list[list[object]] = []
     for name in (name for name in SCORE_NAMES if name in scored):
         value, interval = scored[name], scored["interval"][name]
         rows.append(

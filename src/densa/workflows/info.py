@@ -59,7 +59,7 @@ def _weights(model: Model) -> list[dict[str, Any]]:
     return [
         {"output": output, "bias": bias, "weights": dict(zip(names, column, strict=True))}
         for output, bias, column in zip(
-            _output_names(model, len(biases)),
+            _output_names(model, weights.shape[1]),
             (biases * factor + shift).tolist(),
             (weights * factor).T.tolist(),
             strict=True,

@@ -29,6 +29,7 @@ class Origin:
     ----------
     source : the data's name, without its folder
     target, column, group : the columns that held the labels, the texts or image paths, and the groups
+    identifiers : the columns that tell the rows, or their groups, apart
     rarer : of two classes, the one with fewer training rows
     n_rows, fingerprint : the training rows' number and joint checksum, from which no row can be recovered
     scores : the scores that training gave, by what they were measured on
@@ -38,6 +39,7 @@ class Origin:
     target: str | None = None
     column: str | None = None
     group: str | None = None
+    identifiers: list[str] | None = None
     rarer: Any = None
     n_rows: int | None = None
     fingerprint: str | None = None
@@ -64,7 +66,7 @@ class Model:
 
     @property
     def kind(self) -> Kind:
-        return self.encoder.kind if self.encoder else "table"  # type: ignore[no-any-return]
+        return self.encoder.kind if self.encoder else "table"
 
     @property
     def classes(self) -> NDArray[Any] | None:
@@ -83,9 +85,17 @@ class Model:
         return list(getattr(self.encoder, "leaks", ()))
 
     @property
+    def identifiers(self) -> list[str]:
+        return [*getattr(self.encoder, "identifier_columns", ()), *(self.origin.identifiers or ())]
+
+    @property
     def origin(self) -> Origin:
         stored = getattr(self.estimator, "metadata_", {}).get("origin")
-        return Origin(**{item.name: stored.get(item.name) for item in fields(Origin)}) if stored else Origin()
+        return (
+            Origin(**{item.name: stored.get(item.name) for item in fields(Origin)})
+            if isinstance(stored, dict)
+            else Origin()
+        )
 
     def summary(self) -> dict[str, Any]:
         """The networks' layer sizes, inputs first, and the decision rule if one was asked for."""

@@ -18,6 +18,9 @@ _data, _columns, _encoding, _network, _training, _validation, _decision, _runnin
 )
 _COLUMN, _COLUMNS, _NAME = text("COLUMN"), names("COLUMNS"), text("NAME")
 _FILE = parsing.Form("FILE", "a file's name", lambda given: Path(_NAME.convert(given)))
+_FILE_OR_STANDARD_OUTPUT = parsing.Form(
+    "FILE", _FILE.wanted, lambda given: None if given in ("-", "/dev/stdout") else _FILE.convert(given)
+)
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,8 @@ class DataOptions(InputOptions, LabelOptions):
         "classification or regression. Inferred by default.", choice("classification", "regression")
     )
     test: str | None = _data("Data to score on. It never influences the model.", text("DATA"))
-    test_labels: Path | None = _data("What --labels is to the training data.", _FILE)
+    test_labels: Path | None = _data("The file of labels for --test.", _FILE)
+    test_sheet: str | None = _data("The sheet for --test, if it is not that of --sheet.", _NAME)
 
     drop: tuple[str, ...] | None = _columns("Leave out these columns: a,b,c.", _COLUMNS)
     categorical: tuple[str, ...] | None = _columns("Read these as categories.", _COLUMNS)
@@ -139,7 +143,7 @@ class OutputOptions:
 class PredictionOptions:
     """What goes into the predictions, and where they go."""
 
-    out: Path | None = _output("The CSV file to write. Standard output by default.", _FILE)
+    out: Path | None = _output("The CSV file to write. Standard output by default.", _FILE_OR_STANDARD_OUTPUT)
     keep: tuple[str, ...] | None = _output("Copy these input columns too: a,b,c.", _COLUMNS)
     log_odds: bool = _output("Give each class's log-odds beside its probability.", default=False)
 

@@ -36,7 +36,7 @@ def input_keys(data: Dataset, encoder: Any) -> NDArray[np.uint64]:
 
 def fingerprint(keys: NDArray[np.uint64]) -> str:
     """One checksum for a set of rows, in whatever order."""
-    return hashlib.sha256(np.sort(keys).astype("<u8")).hexdigest()
+    return hashlib.sha256(np.sort(keys).astype("<u8").data).hexdigest()
 
 
 def _hashes(contents: Iterable[bytes]) -> NDArray[np.uint64]:

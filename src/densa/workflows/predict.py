@@ -16,7 +16,7 @@ from scipy.special import logit
 from densa import progress
 from densa.errors import InputError
 from densa.io.atomic import replace_atomically
-from densa.io.cells import as_cells, as_strings, counted, shown
+from densa.io.cells import as_cells, as_strings, counted
 from densa.io.dataset import Dataset
 from densa.io.folders import name_some
 from densa.io.guess import is_id_name
@@ -94,9 +94,7 @@ class _Job:
         self.model, self.n_rows = model, 0
         self._sources, self._options, self._notes, self._destination = sources, options, notes, destination
         self._inputs = replace(inputs, column=inputs.column or model.origin.column)
-        self._identifiers = column_lookup(
-            [*getattr(model.encoder, "identifier_columns", ()), *filter(None, [model.origin.group])]
-        )
+        self._identifiers = column_lookup(model.identifiers)
         n_outputs = 1 if model.classes is None else len(model.classes)
         self._block_rows = max(1, min(_BLOCK_ROWS[model.kind], _BLOCK_VALUES // n_outputs))
         self._unreadable: list[str] = []
@@ -166,7 +164,7 @@ class _Job:
         if self._options.keep and not names:
             raise InputError(f"--keep names columns, but {source} has no named columns. Leave it out.")
         chosen += find_columns(self._options.keep, names, f"to keep in {source}")
-        return {name: as_strings(as_cells(columns[name])) for name in chosen}
+        return {name: _as_text(columns[name]) for name in chosen}
 
     def _predicted(self, X: Any, source: str) -> Block:
         try:
@@ -192,15 +190,24 @@ class _Job:
             if predictions.ndim == 1 or predictions.shape[1] == 1:
                 return {"prediction": pa.array(predictions.ravel())}
             return {f"prediction_{number}": pa.array(column) for number, column in enumerate(predictions.T, 1)}
-        names = [shown(label) for label in self.model.classes.tolist()]
-        labels = pa.array(predictions) if predictions.dtype.kind in "iuf" else as_strings(as_cells(predictions))
-        block = {"prediction": labels}
+        names = list(map(str, self.model.classes.tolist()))
+        is_whole = predictions.dtype.kind in "iu"
+        block = {
+            "prediction": pa.array(predictions) if is_whole else pa.array(map(str, predictions.tolist()), pa.string())
+        }
         for prefix, values in [
             ("probability", probabilities),
             *([("log_odds", logit(probabilities))] * self._options.log_odds),
         ]:
             block |= {f"{prefix}_{name}": pa.array(column) for name, column in zip(names, values.T, strict=True)}
         return block
+
+
+def _as_text(column: Any) -> Any:
+    """Whole numbers never pass through floats, which would round a long identifier."""
+    if column.dtype.kind in "iu":
+        return pa.array(column).cast(pa.string())
+    return as_strings(as_cells(column.astype(str) if column.dtype.kind == "M" else column))
 
 
 def _side_by_side(copied: Block, own: Block) -> Block:

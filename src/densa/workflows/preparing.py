@@ -50,8 +50,10 @@ class Prepared:
 
 def prepare(source: str, options: DataOptions, notes: Notes) -> Prepared:
     """Whatever is wrong with the test data shows now, and not after an hour of training."""
-    if options.test_labels and not options.test:
-        raise InputError("--test-labels labels the data of --test, which was not given. Give both, or neither.")
+    if (options.test_labels or options.test_sheet) and not options.test:
+        raise InputError("--test-labels and --test-sheet are about the data of --test, which was not given. Add it.")
+    if options.test and options.labels and not options.test_labels:
+        raise InputError("--labels labels only the training data. Give the labels of --test with --test-labels FILE.")
     train, group, times = read_for_training(source, options)
     task, reason = _task(train, options.task, source)
     of_target = f" of {quoted(train.target)}" if train.target else ""
@@ -96,7 +98,7 @@ def _targets(y: Any, task: Task) -> NDArray[Any]:
         return as_numbers(y)
     if y.ndim == 1 and y.dtype.kind == "f" and (y != np.round(y)).any():
         names, codes = distinct(y)
-        return np.array(names, dtype=object)[codes]
+        y = np.array(names, dtype=object)[codes]
     return np.asarray(y)
 
 
@@ -108,8 +110,9 @@ def _read_test(
     if hasattr(train.X, "columns"):
         encoder = TableEncoder(**train.options)
         encoder.fit_transform(train.X)
-    labels = LabelOptions(train.target, options.test_labels, options.ordered_labels, options.y_key)
-    inputs = InputOptions(options.x_key, options.sheet, train.column)
+    in_order = None if options.test_labels else options.ordered_labels
+    labels = LabelOptions(train.target, options.test_labels, in_order, options.y_key)
+    inputs = InputOptions(options.x_key, options.test_sheet or options.sheet, train.column)
     test, name = read_for_scoring(source, labels, inputs, train.kind, group, spelt_columns(encoder), notes)
     with about_test(name), warnings.catch_warnings(action="ignore", category=DataWarning):
         if encoder:

@@ -94,7 +94,7 @@ def repeated_identifiers(data: Dataset, identifiers: Sequence[str]) -> list[str]
 
 def _without(data: Dataset, columns: set[str | None], source: str) -> Dataset:
     """What is left may be no more than texts or image paths, so its kind is decided again."""
-    stated = {
+    stated: dict[str, Any] = {
         option: value if option == "date_format" else [name for name in value if name not in columns]
         for option, value in data.options.items()
     }

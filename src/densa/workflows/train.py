@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from densa import progress
 from densa.errors import DataWarning, InputError
 from densa.io.cells import quoted
+from densa.io.labels import match_labels
 from densa.models.auto import AutoClassifier, AutoRegressor
 from densa.workflows import overlap, sources
 from densa.workflows.model import Model, Origin
@@ -61,14 +63,15 @@ def estimator_for(prepared: Prepared, settings: Settings) -> Any:
         raise InputError("--nesterov is a kind of momentum, and none is set. Add one, such as --momentum 0.9.")
     if settings.momentum is not None and settings.solver not in (None, "sgd"):
         raise InputError(f"--momentum is for --solver sgd, and {settings.solver} would ignore it. Leave out one.")
+    if settings.positive is not None and (labels := np.asarray(prepared.train.y)).ndim == 1:
+        given["positive"] = match_labels([settings.positive], pd.unique(labels)).tolist()[0]
     return estimator.set_params(**prepared.train.options, **given)
 
 
 def finish(model: Model, prepared: Prepared, source: str, destination: Output, notes: Notes) -> dict[str, Any]:
     """Score a model that was just fitted on `prepared`, and save it with what later jobs need to know."""
     train = prepared.train
-    origin = Origin(Path(source).name, train.target, train.column, prepared.group, _rarer(model, train.y), len(train))
-    model.estimator.metadata_["origin"] = asdict(origin)
+    model.estimator.metadata_["origin"] = asdict(_origin(model, prepared, source))
     with _rescuing(model, destination):
         notes.add(*model.estimator.notes_)
         with progress.step("Scoring"):
@@ -94,6 +97,21 @@ def finish(model: Model, prepared: Prepared, source: str, destination: Output, n
         "settings": model.estimator.settings_,
         **notes.as_dict(),
     }
+
+
+def _origin(model: Model, prepared: Prepared, source: str) -> Origin:
+    train = prepared.train
+    # A table is read as texts only when all that stands beside them is identifiers.
+    beside_texts = train.ids.columns if train.kind == "text" and train.column and train.ids is not None else ()
+    return Origin(
+        source=Path(source).name,
+        target=train.target,
+        column=train.column,
+        group=prepared.group,
+        identifiers=[*beside_texts, *filter(None, [prepared.group])],
+        rarer=_rarer(model, train.y),
+        n_rows=len(train),
+    )
 
 
 def _rarer(model: Model, y: Any) -> Any:
@@ -132,8 +150,7 @@ def _without_rows(scored: Scored) -> Scored:
 
 def _suggestions(model: Model, prepared: Prepared, scored: Scored) -> list[str]:
     train, suggestions = prepared.train, []
-    identifiers = getattr(model.encoder, "identifier_columns", [])
-    if train.groups is None and (repeated := sources.repeated_identifiers(train, identifiers)):
+    if train.groups is None and (repeated := sources.repeated_identifiers(train, model.identifiers)):
         suggestions.append(
             f"The identifier {quoted(repeated[0])} repeats. If its rows are related, they flatter a validation score: "
             f"keep them together with --group {quoted(repeated[0], 200)}."

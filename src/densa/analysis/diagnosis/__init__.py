@@ -1,0 +1,5 @@
+"""What went wrong in a training run, if anything, and what to try next."""
+
+from densa.analysis.diagnosis.result import VERDICTS, Diagnosis, Finding, diagnose
+
+__all__ = ["VERDICTS", "Diagnosis", "Finding", "diagnose"]

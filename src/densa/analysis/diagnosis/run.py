@@ -1,0 +1,126 @@
+"""What diagnosis knows of a model, whether it is one network or an ensemble."""
+
+from dataclasses import asdict, dataclass
+from math import nan
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+
+from densa.analysis.diagnosis.curves import Curves, has_overflowed, measure
+from densa.engine.history import History
+from densa.errors import InputError
+from densa.models.auto_base import AutoEstimator
+from densa.models.mlp.base import BaseMLP
+from densa.models.mlp.parameters import activation_name, hidden_widths
+
+
+@dataclass(frozen=True)
+class Run:
+    """An ensemble is described by its median network, and its settings by those of its first.
+
+    Attributes
+    ----------
+    members : each network's own curves; empty if one of them overflowed
+    keeps_best : whether the weights come from the best epoch on validation rows
+    is_recipe : whether an Auto recipe chose whatever the user didn't
+    """
+
+    network: Any
+    history: History
+    members: list[Curves]
+    curves: Curves
+    overflowed: bool
+    keeps_best: bool
+    is_auto: bool
+    is_recipe: bool
+    commonest_prediction: float
+
+    @property
+    def is_classifier(self) -> bool:
+        return hasattr(self.network, "classes_")
+
+    @property
+    def is_validated(self) -> bool:
+        return self.curves.n_val_rows > 0
+
+    @property
+    def is_stream(self) -> bool:
+        return bool(self.network.n_iter_ < self.curves.n_epochs and not self.network.warm_start and not self.is_auto)
+
+    @property
+    def hidden(self) -> tuple[int, ...]:
+        return hidden_widths(self.network.hidden_layer_sizes)
+
+    @property
+    def activation(self) -> str:
+        return activation_name(self.network.activation)
+
+    @property
+    def is_linear(self) -> bool:
+        return not self.hidden or self.activation == "identity"
+
+    @property
+    def anneals(self) -> bool:
+        return self.network.solver != "lbfgs" and self.network.learning_rate in ("cosine", "one_cycle")
+
+    @property
+    def momentum(self) -> float:
+        return float(self.network.momentum if self.network.solver == "sgd" else 0.0)
+
+
+def read_run(model: Any) -> Run:
+    if isinstance(model, Pipeline):
+        model = model[-1]
+    if not isinstance(model, AutoEstimator | BaseMLP):
+        raise InputError(f"diagnose got a {type(model).__name__}. Give one of densa's estimators, after fitting it.")
+    if not hasattr(model, "history_"):
+        raise NotFittedError(f"This {type(model).__name__} has no training history to diagnose. Call fit first.")
+    is_auto = isinstance(model, AutoEstimator)
+    networks = model.networks_ if is_auto else [model]
+    histories = [_with_an_epoch(network, network.history_) for network in networks]
+    members = [measure(*pair) for pair in zip(networks, histories, strict=True)]
+    first, history = networks[0], histories[0]
+    # An Auto classifier records how its own decisions fell, which a threshold can set apart from its networks'.
+    shares = [part.get("commonest_prediction", [nan])[0] for part in histories]
+    return Run(
+        network=first,
+        history=history,
+        members=members,
+        curves=_typical(members),
+        overflowed=any(map(has_overflowed, histories)) or not hasattr(first, "coefs_"),
+        keeps_best="best_epoch" in history or bool(first.early_stopping and first.solver != "lbfgs"),
+        is_auto=is_auto,
+        is_recipe=is_auto and not model.plain,
+        commonest_prediction=float(model.history_.get("commonest_decision", [np.median(shares)])[0]),
+    )
+
+
+def _with_an_epoch(network: Any, history: History) -> History:
+    """A run that ended within its first epoch, or L-BFGS that could take no step, gets one from what there is."""
+    if len(history["loss"]):
+        return history
+    steps = history["batch_loss"] if len(history["batch_loss"]) else np.array([getattr(network, "loss_", nan)])
+    blank = np.full((1, history["weight_norm"].shape[1]), nan)
+    return {name: values for name, values in history.items() if not name.startswith("val_")} | {
+        "loss": np.array([steps.mean()]),
+        "score": np.array([nan]),
+        "weight_norm": blank,
+        "gradient_norm": blank,
+        "batch_loss": steps,
+    }
+
+
+def _typical(members: list[Curves]) -> Curves:
+    if len(members) == 1:
+        return members[0]
+    table = {name: [getattr(member, name) for member in members] for name in asdict(members[0])}
+    medians = {name: float(np.median(values)) for name, values in table.items()}
+    # Scores on a few rows move in steps, which a mean smooths and a median doesn't.
+    means = {
+        name: float(np.mean(table[name])) for name in ("score", "val_score", "best_val_score", "val_baseline_score")
+    }
+    return Curves(
+        **medians | means | {"n_val_rows": min(sum(table["n_val_rows"]), medians["n_rows"] + medians["n_val_rows"])}
+    )
