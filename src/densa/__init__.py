@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from densa.analysis.diagnosis import diagnose as diagnose
     from densa.errors import DivergenceError as DivergenceError
     from densa.errors import InputError as InputError
     from densa.io import Dataset as Dataset
@@ -26,6 +27,7 @@ _HOMES = {
     "InputError": "densa.errors",
     "MLPClassifier": "densa.models.mlp",
     "MLPRegressor": "densa.models.mlp",
+    "diagnose": "densa.analysis.diagnosis",
     "load": "densa.models.file",
     "read": "densa.io",
     "to_onnx": "densa.models.export",

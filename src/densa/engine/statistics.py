@@ -1,33 +1,133 @@
-"""What a trained network's units and inputs look like, on a sample of the training rows."""
+"""What a trained network's units, inputs and mistakes look like, on a sample of the training rows."""
 
 import numpy as np
+from scipy.special import entr, xlogy
 
-from densa.engine.cpu.predictor import hidden_slopes
+from densa.engine.cpu.predictor import Predictor, outputs_and_slopes
 from densa.engine.history import History
-from densa.engine.network import Network, Weights
+from densa.engine.network import Array, Examples, Network, Weights
 from densa.engine.rows import Rows
 
 SAMPLE_ROWS = 256
 SAMPLE_ELEMENTS = 2**17
 FLAT = 0.02  # a slope below this share of the activation's usual one passes on next to no gradient
+SECOND_LOOK_ROWS = 4096
+# Only a network this small is searched for patterns that it missed: the search would show in a larger one's fit time.
+FEW_UNITS = 32
+PATTERN_ROWS = 512
+NEIGHBOURS = 4
 
 
-def describe(network: Network, weights: Weights, X: Rows) -> History:
+def describe(
+    network: Network, weights: Weights, training: Examples, validation: Examples | None, smoothing: float
+) -> History:
     """Entries for the history.
 
     dead_units : per hidden layer, the share of units whose activation is flat for every row
     saturation : per hidden layer, the share of all (row, unit) pairs where it is flat
     input_scale : the root mean square of the largest column, and of the median non-zero one
+    baseline, val_baseline : see `baseline`
+    commonest_prediction : for classes, the share of rows that get the commonest prediction
+    missed_pattern : for a small or linear network, see `_missed_pattern`
     """
-    flat = []
-    if len(network.widths) > 2:
-        usual = 0.25 if network.activation == "logistic" else 1.0
-        flat = [np.abs(slopes) < FLAT * usual for slopes in hidden_slopes(network, weights, X.sample(SAMPLE_ROWS))]
+    X, n_units = training.X, sum(network.widths[1:-1])
+    logits, slopes = outputs_and_slopes(network, weights, X.sample(SAMPLE_ROWS))
+    usual = 0.25 if network.activation == "logistic" else 1.0
+    flat = [np.abs(layer) < FLAT * usual for layer in slopes]
     inputs = X.sample(min(SAMPLE_ROWS, SAMPLE_ELEMENTS // X.shape[1] + 2)).toarray()
     squares = np.sort(np.einsum("ij,ij->j", inputs, inputs, dtype=np.float64)) / len(inputs)
     median = (len(squares) + np.count_nonzero(squares == 0) - 1) // 2
-    return {
+    entries = {
         "dead_units": np.array([np.count_nonzero(layer.all(axis=0)) / layer.shape[1] for layer in flat]),
         "saturation": np.array([np.count_nonzero(layer) / layer.size for layer in flat]),
         "input_scale": np.sqrt(squares[[-1, median]]),
+        "baseline": baseline(network, training, smoothing),
     }
+    if validation is not None:
+        entries["val_baseline"] = baseline(network, validation, 0.0)
+    if network.loss in ("binary", "softmax"):
+        entries["commonest_prediction"] = np.array([_commonest_prediction(network, weights, training, logits)])
+    is_small = n_units <= FEW_UNITS or network.activation == "identity"
+    if is_small and len(X) >= 8 * NEIGHBOURS and X.shape[1] * PATTERN_ROWS <= SAMPLE_ELEMENTS:
+        entries["missed_pattern"] = _missed_pattern(network, weights, training)
+    return entries
+
+
+@np.errstate(all="ignore")
+def baseline(network: Network, examples: Examples, smoothing: float) -> Array:
+    """The loss and the score of the best constant prediction, the least loss of any, and the number of rows."""
+    targets, weights, n_outputs = examples.targets, examples.weights, network.widths[-1]
+    score = least = 0.0
+    if network.loss == "softmax":
+        shares = np.bincount(targets[:, 0].astype(np.intp), weights, n_outputs)
+        shares = shares / shares.sum()
+        spread = smoothing / n_outputs
+        loss, score = entr(shares * (1 - smoothing) + spread).sum(), shares.max()
+        least = entr(1 - smoothing + spread) + (n_outputs - 1) * entr(spread)
+        return np.array([loss, score, least, len(targets)])
+    means = _mean(targets, weights)
+    if network.loss == "binary":
+        smoothed = means + smoothing * (0.5 - means)
+        loss = (entr(smoothed) + entr(1 - smoothed)).sum()
+        score = _mean((targets == (means > 0.5)).all(axis=1, keepdims=True), weights)[0]
+        least = n_outputs * (entr(smoothing / 2) + entr(1 - smoothing / 2))
+    elif network.loss == "poisson":
+        loss = (_mean(xlogy(targets, targets), weights) - xlogy(means, means)).sum()
+    else:
+        loss = _mean(np.square(targets - means.astype(targets.dtype)), weights).mean() / 2
+    return np.array([loss, score, least, len(targets)])
+
+
+def _mean(values: Array, weights: Array | None) -> Array:
+    if weights is None:
+        return np.asarray(values.sum(axis=0, dtype=np.float64) / len(values))
+    return np.asarray(np.einsum("i,ij->j", weights, values, dtype=np.float64) / weights.sum(dtype=np.float64))
+
+
+def _commonest_prediction(network: Network, weights: Weights, training: Examples, logits: Array) -> float:
+    def decide(logits: Array) -> Array:
+        return np.asarray(logits.argmax(axis=1)[:, None] if network.loss == "softmax" else logits > 0)
+
+    chosen = decide(logits)
+    # Sets of labels are told apart by a weighted sum, which for one column is the class itself.
+    keys = chosen[:, 0] if chosen.shape[1] == 1 else (chosen * np.arange(1, chosen.shape[1] + 1) ** 2).sum(axis=1)
+    count = np.bincount(keys).max() if chosen.shape[1] == 1 else np.unique(keys, return_counts=True)[1].max()
+    if count < len(chosen) or len(chosen) == len(training):
+        return float(count / len(chosen))
+    # The sample may hold no row of a rare class, so look where another prediction is likeliest.
+    others = training.X[(training.targets != chosen[0]).any(axis=1)]
+    if not len(others):
+        return 1.0
+    found = Predictor().predict(network._replace(loss="squared_error"), weights, others.sample(SECOND_LOOK_ROWS), 1)
+    return float(1 - (decide(found) != chosen[0]).any(axis=1).mean() * len(others) / len(training))
+
+
+@np.errstate(all="ignore")
+def _missed_pattern(network: Network, weights: Weights, training: Examples) -> Array:
+    """The correlation between the errors of neighbouring rows, and its standard error.
+
+    Noise is independent from row to row, so what neighbours share is a pattern that a better network could learn.
+    """
+    count = min(len(training), PATTERN_ROWS)
+    sample = training[np.arange(count) * len(training) // count]
+    inputs = sample.X.toarray()
+    inputs -= inputs.mean(axis=0)
+    inputs /= np.abs(inputs).max() or 1
+    # The nearest rows have the largest x . x' - |x'|^2 / 2, which is a linear layer. BLAS would wake its threads.
+    layer = Weights([inputs.T], [-0.5 * np.einsum("ij,ij->i", inputs, inputs)])
+    nearness = Predictor().predict(
+        Network(layer.widths, "identity", "identity", "squared_error"), layer, Rows(inputs), 1
+    )
+    outputs = Predictor().predict(network, weights, sample.X, 1).astype(np.float64)
+    errors = outputs - (sample.targets == np.arange(outputs.shape[1]) if network.loss == "softmax" else sample.targets)
+    if sample.weights is not None:
+        errors *= sample.weights[:, None]
+    errors -= errors.mean(axis=0)
+    rows, nearest, products = np.arange(count), np.arange(count), np.empty((NEIGHBOURS, count))
+    for product in products:
+        nearness[rows, nearest] = -np.inf
+        nearest = nearness.argmax(axis=1)
+        product[:] = np.einsum("ij,ij->i", errors, errors[nearest])
+    # Most pairs occur both ways round, hence the 2.
+    sums = np.array([products.sum(), np.sqrt(2 * np.square(products).sum())])
+    return np.asarray(np.nan_to_num(sums / (NEIGHBOURS * np.square(errors).sum())))

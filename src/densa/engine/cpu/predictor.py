@@ -99,11 +99,10 @@ def _run(machine: Machine, X: Rows) -> Array:
     return predictions
 
 
-def hidden_slopes(network: Network, weights: Weights, X: Rows) -> list[Array]:
-    """Each hidden layer's (n, width) slopes of its activation, for a few hundred rows."""
+def outputs_and_slopes(network: Network, weights: Weights, X: Rows) -> tuple[Array, list[Array]]:
+    """The logits, and each hidden layer's (n, width) slopes of its activation, for a few hundred rows."""
     machine = reading_in_place(network._replace(loss="squared_error"), weights, X, len(X))
-    _run(machine, X)
-    return [
+    return _run(machine, X), [
         machine.view(layer.deltas, len(X) * layer.stride).reshape(len(X), -1)[:, : layer.width]
         for layer in machine.layers[:-1]
     ]

@@ -121,7 +121,8 @@ class Fit:
         try:
             # A stream of small calls is described at the 1st, 2nd, 4th, 8th and so on.
             if weights and n_calls & (n_calls - 1) == 0:
-                history |= statistics.describe(self.network, weights, self.training.X)
+                smoothing = self.settings.label_smoothing
+                history |= statistics.describe(self.network, weights, self.training, self.validation, smoothing)
         except NotFiniteError:
             weights = None
         self._keep(weights)
