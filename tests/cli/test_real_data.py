@@ -73,8 +73,7 @@ def test_each_table_trains_to_beat_the_baseline(densa, data_dir, name):
     about = json.loads((data_dir / "tables/peers.json").read_text())[name]
     train, test = (data_dir / f"tables/{name}_{part}.csv" for part in ("train", "test"))
     result = densa.train(train, "--target", about["target"], "--test", test, "--epochs", "4")
-    if name != "wine_white":  # Its seven whole-number grades can be read either way.
-        assert result["task"] == about["task"]
+    assert result["task"] == about["task"]
     loss = "log_loss" if result["task"] == "classification" else "rmse"
     assert result["test"]["interval"][loss][1] < result["test"]["baseline"][loss]
     assert result["leaks"] == []
