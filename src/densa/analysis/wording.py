@@ -1,0 +1,61 @@
+"""How scores, amounts and users' own words are written, alike in a terminal, a page and a plot."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+SCORE_NAMES = {
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "precision": "precision",
+    "recall": "recall",
+    "auc": "AUC",
+    "log_loss": "log loss",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "r2": "R²",
+}
+_PERCENTAGES = ("accuracy", "balanced_accuracy", "precision", "recall")
+
+# Control characters, the marks that reorder a line, and the halves of characters that a file name can hold.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(value: object) -> str:
+    return _UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], str(value))
+
+
+def score(name: str, value: float, like: float | None = None) -> str:
+    """A score as text, with the decimals that suit the score `like`, so that a row's figures line up."""
+    if name in _PERCENTAGES:
+        # Only a perfect score may read as 100%.
+        is_close = 0.99 <= (like or value) < 1 or 0.999 < value < 1
+        return f"{value if value == 1 else min(value, 0.9999):.{2 if is_close else 1}%}"
+    if name in ("auc", "r2", "log_loss"):
+        return f"{value:.3f}" if abs(value) < 1e4 else f"{value:.3g}"
+    size = abs(like or value) or 1.0
+    return f"{value:,.{max(0, 3 - math.floor(math.log10(size)))}f}" if 1e-4 < size < 1e12 else f"{value:.4g}"
+
+
+def amount(value: Any, digits: int = 4) -> str:
+    """A number to about `digits` figures, never rounded left of the decimal point. A year gets no comma."""
+    if not 1e-4 <= abs(value) < 1e12:
+        return f"{value:.{digits}g}"
+    decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))
+    written = f"{value:{',' if abs(value) >= 1e4 else ''}.{decimals}f}"
+    return written.rstrip("0").rstrip(".") if decimals else written
+
+
+def cell(value: Any) -> str:
+    """A table's cell, as its owner would write it."""
+    import pandas as pd
+
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return "(missing)"
+    if isinstance(value, float | np.floating):
+        return amount(value, 6)
+    if isinstance(value, np.datetime64 | pd.Timestamp):
+        return str(pd.Timestamp(value).round("s")).removesuffix(" 00:00:00")
+    return str(value)

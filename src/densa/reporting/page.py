@@ -1,0 +1,102 @@
+"""One HTML file that needs no network and no script, and the figures inside it."""
+
+import io
+import os
+import re
+import warnings
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import Any, ClassVar
+
+import jinja2
+import matplotlib.style
+from markupsafe import Markup, escape
+from matplotlib.figure import Figure
+
+import densa
+from densa.analysis import wording
+from densa.io.atomic import replace_atomically
+from densa.io.cells import counted
+from densa.reporting.plots.style import GREY, INK, PALE
+
+_NOTEBOOK_HEIGHT = 760
+_STYLE: dict[Any, Any] = {
+    # The browser draws the text, so it can be searched, and any script finds a font.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "densa",
+    "font.size": 10,
+    "text.color": INK,
+    "axes.labelcolor": GREY,
+    "axes.edgecolor": PALE,
+    "xtick.color": PALE,
+    "ytick.color": PALE,
+    "xtick.labelcolor": GREY,
+    "ytick.labelcolor": GREY,
+    "xtick.labelsize": 9,
+    "ytick.labelsize": 9,
+    "savefig.dpi": 160,
+}
+_GROUP_ID = re.compile(r'<g id="[^"]*"')
+
+
+class Page:
+    """A report. It shows inline in Jupyter."""
+
+    _template: ClassVar[str]
+
+    def _context(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    @cached_property
+    def html(self) -> str:
+        """The whole page."""
+        return _environment().get_template(self._template).render(self._context())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page to one file. A failure leaves any earlier file as it was."""
+        with replace_atomically(os.path.expanduser(path)) as temporary:  # noqa: PTH111 (keeps the name as given)
+            temporary.write_text(self.html, encoding="utf-8")
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles and the notebook's apart. Its links would lead to the notebook's own address.
+        page = self.html.replace("<nav>", "<nav hidden>", 1)
+        style = f"width: 100%; height: {_NOTEBOOK_HEIGHT}px; border: 1px solid {PALE}"
+        return f'<iframe title="densa report" sandbox srcdoc="{escape(page)}" style="{style}"></iframe>'
+
+
+def svg(plot: Callable[..., object], *data: Any, height: float = 3.0, **options: Any) -> Markup:
+    """A plot as an element of the page, half its width on a desk and all of it on a phone."""
+    drawn = io.StringIO()
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure = Figure((4.4, height), layout="constrained")
+        plot(*data, ax=figure.subplots(), **options)
+        figure.savefig(drawn, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    opening, _, body = drawn.getvalue().partition("<svg")[2].partition(">")
+    box = opening.partition('viewBox="')[2].partition('"')[0]
+    return Markup(f'<svg role="img" viewBox="{box}">' + _GROUP_ID.sub("<g", body))
+
+
+def _as_text(value: object) -> object:
+    return value if isinstance(value, Markup) else wording.printable(value)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("densa.reporting"),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"version": densa.__version__, "score": wording.score}
+    environment.filters |= {
+        "amount": wording.amount,
+        "cell": wording.cell,
+        "counted": counted,
+        "percent": lambda share: wording.score("accuracy", share),
+        "whole": "{:,}".format,
+    }
+    return environment
