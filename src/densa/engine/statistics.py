@@ -41,10 +41,10 @@ def describe(
         "dead_units": np.array([np.count_nonzero(layer.all(axis=0)) / layer.shape[1] for layer in flat]),
         "saturation": np.array([np.count_nonzero(layer) / layer.size for layer in flat]),
         "input_scale": np.sqrt(squares[[-1, median]]),
-        "baseline": baseline(network, training, smoothing),
+        "baseline": baseline(network.loss, network.widths[-1], training.targets, training.weights, smoothing),
     }
     if validation is not None:
-        entries["val_baseline"] = baseline(network, validation, 0.0)
+        entries["val_baseline"] = baseline(network.loss, network.widths[-1], validation.targets, validation.weights)
     if network.loss in ("binary", "softmax"):
         entries["commonest_prediction"] = np.array([_commonest_prediction(network, weights, training, logits)])
     is_small = n_units <= FEW_UNITS or network.activation == "identity"
@@ -54,11 +54,10 @@ def describe(
 
 
 @np.errstate(all="ignore")
-def baseline(network: Network, examples: Examples, smoothing: float) -> Array:
+def baseline(kind: str, n_outputs: int, targets: Array, weights: Array | None = None, smoothing: float = 0) -> Array:
     """The loss and the score of the best constant prediction, the least loss of any, and the number of rows."""
-    targets, weights, n_outputs = examples.targets, examples.weights, network.widths[-1]
     score = least = 0.0
-    if network.loss == "softmax":
+    if kind == "softmax":
         shares = np.bincount(targets[:, 0].astype(np.intp), weights, n_outputs)
         shares = shares / shares.sum()
         spread = smoothing / n_outputs
@@ -66,12 +65,12 @@ def baseline(network: Network, examples: Examples, smoothing: float) -> Array:
         least = entr(1 - smoothing + spread) + (n_outputs - 1) * entr(spread)
         return np.array([loss, score, least, len(targets)])
     means = _mean(targets, weights)
-    if network.loss == "binary":
+    if kind == "binary":
         smoothed = means + smoothing * (0.5 - means)
         loss = (entr(smoothed) + entr(1 - smoothed)).sum()
         score = _mean((targets == (means > 0.5)).all(axis=1, keepdims=True), weights)[0]
         least = n_outputs * (entr(smoothing / 2) + entr(1 - smoothing / 2))
-    elif network.loss == "poisson":
+    elif kind == "poisson":
         loss = (_mean(xlogy(targets, targets), weights) - xlogy(means, means)).sum()
     else:
         loss = _mean(np.square(targets - means.astype(targets.dtype)), weights).mean() / 2
@@ -89,9 +88,8 @@ def _commonest_prediction(network: Network, weights: Weights, training: Examples
         return np.asarray(logits.argmax(axis=1)[:, None] if network.loss == "softmax" else logits > 0)
 
     chosen = decide(logits)
-    # Sets of labels are told apart by a weighted sum, which for one column is the class itself.
-    keys = chosen[:, 0] if chosen.shape[1] == 1 else (chosen * np.arange(1, chosen.shape[1] + 1) ** 2).sum(axis=1)
-    count = np.bincount(keys).max() if chosen.shape[1] == 1 else np.unique(keys, return_counts=True)[1].max()
+    keys = chosen[:, 0] if chosen.shape[1] == 1 else np.unique(chosen, axis=0, return_inverse=True)[1].ravel()
+    count = np.bincount(keys).max()
     if count < len(chosen) or len(chosen) == len(training):
         return float(count / len(chosen))
     # The sample may hold no row of a rare class, so look where another prediction is likeliest.

@@ -138,6 +138,7 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):  # type: ignore[misc]
             probabilities[half] = decision.probabilities(outputs[half], temperature)
             chosen[half] = rule.decide(probabilities[half])
         self.temperature_, self.decision_rule_ = learn(slice(None))
+        self.history_ = self.history_ | {"commonest_decision": np.array([np.bincount(chosen).max() / len(chosen)])}
         labels = self.classes_
         self.validation_ = Validation(held_out.rows, labels[codes], labels[chosen], probabilities, held_out.method)
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from densa.encoding.base import State
 from densa.engine.rows import Rows
+from densa.engine.statistics import baseline
 from densa.errors import DivergenceError, InputError
 from densa.models.decision import class_logits
 from densa.models.ensemble import network_outputs
@@ -68,6 +69,7 @@ class EpochChooser:
         val_loss, val_score = self.state["curves"].T
         history = last["history"] | {"val_loss": val_loss, "val_score": val_score}
         history["best_epoch"] = np.array([self.state["epochs"][WHOLE]])
+        history["val_baseline"] = _baseline(self._task.y)
         return last | self.state["weights"] | {"history": history}, self.state["outputs"]
 
 
@@ -79,6 +81,13 @@ def held_outputs(network: Any, X: Rows) -> NDArray[Any]:
         raise DivergenceError(
             f"The outputs overflowed in epoch {network.n_iter_}. Lower the learning rate, or scale the inputs."
         ) from None
+
+
+def _baseline(y: NDArray[Any]) -> NDArray[Any]:
+    """As `densa.engine.statistics.baseline`, for the loss and the score of `_measure`."""
+    if y.dtype.kind == "f":
+        return baseline("squared_error", y.shape[1], y)
+    return baseline("softmax", int(y.max()) + 1, y[:, None])
 
 
 def _measure(outputs: NDArray[Any], y: NDArray[Any]) -> tuple[NDArray[Any], float, float]:
