@@ -17,6 +17,7 @@ from densa import progress
 from densa.errors import InputError
 from densa.io.atomic import replace_atomically
 from densa.io.cells import as_cells, as_strings, counted
+from densa.io.csv_text import csv_header, csv_rows
 from densa.io.dataset import Dataset
 from densa.io.folders import name_some
 from densa.io.guess import is_id_name
@@ -24,7 +25,6 @@ from densa.io.images import UnreadableImage, find_unreadable
 from densa.io.spelling import column_lookup, find_columns
 from densa.io.streaming import stream
 from densa.models.inputs import blocks
-from densa.workflows.csv_text import csv_header, csv_rows
 from densa.workflows.model import Model, require_kind
 from densa.workflows.notes import Notes
 from densa.workflows.options import InputOptions, PredictionOptions

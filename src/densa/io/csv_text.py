@@ -1,4 +1,4 @@
-"""Predictions as CSV, in which no cell is a formula to a spreadsheet."""
+"""Tables as CSV, in which no cell is a formula to a spreadsheet."""
 
 from collections.abc import Sequence
 from typing import Any
