@@ -20,7 +20,10 @@ from densa.models.training import Pause
 
 @dataclass(frozen=True)
 class NetworkJob:
-    """Returns the trained `network`, as its state, and its `outputs` for the held-out rows."""
+    """Returns the trained `network`, as its state, and its `outputs` for the held-out rows.
+
+    Where the split holds out none, `watched` may give other rows and their targets, for the validation curves alone.
+    """
 
     network_type: Any
     member: Member
@@ -28,6 +31,7 @@ class NetworkJob:
     task: Task
     split: Split
     seed: int
+    watched: tuple[Rows, NDArray[Any]] | None = None
 
     def __call__(self, saved: State | None, pause: Pause, *, n_jobs: int, max_time: float | None) -> State:
         split, task, rows = self.split, self.task, self.rows
@@ -42,6 +46,8 @@ class NetworkJob:
             network.set_params(early_stopping=False, n_iter_no_change=None, callbacks=[chooser])
         elif len(held):
             arguments |= {"X_val": held, "y_val": _flattened(task.y[split.held])}
+        elif self.watched:
+            arguments |= {"X_val": replace(self.watched[0], scale=rows.scale), "y_val": _flattened(self.watched[1])}
 
         def snapshot() -> State:
             return {"network": network.get_state(resumable=True), "epochs": chooser and chooser.state}
