@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from densa.models.file import load as load
     from densa.models.mlp import MLPClassifier as MLPClassifier
     from densa.models.mlp import MLPRegressor as MLPRegressor
+    from densa.search.sweeping import sweep as sweep
+    from densa.search.tuning import tune as tune
 
 __version__ = "0.1.0"
 
@@ -30,7 +32,9 @@ _HOMES = {
     "diagnose": "densa.analysis.diagnosis",
     "load": "densa.models.file",
     "read": "densa.io",
+    "sweep": "densa.search.sweeping",
     "to_onnx": "densa.models.export",
+    "tune": "densa.search.tuning",
 }
 __all__ = list(_HOMES)
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import typer
 
+from densa.cli import search_commands  # noqa: F401 (adds its commands to the app)
 from densa.cli.commands import app
 from densa.errors import DivergenceError, InputError
 

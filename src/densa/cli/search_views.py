@@ -1,0 +1,70 @@
+"""How the results of `sweep` and `tune` look in a terminal."""
+
+from rich.text import Text
+
+from densa.cli import views
+from densa.cli.terminal import text
+from densa.cli.views import BLANK, Result, View
+from densa.io.cells import counted
+from densa.search.grid import as_text, label
+from densa.workflows.options import PARAMETERS
+
+_COLOURS = {"healthy": "green", "diverged": "red", "invalid": "red"}
+_FLAG_NAMES = {parameter: name for name, parameter in PARAMETERS.items()}
+
+
+def sweep(result: Result) -> View:
+    names, rows, metric = result["grid"], result["table"], result["metric"]
+    over = f", mean ± deviation of {result['repeats']} seeds" if result["repeats"] > 1 else ""
+    title = f": {counted(len(rows), 'setting')}, by {views.SCORE_NAMES.get(metric, metric)} on {result['method']}{over}"
+    headings = ["", *names, "loss", "training", "validation", "verdict", "remark"]
+    cells = [_cells(row, names, metric) for row in rows]
+    yield from (BLANK, Text.assemble(("Sweep", "bold"), text(title)), BLANK)
+    yield from (views.table(headings, cells, right=range(len(names) + 1, len(names) + 4)), BLANK)
+    if result["best"] is None:
+        yield text("Every setting diverged or is invalid, so no model was saved.")
+        return
+    n_tied = sum(row["tied"] for row in rows)
+    why = "within the seeds' spread of it" if result["repeats"] > 1 else "level with it"
+    ties = f" {counted(n_tied, 'other')} (=) {'is' if n_tied == 1 else 'are'} {why}." if n_tied else ""
+    best = label({name: rows[result["best"]][name] for name in names})
+    yield Text.assemble("Best (*): ", text(best, "bold"), f".{ties}")
+    if result["repeats"] > 1:
+        yield text("What follows is about the model of its first seed.")
+    yield from views.training(result)
+
+
+def _cells(row: Result, names: list[str], metric: str) -> list[object]:
+    figures = [
+        _figure(row, "train_loss", "log_loss"),
+        *(_figure(row, f"{part}_score", metric) for part in ("train", "val")),
+    ]
+    style = "bold" if row["best"] else ""
+    plain = ["*" if row["best"] else "=" if row["tied"] else "", *(as_text(row[name]) for name in names), *figures]
+    verdict = text(row["verdict"], _COLOURS.get(row["verdict"], "yellow"))
+    return [*(text(cell, style) for cell in plain), verdict, row["remark"]]
+
+
+def _figure(row: Result, column: str, kind: str) -> str:
+    if row[column] is None:
+        return ""
+    spread, kind = row.get(f"{column}_std"), kind if "accuracy" in kind else "r2"
+    is_share = "accuracy" in kind
+    around = "" if spread is None else f" ± {100 * spread:.1f}" if is_share else f" ± {views.score(kind, spread)}"
+    return views.score(kind, row[column], 0.5 if is_share and row[column] < 0.99 else None) + around
+
+
+def tuning(result: Result) -> View:
+    trials = result["trials"]
+    chosen = sorted((trial for trial in trials if trial["share"]), key=lambda trial: -trial["share"])
+    n_pruned = sum(trial["state"] == "pruned" for trial in trials)
+    title = f": {counted(len(trials), 'trial')}, {n_pruned:,} of them pruned. The ensemble has {len(chosen)}."
+    rows = [[trial["trial"], f"{trial['share']:.0%}", _changes(trial, trials[trial["member"]])] for trial in chosen]
+    yield from (BLANK, Text.assemble(("Tuning", "bold"), title), BLANK)
+    yield views.table(["trial", "share", "changes to the default"], rows, right=[0, 1])
+    yield from views.training(result)
+
+
+def _changes(trial: Result, default: Result) -> str:
+    changed = [name for name in _FLAG_NAMES if repr(trial.get(name)) != repr(default.get(name))]
+    return label({_FLAG_NAMES[name]: trial[name] for name in changed}) if changed else "none"

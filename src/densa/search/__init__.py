@@ -1,0 +1,1 @@
+"""Sweeps and tuning: many runs on data that is encoded once."""

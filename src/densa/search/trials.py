@@ -1,0 +1,163 @@
+"""What tuning has tried: Optuna's study, the journal, and the networks that may still join the ensemble."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+import optuna
+import pandas as pd
+from numpy.typing import NDArray
+from optuna.trial import TrialState
+
+from densa.encoding.base import State
+from densa.errors import InputError
+from densa.models.fitting import Design
+from densa.models.recipes import Member
+from densa.search.auto_runs import source_of
+from densa.search.blending import calibrated_error
+from densa.search.journal import Journal
+from densa.search.space import Change, Space
+
+POOL_SIZE = 16
+RANDOM_TRIALS = 5
+_STATES = {
+    "default": TrialState.COMPLETE,
+    "complete": TrialState.COMPLETE,
+    "pruned": TrialState.PRUNED,
+    "diverged": TrialState.PRUNED,
+}
+
+
+@dataclass
+class Trial:
+    """One member on every split. Errors are relative to the default ensemble's on the same rows.
+
+    Attributes
+    ----------
+    state : "default", "complete", "pruned" or "diverged"
+    errors : one for each point at which the trial could have been pruned, and if it wasn't, one for all the rows
+    results : of the network of each split, while the trial is among the best
+    seconds, work : what its networks cost, in one core's time and in the recipe's unit
+    """
+
+    number: int
+    change: Change
+    member: Member
+    state: str = "complete"
+    errors: list[float] = field(default_factory=list)
+    results: list[State] | None = None
+    seconds: float = 0.0
+    work: float = 0.0
+
+
+class Judge:
+    """Scores outputs on the held-out rows that the search may look at, which are all but the `reserved` ones."""
+
+    def __init__(self, design: Design, reserved: NDArray[np.bool_], default: list[list[State]]) -> None:
+        self._task, self._splits = design.task, [split for split in design.plan.splits if split.scored]
+        self._visible = [~reserved[split.held] for split in self._splits]
+        self.n_splits = len(self._splits)
+        mean = [np.mean([member[i]["outputs"] for member in default], axis=0) for i in range(self.n_splits)]
+        self._default = [self._error(mean[: i + 1]) for i in range(self.n_splits)]
+
+    def relative_error(self, results: list[State]) -> float:
+        """`results` are those of the first splits."""
+        outputs = [result["outputs"] for result in results[: self.n_splits]]
+        return self._error(outputs) / self._default[len(outputs) - 1]
+
+    def _error(self, outputs: list[NDArray[Any]]) -> float:
+        parts = list(zip(outputs, self._splits, self._visible, strict=False))
+        rows = np.concatenate([split.held[visible] for _, split, visible in parts])
+        if not len(rows):
+            return 1.0
+        with np.errstate(all="ignore"):
+            error = calibrated_error(np.concatenate([own[visible] for own, _, visible in parts]), self._task[rows])
+        return error if math.isfinite(error) else math.inf
+
+
+class Trials:
+    """Not for use by several threads at once."""
+
+    def __init__(self, design: Design, journal: Journal | None) -> None:
+        self.space = Space(design.members, design.options.network, has_classes=bool(design.task.n_classes))
+        self.finished: list[Trial] = []
+        self.seconds_spent = 0.0
+        self._journal, self._seed, self._source = journal, design.options.seed, ""
+        if journal:
+            self._resume(journal, design)
+
+    def _resume(self, journal: Journal, design: Design) -> None:
+        given = {name: design.options.identity[name] for name in sorted(design.options.network)}
+        self._source = source_of(design, given, design.options.seed, design.options.plain, len(design.members))
+        for record in journal.records():
+            if record["source"] != self._source:
+                raise InputError(
+                    f"The journal {journal.path} was written with other settings, or with another encoding or split. "
+                    "Undo the change, or choose another file."
+                )
+            self.seconds_spent = max(self.seconds_spent, record["seconds_spent"])
+            for trial in record["trials"]:
+                self._keep(Trial(**trial | {"member": Member(**trial["member"])}))
+
+    def add(self, trials: list[Trial], seconds_spent: float) -> None:
+        """They reach the journal together or not at all."""
+        for trial in trials:
+            self._keep(trial)
+        if self._journal:
+            plain = [vars(trial) | {"member": asdict(trial.member)} for trial in trials]
+            self._journal.add({"source": self._source, "seconds_spent": seconds_spent, "trials": plain})
+
+    def _keep(self, trial: Trial) -> None:
+        self.finished.append(trial)
+        rivals = sorted((other for other in self.pool if other.state != "default"), key=lambda own: own.errors[-1])
+        for loser in rivals[POOL_SIZE:]:
+            loser.results = None
+
+    @property
+    def pool(self) -> list[Trial]:
+        return [trial for trial in self.finished if trial.results]
+
+    def study(self) -> optuna.Study:
+        """A study that knows the finished trials, and begins with the openings that are not among them."""
+        seed = (self._seed + len(self.finished)) % 2**32
+        study = optuna.create_study(
+            sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed),
+            pruner=optuna.pruners.MedianPruner(n_startup_trials=1),
+        )
+        for trial in self.finished:
+            if trial.change.keys() == self.space.distributions.keys():
+                study.add_trial(self._frozen(trial))
+        for change in self.space.openings():
+            if all(change != trial.change for trial in self.finished):
+                study.enqueue_trial(change)
+        return study
+
+    def _frozen(self, trial: Trial) -> optuna.trial.FrozenTrial:
+        state = _STATES[trial.state]
+        is_complete = state == TrialState.COMPLETE
+        return optuna.trial.create_trial(
+            state=state,
+            value=trial.errors[-1] if is_complete else None,
+            intermediate_values=dict(enumerate(trial.errors[:-1] if is_complete else trial.errors)),
+            params=trial.change,
+            distributions=self.space.distributions,
+        )
+
+    def table(self, shares: dict[int, float]) -> pd.DataFrame:
+        """A row for each trial, with the settings that differ between trials, and its share of the ensemble."""
+        trials = sorted(self.finished, key=lambda trial: trial.number)
+        names = dict.fromkeys(name for trial in trials for name in trial.member.settings)
+        varied = [name for name in names if len({repr(trial.member.settings.get(name)) for trial in trials}) > 1]
+        return pd.DataFrame(
+            {
+                "trial": trial.number,
+                "member": trial.change["member"],
+                **{name: trial.member.settings.get(name) for name in varied},
+                "state": trial.state,
+                "relative_error": trial.errors[-1],
+                "seconds": trial.seconds,
+                "share": shares.get(trial.number, 0.0),
+            }
+            for trial in trials
+        )
