@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from densa.engine.control import WARM_UP
 from densa.engine.history import History
 from densa.engine.network import Array
 
-FEW_EPOCHS = 6  # with fewer, the curve is made from the steps' losses
+FEW_EPOCHS = 6  # too few to tell a wobble from an accident
 FEW_ROWS = 16  # the targets of fewer, in one call of a stream, say little about a constant's loss
-MOST_POINTS = 2048
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,13 @@ class Curves:
 
     Attributes
     ----------
-    start, peak, lowest, end : the training loss, less any L2 penalty: at the first step, and over the epochs
+    start, peak, lowest, end : the training loss at the first step, and over the epochs; the last two less any L2 penalty
     penalty : the L2 penalty at the end
-    fall : how far the training loss fell over the second half of the run, less the noise in that figure
+    fall, val_fall : how far the loss fell over the second half of the run, less the noise in that figure
     wobble, val_wobble : how far the loss typically rises from one epoch to the next, late in the run
+    noise : the wobble that there would be if each step's loss were an independent draw
+    distance : the sum of every step's learning rate
     val_end, val_lowest : the validation loss of the weights that were kept, and of the best epoch
-    val_fall : how far the validation loss fell over the second half of the run
     growth : the largest ratio of a layer's weight norm to that of a usual start
     """
 
@@ -49,6 +50,8 @@ class Curves:
     penalty: float
     fall: float
     wobble: float
+    noise: float
+    distance: float
     growth: float
     val_baseline_score: float = nan
     val_loss: float = nan
@@ -61,29 +64,37 @@ class Curves:
     val_wobble: float = nan
 
 
+def is_stream(network: Any) -> bool:
+    """Whether the history's epochs are calls of `partial_fit`, and so may each be on other rows."""
+    return bool(network.n_iter_ == 1 < len(network.history_["loss"]) and not network.warm_start)
+
+
+def anneals(network: Any) -> bool:
+    return network.solver != "lbfgs" and network.learning_rate in ("cosine", "one_cycle")
+
+
 def has_overflowed(history: History) -> bool:
-    # A `val_loss` of NaN is also how a history marks calls without validation rows, but then at its end it has none.
-    last = [history[name][-1:] for name in ("loss", "batch_loss", "val_loss") if name in history]
-    if len(last) == 3 and np.isnan(history["val_loss"][-1:]).any() and np.isfinite(history["val_loss"]).any():
-        last.pop()
-    return not np.isfinite(np.concatenate(last)).all()
+    last = np.concatenate([history["loss"][-1:], history["batch_loss"][-1:]])
+    # NaN also fills the validation curves for a call that had no validation rows.
+    return not np.isfinite(last).all() or bool(np.isinf(history.get("val_loss", [])[-1:]).any())
 
 
 @np.errstate(all="ignore")
 def measure(network: Any, history: History) -> Curves:
     """`history` has at least one epoch."""
     loss, score, n_epochs = history["loss"], history["score"], len(history["loss"])
-    constant, constant_score, least, n_rows = _baseline(network, history)
+    n_rows = _rows_per_epoch(network, history)
     n_steps, kept = history["batch_step"].max(initial=0), _kept_epoch(network, history)
-    penalty = np.nan_to_num(
-        network.alpha / 2 * np.square(history["weight_norm"]).sum(axis=1) * n_steps / n_epochs / n_rows
-    )
-    penalty = np.minimum(penalty, loss - least)
+    # Each step adds alpha / 2 * sum(W^2), divided by its number of rows.
+    penalty = network.alpha / 2 * np.square(history["weight_norm"]).sum(axis=1) * n_steps / n_epochs / n_rows
+    constant, constant_score, least = _baseline(network, history, loss - penalty, n_rows)
     span = max(constant - least, np.finfo(float).tiny)
-    epochs, steps = (loss - penalty - least) / span, (history["batch_loss"] - penalty[0] - least) / span
-    noise = _epoch_noise(network, steps, n_epochs)
-    curve = epochs if n_epochs >= FEW_EPOCHS else _blocks(steps + (penalty[0] - penalty[-1]) / span, 8)
-    late = max(1, n_epochs // 10)
+    total, steps = (loss - least) / span, (history["batch_loss"] - least) / span
+    penalty = np.minimum(np.nan_to_num(penalty / span), total)
+    epochs, late = total - penalty, max(1, n_epochs // 10)
+    pace = _pace(network, history)
+    # One epoch's mean hides how far the loss came within it.
+    within = _blocks(steps, 8) - penalty[0]
     return Curves(
         n_epochs=n_epochs,
         n_steps=n_steps,
@@ -92,33 +103,58 @@ def measure(network: Any, history: History) -> Curves:
         baseline_loss=constant,
         baseline_score=constant_score,
         loss=loss[kept],
-        score=score[kept] if kept + 1 < n_epochs else np.median(score[-min(late, 5) :]),
+        score=score[kept] if kept + 1 < n_epochs else score[-(late if is_stream(network) else min(late, 3)) :].mean(),
         start=steps[0],
-        peak=np.fmax.reduce(np.append(epochs, curve)),
+        peak=np.fmax.reduce(np.append(total, within)),
         lowest=np.fmin.reduce(_blocks(epochs, 64)),
-        end=curve[-max(1, len(curve) // 10) :].mean() if n_epochs >= FEW_EPOCHS else min(epochs[-1], curve[-2:].mean()),
-        penalty=penalty[-1] / span,
-        fall=_fall(curve),
-        wobble=np.sqrt(max(_wobble(epochs) ** 2 - noise**2, 0)),
+        end=epochs[-late:].mean() if n_epochs > 1 else min(epochs[0], within[-3:].mean()),
+        penalty=penalty[-1],
+        fall=_fall(epochs, pace.cumsum() - pace / 2) if n_epochs > 1 else _fall(within, np.arange(len(within)) + 0.5),
+        wobble=_wobble(epochs),
+        noise=_epoch_noise(steps, n_epochs),
+        distance=network.learning_rate_init * pace.mean() * n_steps,
         growth=_growth(network, history),
-        **_validation(history, kept, constant),
+        **_validation(history, kept, constant, pace.cumsum()),
     )
 
 
-def _baseline(network: Any, history: History) -> tuple[float, float, float, float]:
-    """Files from before baselines were recorded, runs under way and streams of tiny batches get an estimate."""
-    if "baseline" in history and history["baseline"][0] > history["baseline"][2]:
-        constant, score, least, n_rows = history["baseline"]
-        if n_rows >= FEW_ROWS or network.t_ <= n_rows * network.n_iter_:
-            return constant, score, least, n_rows
-    n_rows = max(network.t_ / len(history["loss"]), 1) if network.t_ else np.inf
+def _pace(network: Any, history: History) -> Array:
+    """Each epoch's rate over the first or highest. Time is counted in these, since a schedule flattens any curve."""
+    n_epochs = len(history["loss"])
+    if not anneals(network):
+        rates = history.get("learning_rate", np.full(n_epochs, nan)) / network.learning_rate_init
+        return np.where(rates > 0, rates, 1.0)
+    # The history has only the rate of each epoch's last step, which misses most of a short schedule.
+    progress = (np.arange(n_epochs) + 0.5) / n_epochs
+    warm_up = WARM_UP if network.learning_rate == "one_cycle" else 0.0
+    falling = 0.5 + 0.5 * np.cos(np.pi * (progress - warm_up) / (1 - warm_up))
+    return np.where(progress < warm_up, progress / WARM_UP, falling)
+
+
+def _rows_per_epoch(network: Any, history: History) -> float:
+    if "baseline" in history and not is_stream(network):
+        return float(history["baseline"][3])
+    return float(max(network.t_ / len(history["loss"]), 1) if network.t_ else np.inf)
+
+
+def _baseline(network: Any, history: History, losses: Array, n_rows: float) -> tuple[float, float, float]:
+    """A constant's loss and score, and the least possible loss.
+
+    A run that is under way has no record of them, and a stream's is from one call, so these get an estimate.
+    """
+    constant, score, least, n_described = history.get("baseline", (0.0, nan, 0.0, 0))
+    is_squared_error = network.out_activation_ == "identity"
+    if constant > least and not (is_stream(network) and (is_squared_error or n_described < FEW_ROWS)):
+        return constant, score, least
     if hasattr(network, "classes_"):
-        n_classes = network.n_outputs_ if network.out_activation_ == "softmax" else 2**network.n_outputs_
-        return np.log(float(min(n_classes, 2**1000))), nan, 0.0, n_rows
-    # R^2 is 1 - loss / baseline.
-    ratios = (history["loss"] / (1 - history["score"]))[history["score"] != 0]
-    usable = ratios[np.isfinite(ratios)]
-    return float(np.median(usable) if len(usable) else history["batch_loss"][:32].mean()), 0.0, 0.0, n_rows
+        is_softmax = network.out_activation_ == "softmax"
+        return np.log(network.n_outputs_) if is_softmax else np.log(2) * network.n_outputs_, nan, 0.0
+    # R^2 is 1 - loss / baseline, and is recorded as 0 where the targets don't vary.
+    ratios = (losses / (1 - history["score"]))[history["score"] != 0]
+    usable = ratios[np.isfinite(ratios) & (ratios > 0)]
+    if len(usable) and is_squared_error:
+        return float(usable.mean() * (n_rows / (n_rows - 1) if 1 < n_rows < FEW_ROWS else 1)), 0.0, 0.0
+    return float(history["batch_loss"][:32].mean()), 0.0, 0.0
 
 
 def _kept_epoch(network: Any, history: History) -> int:
@@ -132,7 +168,7 @@ def _kept_epoch(network: Any, history: History) -> int:
     return int(np.nanargmax(watched)) if np.isfinite(watched).any() else last
 
 
-def _validation(history: History, kept: int, constant: float) -> dict[str, float]:
+def _validation(history: History, kept: int, constant: float, times: Array) -> dict[str, float]:
     if "val_loss" not in history or not np.isfinite(history["val_loss"][kept]):
         return {"n_val_rows": 0}
     val_constant, constant_score, _, n_rows = history.get("val_baseline", (constant, nan, 0.0, np.inf))
@@ -150,7 +186,7 @@ def _validation(history: History, kept: int, constant: float) -> dict[str, float
         "best_epoch": seen[smooth.argmin()] + 1,
         "val_end": min(curve[at], smooth[at]),
         "val_lowest": smooth.min(),
-        "val_fall": _fall(curve) if len(curve) > 2 else nan,
+        "val_fall": _fall(curve, times[seen]),
         "val_wobble": _wobble(curve),
     }
 
@@ -169,16 +205,17 @@ def _running_median(values: Array) -> Array:
     return np.concatenate([values[:1], middle, values[-1:]])
 
 
-def _fall(curve: Array) -> float:
-    """The drop along a straight line through the second half, less twice its standard error."""
-    if len(curve) < 4:
-        return float(curve[(len(curve) - 1) // 2] - curve[-1]) if len(curve) > 1 else nan
-    half = curve[(len(curve) - 1) // 2 :]
-    along = np.linspace(-0.5, 0.5, len(half))
-    slope = (along * half).sum() / np.square(along).sum()
+def _fall(curve: Array, times: Array) -> float:
+    """The drop for each doubling of time, along a line through the run's second half, less twice its standard error."""
+    if len(curve) < 2:
+        return nan
+    first = min(max(int(np.searchsorted(times, times[-1] / 2, side="right")) - 1, 0), len(curve) - 2)
+    half, along = curve[first:], np.log2(times[first:])
+    along -= along.mean()
+    spread = np.square(along).sum()
     # Second differences measure noise and ignore a smooth bend.
-    noise = np.sqrt(np.square(np.diff(half, 2)).mean() / 6)
-    return float(-slope - 2 * noise / np.sqrt(np.square(along).sum()))
+    noise = np.median(np.abs(np.diff(half, 2))) / 1.65 if len(half) > 4 else 0.0
+    return float(-(along * half).sum() / spread - 2 * noise / np.sqrt(spread))
 
 
 def _wobble(curve: Array) -> float:
@@ -192,13 +229,11 @@ def _wobble(curve: Array) -> float:
     return float(np.sqrt(np.square(rises).mean()))
 
 
-def _epoch_noise(network: Any, steps: Array, n_epochs: int) -> float:
-    """How much an epoch's loss varies only because it is measured with other dropout masks, or on other rows."""
-    is_stream = network.n_iter_ < n_epochs and not network.warm_start
-    if not (network.dropout or is_stream) or len(steps) < FEW_EPOCHS:
+def _epoch_noise(steps: Array, n_epochs: int) -> float:
+    if len(steps) < FEW_EPOCHS:
         return 0.0
     late = steps[-max(len(steps) // 3, FEW_EPOCHS) :]
-    return float(1.5 * np.sqrt(np.square(np.diff(late)).mean() / 2 * n_epochs / len(steps)))
+    return float(np.sqrt(np.square(np.diff(late)).mean() / 2 * n_epochs / len(steps)))
 
 
 def _growth(network: Any, history: History) -> float:
@@ -206,5 +241,5 @@ def _growth(network: Any, history: History) -> float:
         return nan
     shapes = np.array([coefs.shape for coefs in network.coefs_], float)
     glorot = np.sqrt(2 * shapes.prod(axis=1) / shapes.sum(axis=1))
-    given = glorot if network.init in ("glorot", "he", "zeros") else history["weight_norm"][0]
+    given = glorot if isinstance(network.init, str) else history["weight_norm"][0]
     return float((history["weight_norm"][-1] / np.maximum(glorot, given)).max())

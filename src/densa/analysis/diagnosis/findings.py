@@ -9,15 +9,18 @@ from densa.analysis.diagnosis.run import Run
 MOSTLY = 0.5
 SATURATED = 0.6
 VANISHED = 0.01
-LARGE_INPUT = 30.0
+LARGE_INPUT = 30.0  # a rare value in a standardised column can reach half of this
+LARGE_TYPICAL_INPUT = 2.5
 SMALL_INPUT = 0.003
+SMALL_TARGET = 0.02
 
 
 @dataclass(frozen=True)
 class Finding:
-    """`kind` is "unscaled_inputs", "identical_units", "dead_units", "saturated_units" or "vanishing_gradients".
+    """`value` is the figure that `message` quotes, and `layer` counts hidden layers from 1.
 
-    `value` is the figure that `message` quotes, and `layer` counts hidden layers from 1.
+    `kind` is "unscaled_inputs", "unscaled_targets", "identical_units", "dead_units", "saturated_units" or
+    "vanishing_gradients".
     """
 
     kind: str
@@ -30,25 +33,43 @@ class Finding:
 
 
 def find(run: Run) -> dict[str, Finding]:
-    found = (_unscaled(run), _identical(run), _flat_units(run), _vanishing(run))
+    found = (_unscaled_inputs(run), _unscaled_targets(run), _identical(run), _flat_units(run), _vanishing(run))
     return {finding.kind: finding for finding in found if finding}
 
 
-def _unscaled(run: Run) -> Finding | None:
+def _unscaled_inputs(run: Run) -> Finding | None:
     if "input_scale" not in run.history:
         return None
     largest, typical = map(float, run.history["input_scale"])
-    if largest > LARGE_INPUT or 0 < largest < SMALL_INPUT:
+    if largest > LARGE_INPUT or typical > LARGE_TYPICAL_INPUT or 0 < largest < SMALL_INPUT:
         sizes = f"the largest column's values are about {largest:.3g} in size, and a typical column's {typical:.3g}"
         return Finding("unscaled_inputs", f"The inputs are not scaled: {sizes}. About 1 trains best.", largest)
     return None
 
 
+def _unscaled_targets(run: Run) -> Finding | None:
+    if (
+        run.is_auto
+        or run.network.out_activation_ != "identity"
+        or "baseline" not in run.history
+        or run.curves.n_rows < 2
+    ):
+        return None
+    deviation = float(np.sqrt(2 * run.history["baseline"][0]))
+    if deviation > LARGE_INPUT or 0 < deviation < SMALL_TARGET:
+        message = f"The targets are not scaled: their standard deviation is {deviation:.3g}. About 1 trains best."
+        return Finding("unscaled_targets", message, deviation)
+    return None
+
+
 def _identical(run: Run) -> Finding | None:
+    # A heavy penalty also leaves equal weights, all 0, but that is no fault of the start.
+    if isinstance(run.network.init, str) and run.network.init != "zeros":
+        return None
     for layer, coefs in enumerate(getattr(run.network, "coefs_", [])[:-1], 1):
-        if coefs.shape[1] > 1 and np.array_equal(coefs[:, 0], coefs[:, -1]) and (coefs == coefs[:, :1]).all():
+        if coefs.shape[1] > 1 and np.allclose(coefs, coefs[:, :1], rtol=1e-4, atol=0):
             message = f"All {coefs.shape[1]} units of hidden layer {layer} have the same weights, so they act as one."
-            return Finding("identical_units", message, coefs.shape[1], layer) if run.network.init != "glorot" else None
+            return Finding("identical_units", message, coefs.shape[1], layer)
     return None
 
 
@@ -74,8 +95,11 @@ def _vanishing(run: Run) -> Finding | None:
     norms = run.history["gradient_norm"]
     if len(run.hidden) < 2 or not np.isfinite(norms).all():
         return None
-    ratio = float(np.median(norms[:, 0] / norms[:, -1]))
-    if not 0 < ratio < VANISHED:
+    # A tiny start shrinks every layer's gradient alike, so it is also held against the size of the loss.
+    usual = np.maximum(norms[:, -1], 0.1 * np.sqrt(run.history["loss"]) if run.curves.end > 0.9 else 0)
+    ratio = float(np.median(norms[:, 0] / usual))
+    if not 0 < ratio < VANISHED or run.curves.growth > 20:
         return None
-    message = f"Gradients vanish on the way back: the first layer's is {ratio:.1g} times the size of the last layer's."
-    return Finding("vanishing_gradients", message, ratio, 1)
+    first, last = np.median(norms[:, [0, -1]], axis=0)
+    message = f"Gradients vanish: their norm is {first:.1g} in the first layer and {last:.1g} in the last."
+    return Finding("vanishing_gradients", message, float(first), 1)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 
-from densa.analysis.diagnosis.curves import Curves, has_overflowed, measure
+from densa.analysis.diagnosis.curves import Curves, anneals, has_overflowed, is_stream, measure
 from densa.engine.history import History
 from densa.errors import InputError
 from densa.models.auto_base import AutoEstimator
@@ -22,9 +22,10 @@ class Run:
 
     Attributes
     ----------
-    members : each network's own curves; empty if one of them overflowed
+    members : each network's own curves
     keeps_best : whether the weights come from the best epoch on validation rows
     is_recipe : whether an Auto recipe chose whatever the user didn't
+    can_scale : whether the model has a `scale` setting for its inputs
     """
 
     network: Any
@@ -35,6 +36,7 @@ class Run:
     keeps_best: bool
     is_auto: bool
     is_recipe: bool
+    can_scale: bool
     commonest_prediction: float
 
     @property
@@ -47,7 +49,7 @@ class Run:
 
     @property
     def is_stream(self) -> bool:
-        return bool(self.network.n_iter_ < self.curves.n_epochs and not self.network.warm_start and not self.is_auto)
+        return is_stream(self.network)
 
     @property
     def hidden(self) -> tuple[int, ...]:
@@ -58,16 +60,24 @@ class Run:
         return activation_name(self.network.activation)
 
     @property
-    def is_linear(self) -> bool:
-        return not self.hidden or self.activation == "identity"
-
-    @property
     def anneals(self) -> bool:
-        return self.network.solver != "lbfgs" and self.network.learning_rate in ("cosine", "one_cycle")
+        return anneals(self.network)
 
     @property
     def momentum(self) -> float:
         return float(self.network.momentum if self.network.solver == "sgd" else 0.0)
+
+    @property
+    def usual_rate(self) -> float:
+        """A learning rate that suits most scaled data, for this solver and momentum."""
+        if self.network.solver != "sgd":
+            return 0.003 if self.hidden else 0.03
+        return (0.1 if self.is_classifier else 0.03) * max(1 - self.momentum, 0.01)
+
+    @property
+    def haste(self) -> float:
+        """The learning rate over the usual one. NaN for L-BFGS, which has none."""
+        return nan if self.network.solver == "lbfgs" else float(self.network.learning_rate_init / self.usual_rate)
 
 
 def read_run(model: Any) -> Run:
@@ -79,7 +89,7 @@ def read_run(model: Any) -> Run:
         raise NotFittedError(f"This {type(model).__name__} has no training history to diagnose. Call fit first.")
     is_auto = isinstance(model, AutoEstimator)
     networks = model.networks_ if is_auto else [model]
-    histories = [_with_an_epoch(network, network.history_) for network in networks]
+    histories = [_with_an_epoch(network) for network in networks]
     members = [measure(*pair) for pair in zip(networks, histories, strict=True)]
     first, history = networks[0], histories[0]
     # An Auto classifier records how its own decisions fell, which a threshold can set apart from its networks'.
@@ -93,12 +103,14 @@ def read_run(model: Any) -> Run:
         keeps_best="best_epoch" in history or bool(first.early_stopping and first.solver != "lbfgs"),
         is_auto=is_auto,
         is_recipe=is_auto and not model.plain,
+        can_scale=is_auto and model.encoder_.kind != "text",
         commonest_prediction=float(model.history_.get("commonest_decision", [np.median(shares)])[0]),
     )
 
 
-def _with_an_epoch(network: Any, history: History) -> History:
+def _with_an_epoch(network: Any) -> History:
     """A run that ended within its first epoch, or L-BFGS that could take no step, gets one from what there is."""
+    history: History = network.history_
     if len(history["loss"]):
         return history
     steps = history["batch_loss"] if len(history["batch_loss"]) else np.array([getattr(network, "loss_", nan)])
