@@ -51,6 +51,8 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):  # type: ignore[misc]
     temperature_ : divides the mean of the networks' logits, so that probabilities are calibrated
     decision_rule_, positive_, threshold_ : how probabilities become a class; the last two are None unless asked for
     validation_ : a `Validation`; None if no row was held out, and after loading
+    fingerprint_, row_keys_ : a checksum of all the training rows, and (until saved) a hash of each, by which a report
+        recognises them
     metadata_ : a dict for the caller's own plain data, which is saved with the model
     """
 

@@ -15,6 +15,7 @@ from densa.encoding.base import State
 from densa.errors import InputError
 from densa.models import file, fitting, inputs
 from densa.models.checkpoint import Checkpoint
+from densa.models.duplicates import fingerprint
 from densa.models.ensemble import as_rows, mean_outputs
 from densa.models.options import Options, check_options, plain_params
 from densa.models.targets import Task
@@ -140,6 +141,8 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
         self.settings_, self.history_, self.notes_ = trained.settings, trained.history, trained.notes
         self.n_iter_ = len(self.history_["loss"])
         self.metadata_: dict[str, Any] = {}
+        self.row_keys_: NDArray[np.uint64] | None = trained.keys
+        self.fingerprint_: str | None = fingerprint(trained.keys)
         if self.encoder_.kind == "table":
             self.n_features_in_ = int(X.shape[1])
             if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
@@ -184,7 +187,7 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
         file.save(self, path)
 
     def get_state(self) -> State:
-        """The model as plain data. `validation_` and `notes_` stay out, because they describe training rows."""
+        """The model as plain data. `validation_`, `row_keys_` and `notes_` stay out: they describe training rows."""
         check_is_fitted(self, "networks_")
         return {
             "params": plain_params(self.get_params(deep=False)),
@@ -196,6 +199,7 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
             "settings": self.settings_,
             "history": self.history_,
             "metadata": self.metadata_,
+            "fingerprint": self.fingerprint_,
             "n_features_in": getattr(self, "n_features_in_", None),
             "feature_names_in": getattr(self, "feature_names_in_", None),
         }
@@ -209,6 +213,7 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
         model.network_columns_ = list(state["network_columns"])
         model.settings_, model.history_ = dict(state["settings"]), dict(state["history"])
         model.metadata_, model.notes_, model.validation_ = dict(state["metadata"]), [], None
+        model.row_keys_, model.fingerprint_ = None, state.get("fingerprint")
         model.n_iter_ = len(model.history_["loss"])
         if state["n_features_in"] is not None:
             model.n_features_in_ = int(state["n_features_in"])

@@ -1,5 +1,6 @@
 """Finding the rows that encode to the same numbers, and the groups that must share a fold."""
 
+import hashlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +14,7 @@ from densa.engine.rows import Rows
 
 BLOCK_VALUES = 2**20
 ROWS_SAMPLED = 10_000
+FINGERPRINTED_ROWS = 16
 # A row seen more often than both of these is a common case, such as an empty text, and not a copy.
 # New data will hold it too, so every network should learn from it.
 COMMON_COUNT = 50
@@ -37,6 +39,18 @@ def row_keys(matrix: Matrix) -> NDArray[np.uint64]:
         else:
             keys[start : start + block_rows] = np.einsum("ij,j->i", _bits(block), multipliers)
     return keys if rows.index is None else keys[rows.index]
+
+
+def fingerprint(keys: NDArray[np.uint64], n_rows: int | None = None) -> str:
+    """The number of rows and one checksum of their keys, in whatever order. No row can be recovered from it."""
+    return f"{n_rows or len(keys)}:{hashlib.sha256(np.sort(keys).astype('<u8').data).hexdigest()}"
+
+
+def sample_fingerprint(X: Any) -> str:
+    """The same from a few evenly spaced rows of a matrix, which costs even the shortest fit next to nothing."""
+    n_rows = X.shape[0]
+    sample = X[np.arange(FINGERPRINTED_ROWS) * n_rows // FINGERPRINTED_ROWS].astype(np.float64)
+    return fingerprint(row_keys(sample), n_rows)
 
 
 def _bits(values: NDArray[Any]) -> NDArray[Any]:

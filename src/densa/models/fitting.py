@@ -55,6 +55,7 @@ class Trained:
     history: dict[str, NDArray[Any]]
     held_out: HeldOut | None
     notes: list[str]
+    keys: NDArray[np.uint64]
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,7 @@ class Design:
             self.network_type.from_state(results[0]["network"]).history_,
             gather(splits, outputs, self.plan.method),
             [*encoded.encoder.notes, *self.plan.notes],
+            encoded.keys,
         )
 
 

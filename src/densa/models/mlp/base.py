@@ -13,8 +13,10 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 from densa.engine import history
 from densa.engine.cpu.predictor import NotFiniteError, Predictor
 from densa.engine.network import Array, Examples, Network, Weights
+from densa.engine.rows import Rows
 from densa.errors import InputError
 from densa.models import file
+from densa.models.duplicates import sample_fingerprint
 from densa.models.mlp import inputs, parameters, state
 from densa.models.mlp.fitting import Fit, LbfgsFit, StochasticFit
 from densa.models.mlp.state import State
@@ -130,6 +132,9 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         if y is None:
             raise InputError(f"This {type(self).__name__} estimator requires y to be passed, but the target y is None.")
         rows = inputs.as_rows(self, X, reset=is_new)
+        if mode != "partial":
+            # Lets a report say when it is given these same rows. `Rows` come from an estimator that keeps its own.
+            self.fingerprint_ = None if isinstance(X, Rows) else sample_fingerprint(rows.data)
         dtype = rows.dtype if is_new or self.coefs_[0].dtype not in (np.float32, np.float64) else self.coefs_[0].dtype
         sets = [Examples(inputs.for_training(rows, dtype, "X"), self._targets(y, dtype, mode))]
         if X_val is not None:

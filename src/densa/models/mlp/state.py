@@ -16,7 +16,7 @@ State = dict[str, Any]
 
 _STOCHASTIC_ATTRIBUTES = ("loss_curve_", "validation_scores_", "best_loss_", "best_validation_score_")
 _SAVED_ATTRIBUTES = (
-    *("n_features_in_", "feature_names_in_", "n_outputs_", "out_activation_", "classes_"),
+    *("n_features_in_", "feature_names_in_", "n_outputs_", "out_activation_", "classes_", "fingerprint_"),
     *("n_iter_", "t_", "loss_", *_STOCHASTIC_ATTRIBUTES),
 )
 _CURVES = ("loss_curve_", "validation_scores_")
