@@ -147,7 +147,7 @@ class _Spread:
             return Estimate(0.0, None, float(baseline))
         share = float(hits[among].mean())
         if self._groups is None:
-            return Estimate(share, _wilson(share, n_rows), float(baseline))
+            return Estimate(share, wilson(share, n_rows), float(baseline))
         return self.bounded(share, among * (hits - share) / n_rows, among, baseline, most_rows=n_rows)
 
     def bounded(
@@ -162,7 +162,7 @@ class _Spread:
             n_rows = min(value * (1 - value) / variance, most_rows)
         else:
             n_rows = int(among.sum()) if self._groups is None else len(np.unique(self._groups[among]))
-        return Estimate(float(value), _wilson(value, n_rows), float(baseline))
+        return Estimate(float(value), wilson(value, n_rows), float(baseline))
 
     def positive_mean(self, values: Floats, among: NDArray[np.bool_], baseline: float) -> Estimate:
         """The mean of `values` over `among`. Losses are skewed, so the interval is symmetric in the logarithm."""
@@ -171,7 +171,7 @@ class _Spread:
         return Estimate(mean, _log_interval(mean, variance), float(baseline))
 
 
-def _wilson(share: float, n_rows: float) -> tuple[float, float]:
+def wilson(share: float, n_rows: float) -> tuple[float, float]:
     """Wilson's (1927) score interval for a proportion."""
     pull = Z_95**2 / n_rows
     centre = (share + pull / 2) / (1 + pull)

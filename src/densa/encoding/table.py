@@ -32,7 +32,7 @@ from densa.encoding.matrix import Feature, MatrixLayout
 from densa.encoding.table_input import TableInput
 from densa.errors import InputError
 from densa.io.arrays import on_disk
-from densa.io.cells import is_text, listed, quoted
+from densa.io.cells import Cells, is_text, listed, quoted
 from densa.io.dataset import Kind
 from densa.io.numbers import table_mark
 from densa.io.spelling import find_columns
@@ -124,12 +124,10 @@ class TableEncoder:
     def transform(self, X: Any) -> Matrix:
         """Encode new rows. Warns with `DataWarning` where a column's unseen, missing or out-of-range values jump."""
         table = TableInput(X)
-        positions = table.positions([column.name for column in self.columns], self._used, self._by_name)
         if table.array is not None and self._all_scaled:
-            return self._encode(table, positions, warn=True)
-        cells = dict(zip(positions, table.cells(positions.values()), strict=True))
-        written = [cells[column.name] for column in self._layout.scaled if column.type == "number"]
-        decimal = table_mark(written) if any(map(is_text, written)) else None
+            return self._encode(table, self._positions(table), warn=True)
+        cells = self.cells(table)
+        decimal = self.decimal_mark(cells)
         read = {}
         used: list[Scaled | Category | Text] = [*self._layout.scaled, *self._layout.categories, *self._layout.texts]
         for column in used:
@@ -139,6 +137,20 @@ class TableEncoder:
             except UnreadCellError as error:
                 raise InputError(unread_message(column.name, own, table.index, error)) from None
         return self._encode(table, read, warn=True)
+
+    def cells(self, X: Any) -> dict[str, Cells]:
+        """The cells of each column in use, as they are written, under the name that it had in training."""
+        table = X if isinstance(X, TableInput) else TableInput(X)
+        positions = self._positions(table)
+        return dict(zip(positions, table.cells(positions.values()), strict=True))
+
+    def decimal_mark(self, cells: dict[str, Cells]) -> str | None:
+        """The mark that the numbers among `cells` use, if they show it."""
+        written = [cells[column.name] for column in self._layout.scaled if column.type == "number"]
+        return table_mark(written) if any(map(is_text, written)) else None
+
+    def _positions(self, table: TableInput) -> dict[str, int]:
+        return table.positions([column.name for column in self.columns], self._used, self._by_name)
 
     def _check_options(self) -> None:
         if self.scale not in _SCALES:
