@@ -84,8 +84,9 @@ def test_bins_are_piecewise_linear_and_can_be_left_out(table):
     encoder, _ = fit({"a": np.arange(101) / 10}, bins=4)
     np.testing.assert_allclose(encode(encoder, a=[-1, 3.5, 11])[:, 1:], [[0] * 4, [1, 0.4, 0, 0], [1] * 4], atol=1e-6)
     encoder, matrix = fit(table, bins=8)
-    np.testing.assert_array_equal(matrix[:, ~encoder.is_bin], fit(table)[1])
-    assert {encoder.sources[at] for at in np.flatnonzero(encoder.is_bin)} == {"size", "day"}
+    is_bin = np.array([feature.role == "bin" for feature in encoder.features])
+    np.testing.assert_array_equal(matrix[:, ~is_bin], fit(table)[1])
+    assert {encoder.sources[at] for at in np.flatnonzero(is_bin)} == {"size", "day"}
 
 
 def test_each_column_gets_its_type(table):

@@ -219,7 +219,8 @@ class Category(Column):
         return np.array([*range(n), n + self.other if self.missing_share else -1, n if self.other else -1], np.int32)
 
     def is_consistent(self) -> bool:
-        return super().is_consistent() and len(set(self.levels)) == len(self.levels) < 2**15
+        are_shares = 0 <= self.rare_share <= 1 and 0 <= self.missing_share <= 1
+        return super().is_consistent() and are_shares and len(set(self.levels)) == len(self.levels) < 2**15
 
     def describe(self) -> str:
         return f"category, {counted(len(self.levels), 'level')}" + (" and one for rare values" if self.other else "")

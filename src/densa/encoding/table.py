@@ -255,11 +255,6 @@ class TableEncoder:
         return {name: np.array(positions, np.int64) for name, positions in groups.items()}
 
     @property
-    def is_bin(self) -> NDArray[np.bool_]:
-        """Which columns of the matrix are bins. Without them, it is the matrix that `bins=0` gives."""
-        return np.array([feature.role == "bin" for feature in self.features])
-
-    @property
     def identifier_columns(self) -> list[str]:
         return [column.name for column in self.columns if isinstance(column, LeftOut) and column.reason == IDENTIFIER]
 

@@ -26,6 +26,7 @@ _LONGEST_CHARACTER_RUN = 5
 # Parts of words add evidence where a text has few words. They take five entries a character, hence the cap.
 _SHORT_TEXT_WORDS = 40
 _MAX_WORDS_FOR_CHARACTERS = 600_000
+_MIN_FEATURES_FOR_CHARACTERS = 30_000
 
 
 class TextEncoder:
@@ -225,7 +226,8 @@ class TextEncoder:
         is_spaced = 2 * sum(bool(is_unspaced(tokens.words[code])) for code in sample) < len(sample)
         if not is_spaced or n_words > _SHORT_TEXT_WORDS * n_texts:
             return 3, 0
-        return 2, _LONGEST_CHARACTER_RUN if n_words <= _MAX_WORDS_FOR_CHARACTERS and not self.max_features else 0
+        has_room = (self.max_features or _MAX_FEATURES) >= _MIN_FEATURES_FOR_CHARACTERS
+        return 2, _LONGEST_CHARACTER_RUN if n_words <= _MAX_WORDS_FOR_CHARACTERS and has_room else 0
 
     def _commonest(self, counts: sparse.csr_matrix, limit: int) -> NDArray[np.bool_]:
         """Ties go to the earlier column, so a run is never kept without the shorter run that it extends."""

@@ -122,7 +122,10 @@ def train(network_type: Any, data: Data, options: Options, checkpoint: Checkpoin
 
 def encoding_for(data: Data, options: Options) -> dict[str, Any]:
     shape = inputs.raw_shape(data.X, data.kind)
-    return recipes.encoder_options(data.kind, shape, options.time_limit, plain=options.plain) | options.encoding
+    return (
+        recipes.encoder_options(data.kind, shape, data.task.n_outputs, options.time_limit, plain=options.plain)
+        | options.encoding
+    )
 
 
 def encode(data: Data, options: Options) -> Encoded:
@@ -182,10 +185,15 @@ def _related(data: Data, encoder: Any, rows: Rows, keys: NDArray[np.uint64]) -> 
 def _problem(data: Data, encoder: Any, rows: Rows) -> Problem:
     (n_rows, n_features), is_sparse = rows.shape, sparse.issparse(rows.data)
     n_active = rows.data.nnz / n_rows if is_sparse else n_features
-    has_bins = data.kind == "table" and not is_sparse and encoder.bins and encoder.is_bin.any()
-    unbinned = tuple(np.flatnonzero(~encoder.is_bin).tolist()) if has_bins else None
-    task = data.task
-    return Problem(data.kind, n_rows, n_features, n_active, task.n_outputs, bool(task.n_classes), is_sparse, unbinned)
+    task, sources = data.task, tuple(range(n_features))
+    if data.kind == "table" and not is_sparse and encoder.bins:
+        numbers = {f.source: column for column, f in enumerate(encoder.features) if f.role == "value"}
+        sources = tuple(numbers[f.source] if f.role == "bin" else column for column, f in enumerate(encoder.features))
+    return Problem(
+        *(data.kind, n_rows, n_features, n_active, task.n_outputs, bool(task.n_classes), is_sparse),
+        sources=() if is_sparse or data.kind != "table" else sources,
+        majority_share=np.bincount(task.y).max() / n_rows if task.n_classes else 0.0,
+    )
 
 
 def recipe_for(problem: Problem, options: Options) -> Recipe:

@@ -1,6 +1,8 @@
 """Training one member of the ensemble on one split."""
 
-from dataclasses import dataclass, replace
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -12,10 +14,13 @@ from densa.encoding.text import column_weights
 from densa.engine.rows import Rows
 from densa.errors import DivergenceError
 from densa.models.epochs import EpochChooser, held_outputs
-from densa.models.recipes import Member
+from densa.models.recipes import SCOUT_ROWS, Member, scout_settings
+from densa.models.relevance import fold_in, input_scales, rescaled
 from densa.models.splitting import Split
 from densa.models.targets import Task
 from densa.models.training import Pause
+
+CENTRE_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -34,15 +39,18 @@ class NetworkJob:
     watched: tuple[Rows, NDArray[Any]] | None = None
 
     def __call__(self, saved: State | None, pause: Pause, *, n_jobs: int, max_time: float | None) -> State:
-        split, task, rows = self.split, self.task, self.rows
-        if self.member.naive_bayes:
-            rows = replace(rows, scale=column_weights(rows.data, task.strata, split.train))
+        split, task, started = self.split, self.task, time.monotonic()
+        scaling = self._scaling(lambda _: pause(0.0, lambda: saved or {}), max_time)
+        rows = rescaled(self.rows, *scaling) if scaling else self.rows
+        max_time = max_time and max(max_time - (time.monotonic() - started), max_time / 2)
         network = self.network_type(**self.member.settings, random_state=self.seed, n_jobs=n_jobs, max_time=max_time)
         if isinstance(network.batch_size, Integral):
             network.batch_size = min(int(network.batch_size), len(split.train))
-        arguments, held, chooser = self._training_arguments(rows), rows[split.held], None
+        arguments, held, chooser = self._training_arguments(rows, split.train), rows[split.held], None
         if network.early_stopping:
-            chooser = EpochChooser(held, task[split.held], split.half, self.member.settings, saved and saved["epochs"])
+            chooser = EpochChooser(
+                held, task[split.held], split.half, self.member.settings, (saved or {}).get("epochs")
+            )
             network.set_params(early_stopping=False, n_iter_no_change=None, callbacks=[chooser])
         elif len(held):
             arguments |= {"X_val": held, "y_val": _flattened(task.y[split.held])}
@@ -53,12 +61,10 @@ class NetworkJob:
             return {"network": network.get_state(resumable=True), "epochs": chooser and chooser.state}
 
         def on_pause(_: Any) -> None:
-            # The network hears of the chooser's verdict only after this, so a snapshot now would run on past it.
-            if not (chooser and chooser.is_finished):
-                pause(network.n_iter_ / network.max_iter, snapshot)
+            pause(network.n_iter_ / network.max_iter, snapshot)
 
         try:
-            network.fit(**arguments, on_pause=on_pause, resume=saved and saved["network"])
+            network.fit(**arguments, on_pause=on_pause, resume=(saved or {}).get("network"))
             outputs = held_outputs(network, held) if len(held) and not chooser else None
         except DivergenceError as error:
             error.history = network.history_
@@ -66,13 +72,29 @@ class NetworkJob:
         state = network.set_params(n_jobs=None, max_time=None).get_state()
         if chooser:
             state, outputs = chooser.conclude(state)
-        if self.member.naive_bayes:
-            state["coefs"] = [state["coefs"][0] * np.asarray(rows.scale)[:, None], *state["coefs"][1:]]
+        if scaling:
+            fold_in(state, *scaling)
         return {"network": state, "outputs": outputs}
 
-    def _training_arguments(self, rows: Rows) -> dict[str, Any]:
+    def _scaling(self, on_pause: Callable[[Any], None], max_time: float | None) -> tuple[Any, Any] | None:
+        """The (scale, centre) of the inputs. Labels shape them, so only this split's training rows may."""
+        member, train = self.member, self.split.train
+        if member.naive_bayes:
+            return column_weights(self.rows.data, self.task.strata, train), None
+        if member.sources is None:
+            return None
+        train = train[:: -(-len(train) // SCOUT_ROWS)]
+        centre = self.rows[train].sample(CENTRE_ROWS).toarray().mean(axis=0, dtype=np.float64)
+        rows = rescaled(self.rows, member.gain, centre)
+        scout = self.network_type(
+            **scout_settings(len(train)), random_state=self.seed, n_jobs=1, max_time=max_time and max_time / 5
+        )
+        scout.fit(**self._training_arguments(rows, train), on_pause=on_pause)
+        return member.gain * input_scales(scout, rows[train], np.array(member.sources)), centre
+
+    def _training_arguments(self, rows: Rows, train: NDArray[np.int64]) -> dict[str, Any]:
         """A class that is wholly held out still needs its output, so it joins in on a row with no weight."""
-        train, task = self.split.train, self.task[self.split.train]
+        task = self.task[train]
         missing = np.flatnonzero(np.bincount(task.y, minlength=task.n_classes) == 0) if task.n_classes else np.arange(0)
         if not len(missing):
             return {"X": rows[train], "y": _flattened(task.y), "sample_weight": task.weights}

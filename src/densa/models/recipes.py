@@ -28,7 +28,8 @@ class Problem:
     Attributes
     ----------
     n_active : the mean number of inputs that a row stores, which is fewer than `n_features` if the matrix is sparse
-    unbinned : where a table's matrix has piecewise-linear bins, its other columns
+    sources : for each column of a dense table's matrix, itself or, if it is a bin, the column of its number
+    majority_share : the share of the rows in the commonest class
     """
 
     kind: Kind
@@ -38,7 +39,8 @@ class Problem:
     n_outputs: int
     is_classification: bool
     is_sparse: bool
-    unbinned: tuple[int, ...] | None = None
+    sources: tuple[int, ...] = ()
+    majority_share: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,14 @@ class Member:
     settings : keyword arguments for `MLPClassifier` or `MLPRegressor`
     columns : the encoder's columns that it reads; all of them by default
     naive_bayes : weight sparse inputs by how well they tell the classes apart in its own training rows
+    sources, gain : if given, a scout scales the inputs by relevance, alike where their source is the same, times `gain`
     """
 
     settings: Settings
     columns: tuple[int, ...] | None = None
     naive_bayes: bool = False
+    sources: tuple[int, ...] | None = None
+    gain: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -70,17 +75,25 @@ PLAIN_FRACTION = 0.2
 TIME_FRACTION = 0.2
 # On fewer held-out rows, the best epoch is mostly luck.
 MIN_ROWS_TO_CHOOSE_EPOCH = 64
+MIN_ROWS_TO_SCOUT, SCOUT_ROWS = 60, 20_000
+# The largest matrix that bins may make, and the most first-layer weights of a network for text.
+MOST_BINNED_CELLS, MOST_TEXT_WEIGHTS = 10**8, 4 * 10**6
 
 
-def encoder_options(kind: Kind, shape: tuple[int, ...], time_limit: float | None, *, plain: bool) -> Settings:
+def encoder_options(
+    kind: Kind, shape: tuple[int, ...], n_outputs: int, time_limit: float | None, *, plain: bool
+) -> Settings:
     """`shape` is that of the raw data. An encoding that would take over half of the time gives way to a cheaper one."""
     if kind == "table":
-        bins = 8 if not plain and 500 <= shape[0] <= 20_000 and shape[1] <= 100 else 0
+        bins = 16 if shape[0] >= 300 and shape[1] <= 40 else 8
+        if plain or shape[0] < 100 or shape[1] > 150 or math.prod(shape) * bins > MOST_BINNED_CELLS:
+            bins = 0
         return {"scale": "standard" if plain else "robust", "bins": bins, "plain": plain}
     is_hurried = math.prod(shape) * ENCODING_SECONDS[kind] > (time_limit or math.inf) / 2
     if kind == "image":
         return {"features": "pixels" if plain or is_hurried else "auto"}
-    return {"plain": plain} | ({"ngrams": 1} if is_hurried else {})
+    cap = {} if plain else {"max_features": MOST_TEXT_WEIGHTS // _text_width(n_outputs)}
+    return {"plain": plain} | ({"ngrams": 1} if is_hurried else {}) | cap
 
 
 def plain_recipe(problem: Problem, overrides: Settings) -> Recipe:
@@ -116,22 +129,52 @@ def default_recipe(problem: Problem, overrides: Settings, time_limit: float | No
 
 
 def _table(problem: Problem) -> list[Member]:
-    """After Holzmüller et al., "Better by Default" (2024), with smaller networks and more of them."""
+    """After Holzmüller et al., "Better by Default" (2024), with smaller networks and more of them.
+
+    A deep, smooth network on the numbers and a shallower ReLU one on their bins win on different tables, and their
+    mistakes differ enough for the mean to beat both.
+    """
     n_rows = problem.n_rows
-    width = 256 if n_rows > 50_000 or problem.n_outputs > 128 else 128
-    settings = _adam(
-        hidden_layer_sizes=(width,) * 3,
-        activation="mish",
-        learning_rate_init=0.004,
-        batch_size=_clamp(2 ** round(math.log2(math.sqrt(n_rows) * 1.5)), 16, 512),
-        max_iter=_clamp(6e6 / n_rows, 6, 64) if n_rows > 500 else _clamp(32_000 / n_rows, 64, 200),
-        dropout=0.1 if n_rows < 50_000 else 0.0,
-        weight_decay=0.02,
+    width, batch_size = 256 if n_rows > 50_000 or problem.n_outputs > 128 else 128, _batch_size(n_rows)
+    restraint = min(1.0, (20_000 / n_rows) ** 0.7)
+    shared = _adam(
+        batch_size=batch_size,
+        max_iter=_clamp(max(min(48, 6e6 / n_rows), 2_000 * batch_size / n_rows), 6, 150),
+        weight_decay=round(0.2 * restraint, 3),
     )
-    if problem.unbinned is None:
-        return [Member(settings)]
-    # A deep network on the numbers and a shallower one on their bins win on different tables.
-    return [Member(settings, problem.unbinned), Member(settings | {"hidden_layer_sizes": (width,) * 2})]
+    if problem.is_classification:
+        # Smoothing puts a floor under every probability, which would drown a rare class's.
+        shared["label_smoothing"] = round(min(0.1, 0.7 * (1 - problem.majority_share)), 3)
+    smooth = {"hidden_layer_sizes": (width,) * 3, "activation": "mish", "learning_rate_init": round(1.024 / width, 4)}
+    sharp = {"hidden_layer_sizes": (width,) * 2, "activation": "relu", "learning_rate_init": round(1.536 / width, 4)}
+    smooth["dropout"], sharp["dropout"] = round(0.1 * restraint, 3), round(0.15 * restraint, 3)
+    sources = problem.sources if problem.sources and n_rows >= MIN_ROWS_TO_SCOUT else None
+    numbers = tuple(column for column, source in enumerate(problem.sources) if column == source)
+    has_bins = len(numbers) < len(problem.sources)
+    members = [
+        Member(
+            shared | smooth, numbers if has_bins else None, sources=sources and tuple(range(len(numbers))), gain=1.7
+        ),
+        Member(shared | sharp, sources=sources),
+    ]
+    # Where time allows only one, it is the last.
+    return members if has_bins else members[::-1]
+
+
+def scout_settings(n_rows: int) -> Settings:
+    return _adam(
+        hidden_layer_sizes=(64, 64),
+        learning_rate_init=0.01,
+        batch_size=min(_batch_size(n_rows), n_rows),
+        max_iter=12,
+        dropout=0.15,
+        weight_decay=0.2,
+        early_stopping=False,
+    )
+
+
+def _batch_size(n_rows: int) -> int:
+    return _clamp(2 ** round(math.log2(math.sqrt(n_rows) * 1.5)), 16, 512)
 
 
 def _image(problem: Problem) -> list[Member]:
@@ -152,15 +195,21 @@ def _sparse(problem: Problem) -> list[Member]:
     """Text, or a table with text in it. The weights are from Wang and Manning, "Baselines and Bigrams" (2012)."""
     n_rows, only_text = problem.n_rows, problem.kind == "text"
     settings = _adam(
-        hidden_layer_sizes=(_clamp(2 * problem.n_outputs, 16, 128),) if only_text else (64, 64),
+        hidden_layer_sizes=(_text_width(problem.n_outputs),) if only_text else (64, 64),
         activation="relu",
         solver="lazy_adam",
         learning_rate_init=0.004,
         batch_size=_clamp(n_rows / 100, 8, 64),
-        max_iter=_clamp(60_000 / n_rows, 3, 30) if only_text else _clamp(300_000 / n_rows, 6, 40),
+        max_iter=_clamp(80_000 / n_rows, 3, min(6 + problem.n_outputs // 3, 30))
+        if only_text
+        else _clamp(300_000 / n_rows, 6, 40),
         dropout=0.1,
     )
     return [Member(settings, naive_bayes=only_text and problem.is_classification)]
+
+
+def _text_width(n_outputs: int) -> int:
+    return _clamp(2 * n_outputs, 16, 128)
 
 
 def _adam(**settings: Any) -> Settings:
