@@ -205,7 +205,7 @@ def test_several_constant_and_counted_targets():
 
 def test_members_may_differ_and_read_some_columns(monkeypatch, tmp_path):
     def two_members(problem):
-        (member,) = original(problem)
+        member = original(problem)[0]
         tanh = member.settings | {"activation": "tanh"}
         return [recipes.Member(member.settings, (1, 2)), recipes.Member(tanh, (3, 0, 2))]
 

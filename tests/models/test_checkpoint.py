@@ -76,7 +76,7 @@ def test_a_plain_run_resumes_in_the_middle_of_an_epoch(interrupt, tmp_path):
 def test_finished_networks_are_not_trained_again(made_up, interrupt, tmp_path, monkeypatch):
     X, y = made_up("table", 300)
     model = AutoClassifier(n_folds=3, n_jobs=1, **SMALL)
-    assert interrupt(model, X, y, tmp_path / "c", after=18) == ["result", "snapshot", None]
+    assert interrupt(model, X, y, tmp_path / "c", after=20) == ["result", "snapshot", *[None] * 4]
     pauses = []
     monkeypatch.setattr(training._Crew, "_pause", lambda crew, job, *_: pauses.append(job))
     model.fit(X, y, checkpoint=tmp_path / "c", resume=True)

@@ -131,7 +131,7 @@ def noisy(n_rows, offset=0.0, seed=0):
 
 
 def test_an_overconfident_network_is_calibrated():
-    model = AutoClassifier(**MEMORISER, early_stopping=False).fit(*noisy(600))
+    model = AutoClassifier(**MEMORISER, early_stopping=False, label_smoothing=0.0).fit(*noisy(600))
     X, y = noisy(5000, seed=1)
     calibrated = log_loss(y, model.predict_proba(X))
     assert log_loss(model.validation_.y, model.validation_.probabilities) > calibrated - 0.02

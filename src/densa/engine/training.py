@@ -60,7 +60,7 @@ class Training:
         for name, value in carried.items():
             setattr(self.control, name, value)
         self._planned_steps = self.control.last_step
-        self._span = None
+        self._span, self._is_over = None, False
         if snapshot is not None:
             self._span = _open_span(training, snapshot["span_start"], validation) if "span_start" in snapshot else None
         elif not moments and span.pays(training, validation, network.widths[1], settings):
@@ -97,6 +97,7 @@ class Training:
                         affordable = int((run.step - first_step) * (limit / elapsed - 1))
                         run.last_step = min(self._planned_steps, run.step + max(1, affordable))
         finally:
+            self._is_over = True
             self._return_rng()
 
     def _return_rng(self) -> None:
@@ -109,8 +110,8 @@ class Training:
         return self.control.last_step < self._planned_steps
 
     def read(self, *fields: str) -> list[Weights]:
-        """Copies of the vectors of those names: "parameters", "best_parameters", or one of `MOMENTS`."""
-        found = [self._trainer.read(field) for field in fields]
+        """The vectors of those names: "parameters", "best_parameters", or one of `MOMENTS`."""
+        found = [self._trainer.read(field, copy=field not in MOMENTS or not self._is_over) for field in fields]
         if self._span:
             for weights, coefs in zip(found, self._span.expand([weights.coefs[0] for weights in found]), strict=True):
                 weights.coefs[0] = coefs
@@ -130,7 +131,7 @@ class Training:
     def snapshot(self) -> State:
         """Plain data from which a run continues to the same bits. A batch that is under way starts again."""
         trainer = self._trainer
-        state: State = {field: trainer.read(field)._asdict() for field in trainer.vectors}
+        state: State = {field: trainer.read(field, copy=not self._is_over)._asdict() for field in trainer.vectors}
         state["position"] = {name: np.array([getattr(self.control, name)]) for name in POSITION}
         state["tally"] = {name: np.array([getattr(trainer.epoch, name)]) for name in TALLY}
         state["log"] = {

@@ -39,8 +39,8 @@ class NetworkJob:
     watched: tuple[Rows, NDArray[Any]] | None = None
 
     def __call__(self, saved: State | None, pause: Pause, *, n_jobs: int, max_time: float | None) -> State:
-        split, task, started = self.split, self.task, time.monotonic()
-        scaling = self._scaling(lambda _: pause(0.0, lambda: saved or {}), max_time)
+        split, task, started, before = self.split, self.task, time.monotonic(), saved or {}
+        scaling = self._scaling(lambda _: pause(0.0, lambda: before), max_time)
         rows = rescaled(self.rows, *scaling) if scaling else self.rows
         max_time = max_time and max(max_time - (time.monotonic() - started), max_time / 2)
         network = self.network_type(**self.member.settings, random_state=self.seed, n_jobs=n_jobs, max_time=max_time)
@@ -48,14 +48,13 @@ class NetworkJob:
             network.batch_size = min(int(network.batch_size), len(split.train))
         arguments, held, chooser = self._training_arguments(rows, split.train), rows[split.held], None
         if network.early_stopping:
-            chooser = EpochChooser(
-                held, task[split.held], split.half, self.member.settings, (saved or {}).get("epochs")
-            )
+            chooser = EpochChooser(held, task[split.held], split.half, self.member.settings, before.get("epochs"))
             network.set_params(early_stopping=False, n_iter_no_change=None, callbacks=[chooser])
         elif len(held):
             arguments |= {"X_val": held, "y_val": _flattened(task.y[split.held])}
         elif self.watched:
-            arguments |= {"X_val": replace(self.watched[0], scale=rows.scale), "y_val": _flattened(self.watched[1])}
+            watched = rescaled(self.watched[0], *scaling) if scaling else self.watched[0]
+            arguments |= {"X_val": watched, "y_val": _flattened(self.watched[1])}
 
         def snapshot() -> State:
             return {"network": network.get_state(resumable=True), "epochs": chooser and chooser.state}
@@ -64,7 +63,7 @@ class NetworkJob:
             pause(network.n_iter_ / network.max_iter, snapshot)
 
         try:
-            network.fit(**arguments, on_pause=on_pause, resume=(saved or {}).get("network"))
+            network.fit(**arguments, on_pause=on_pause, resume=before.get("network"))
             outputs = held_outputs(network, held) if len(held) and not chooser else None
         except DivergenceError as error:
             error.history = network.history_

@@ -169,9 +169,9 @@ class Machine:
     def flat(self, field: str) -> Array:
         return self.view(getattr(self.job, field), self.plan.n_parameters)
 
-    def read(self, field: str) -> Weights:
-        coefs, intercepts = self.unflatten(self.flat(field))
-        return Weights([part.copy() for part in coefs], [part.copy() for part in intercepts])
+    def read(self, field: str, *, copy: bool = True) -> Weights:
+        views = self.unflatten(self.flat(field))
+        return Weights(*([part.copy() for part in parts] for parts in views)) if copy else views
 
     def write(self, field: str, weights: Weights) -> None:
         coefs, intercepts = self.unflatten(self.flat(field))
