@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from densa.models.file import load as load
     from densa.models.mlp import MLPClassifier as MLPClassifier
     from densa.models.mlp import MLPRegressor as MLPRegressor
+    from densa.reporting import report as report
     from densa.search.sweeping import sweep as sweep
     from densa.search.tuning import tune as tune
 
@@ -32,6 +33,7 @@ _HOMES = {
     "diagnose": "densa.analysis.diagnosis",
     "load": "densa.models.file",
     "read": "densa.io",
+    "report": "densa.reporting",
     "sweep": "densa.search.sweeping",
     "to_onnx": "densa.models.export",
     "tune": "densa.search.tuning",

@@ -1,5 +1,34 @@
 """What a model's predictions and history say about it, as plain data."""
 
+from densa.analysis.attributions import attribute
+from densa.analysis.evaluation import Evaluation, evaluate
+from densa.analysis.learned import importance, telling_words, weights
 from densa.analysis.metrics import Estimate, Scores, classification_scores, regression_scores
+from densa.analysis.performance import calibration, confused_pairs, confusion, mistakes, per_class, predictions, roc
+from densa.analysis.slices import failing_slices, find_slices
+from densa.analysis.study import Study
+from densa.analysis.suspects import suspect_labels
 
-__all__ = ["Estimate", "Scores", "classification_scores", "regression_scores"]
+__all__ = [
+    "Estimate",
+    "Evaluation",
+    "Scores",
+    "Study",
+    "attribute",
+    "calibration",
+    "classification_scores",
+    "confused_pairs",
+    "confusion",
+    "evaluate",
+    "failing_slices",
+    "find_slices",
+    "importance",
+    "mistakes",
+    "per_class",
+    "predictions",
+    "regression_scores",
+    "roc",
+    "suspect_labels",
+    "telling_words",
+    "weights",
+]

@@ -17,7 +17,7 @@ import densa
 from densa.analysis import wording
 from densa.io.atomic import replace_atomically
 from densa.io.cells import counted
-from densa.reporting.plots.style import GREY, INK, PALE
+from densa.reporting.colours import GREY, INK, PALE
 
 _NOTEBOOK_HEIGHT = 760
 _STYLE: dict[Any, Any] = {
@@ -97,6 +97,7 @@ def _environment() -> jinja2.Environment:
         "cell": wording.cell,
         "counted": counted,
         "percent": lambda share: wording.score("accuracy", share),
+        "signed": lambda value: ("+" if value > 0 else "") + wording.amount(value, 3 if abs(value) >= 1 else 2),
         "whole": "{:,}".format,
     }
     return environment

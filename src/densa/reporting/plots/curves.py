@@ -9,18 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from densa.reporting.plots.style import (
-    BLUE,
-    GREY,
-    ORANGE,
-    PALE,
-    PALETTE,
-    add_legend,
-    as_percentages,
-    literal,
-    prepared,
-    scale_losses,
-)
+from densa.reporting.colours import BLUE, GREY, ORANGE, PALE, PALETTE
+from densa.reporting.plots.style import add_legend, as_percentages, literal, prepared, scale_losses
 
 History = Mapping[str, NDArray[Any]]
 

@@ -1,4 +1,4 @@
-"""What the plots share: colours, axes, and labels that stay text."""
+"""What the plots share: axes, and labels that stay text."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -11,12 +11,9 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentF
 from rich.cells import cell_len, set_cell_size
 
 from densa.analysis.wording import amount, printable
+from densa.reporting.colours import BLUE
 
-INK, GREY, PALE = "#1d2430", "#6b7482", "#d5d9e0"
-BLUE, ORANGE = "#2763a6", "#d4690f"
-PALETTE = (BLUE, ORANGE, "#22896b", "#b5407a", "#7a5cc0", "#4aa8d8", "#b89b12", "#8a5a3c", "#c73e35", "#4b5563")
 BLUES = LinearSegmentedColormap.from_list("blues", ["#ffffff", "#9dbfe3", BLUE, "#143a66"])
-SIGNED = LinearSegmentedColormap.from_list("signed", [BLUE, "#ffffff", ORANGE])
 
 
 def prepared(ax: Axes | None, x: str = "", y: str = "") -> Axes:

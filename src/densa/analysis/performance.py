@@ -1,0 +1,122 @@
+"""How well each class is told from the others, and which rows went wrong, as frames."""
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import auc, roc_curve
+
+from densa.analysis.evaluation import Evaluation
+from densa.analysis.metrics import wilson
+
+_CALIBRATION_BINS = 10
+_MOST_ROC_POINTS = 150
+_MOST_ROC_CLASSES = 100
+
+
+def predictions(evaluation: Evaluation) -> pd.DataFrame:
+    """A line for each row: `row`, `true`, `predicted`, and `confidence` with `true_probability`, or else `error`.
+
+    With several outputs there is a line for each `output` of each row.
+    """
+    e, n = evaluation, len(evaluation)
+    if e.probabilities is None:
+        n_outputs = e.truth.size // n
+        output = {"output": np.tile(np.arange(n_outputs), n)} if n_outputs > 1 else {}
+        values = {"true": e.truth.ravel(), "predicted": e.predicted.ravel()}
+        error = values["predicted"] - values["true"]
+        return pd.DataFrame({"row": e.rows.repeat(n_outputs), **output, **values, "error": error})
+    at = np.arange(n)
+    return pd.DataFrame(
+        {
+            "row": e.rows,
+            "true": e.truth,
+            "predicted": e.predicted,
+            "confidence": e.probabilities[at, e.subject.codes(e.predicted)],
+            "true_probability": np.where(e.true_codes >= 0, e.probabilities[at, e.true_codes], 0),
+        }
+    )
+
+
+def mistakes(evaluation: Evaluation) -> pd.DataFrame:
+    """The wrong lines of `predictions`, most confident first. For amounts: each row's worst output, worst first."""
+    lines = predictions(evaluation)
+    if evaluation.probabilities is not None:
+        wrong = lines[evaluation.errors > 0]
+        return wrong.sort_values(["confidence", "true_probability"], ascending=[False, True], ignore_index=True)
+    sizes = np.abs(lines["error"].to_numpy()) / np.tile(evaluation.units, len(evaluation))
+    order = np.argsort(-sizes, kind="stable")
+    return lines.iloc[order[sizes[order] > 0]].drop_duplicates("row", ignore_index=True)
+
+
+def per_class(evaluation: Evaluation) -> pd.DataFrame:
+    """For each class, its `rows`, how often it was `predicted`, and its `precision`, `recall` and `f1` (NaN if 0/0)."""
+    e, n_classes = evaluation, len(_classes(evaluation))
+    rows = np.bincount(e.true_codes[e.true_codes >= 0], minlength=n_classes)
+    predicted = np.bincount(e.subject.codes(e.predicted), minlength=n_classes)
+    hits = np.bincount(e.true_codes[e.errors == 0], minlength=n_classes)
+    with np.errstate(invalid="ignore"):
+        shares = {"precision": hits / predicted, "recall": hits / rows, "f1": 2 * hits / (rows + predicted)}
+    return pd.DataFrame({"rows": rows, "predicted": predicted, **shares}, pd.Index(_classes(e), name="class"))
+
+
+def confusion(evaluation: Evaluation) -> pd.DataFrame:
+    """Counts, with a line for each true label and a column for each predicted class. Unseen labels come last."""
+    e, classes = evaluation, _classes(evaluation)
+    lines = e.true_codes.copy()
+    unseen_codes, unseen = pd.factorize(e.truth[lines < 0])
+    lines[lines < 0] = len(classes) + unseen_codes
+    counts = np.zeros((len(classes) + len(unseen), len(classes)), np.int64)
+    np.add.at(counts, (lines, e.subject.codes(e.predicted)), 1)
+    return pd.DataFrame(counts, pd.Index([*classes, *unseen], name="true"), pd.Index(classes, name="predicted"))
+
+
+def confused_pairs(evaluation: Evaluation) -> pd.DataFrame:
+    """Each `true` and `predicted` pair among the mistakes, with its `rows`, commonest first."""
+    wrong = predictions(evaluation)[evaluation.errors > 0]
+    counts = wrong.groupby(["true", "predicted"], sort=False).size().rename("rows")
+    return counts.sort_values(ascending=False, kind="stable").reset_index()
+
+
+def roc(evaluation: Evaluation) -> pd.DataFrame:
+    """Each class against the rest, as points of `false_positive_rate` and `true_positive_rate`, with the class's `auc`.
+
+    Two classes have one curve between them. Past 100 classes, the commonest get one.
+    """
+    e, classes, curves = evaluation, _classes(evaluation), []
+    assert e.probabilities is not None
+    counts = np.bincount(e.true_codes[e.true_codes >= 0], minlength=len(classes))
+    chosen = [positive_code(e)] if len(classes) == 2 else np.sort(np.argsort(-counts)[:_MOST_ROC_CLASSES]).tolist()
+    for code in (code for code in chosen if 0 < counts[code] < len(e)):
+        false, true, _ = roc_curve(e.true_codes == code, e.probabilities[:, code])
+        # Evenly along the curve, so that its corner survives.
+        kept = np.unique(np.searchsorted(false + true, np.linspace(0, 2, _MOST_ROC_POINTS)))
+        area = auc(false, true)
+        curves += [(classes[code], false[at], true[at], area) for at in kept]
+    return pd.DataFrame(curves, columns=["class", "false_positive_rate", "true_positive_rate", "auc"])
+
+
+def calibration(evaluation: Evaluation) -> pd.DataFrame:
+    """For each tenth of the range: the mean `probability` given, the `share` that came true (95% `low` to `high`).
+
+    The probability is that of the positive class of two, and otherwise that of the likeliest class.
+    """
+    e = evaluation
+    assert e.probabilities is not None
+    about = np.full(len(e), positive_code(e)) if len(_classes(e)) == 2 else e.probabilities.argmax(axis=1)
+    given = e.probabilities[np.arange(len(e)), about].astype(np.float64)
+    bins = np.minimum(given * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
+    lines = []
+    for inside in (bins == number for number in np.unique(bins)):
+        n_rows, share = int(inside.sum()), float((e.true_codes == about)[inside].mean())
+        lines.append((given[inside].mean(), share, *wilson(share, n_rows), n_rows))
+    return pd.DataFrame(lines, columns=["probability", "share", "low", "high", "rows"])
+
+
+def positive_code(evaluation: Evaluation) -> int:
+    """Of two classes, the one that the scores are about, or else the second."""
+    positive = evaluation.scores.positive
+    return 1 if positive is None else _classes(evaluation).index(positive)
+
+
+def _classes(evaluation: Evaluation) -> list[object]:
+    assert evaluation.subject.classes is not None
+    return list(evaluation.subject.classes.tolist())

@@ -1,0 +1,158 @@
+"""Which kinds of input fail: sets of rows whose error is higher than chance can explain."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import stats
+
+from densa.analysis import wording
+from densa.analysis.evaluation import Evaluation
+from densa.analysis.measures import Ends, measure
+
+FALSE_ALARM_RATE = 0.001
+"""The most often that a search finds any slice at all, where errors have nothing to do with the inputs."""
+
+_QUANTILES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
+_FEWEST_ROWS = 8
+_SMALLEST_RATIO = 1.2
+_MOST_PER_INPUT, _MOST_SLICES = 3, 12
+_MOST_OVERLAP = 0.8
+_COLUMNS = ["slice", "input", "rows", "error", "error_elsewhere", "p_value"]
+
+
+@dataclass(frozen=True)
+class _Candidates:
+    """One input's rows dealt into bins. A candidate is the bins from its `first` to its `last`."""
+
+    name: str
+    bins: NDArray[np.intp]
+    first: NDArray[np.intp]
+    last: NDArray[np.intp]
+    describe: Callable[[int, int], str]
+
+
+def failing_slices(evaluation: Evaluation) -> pd.DataFrame:
+    """`find_slices` over a table's columns, the pictures' brightness, contrast and oddness, or the texts' words."""
+    chosen, measures, ends = measure(evaluation)
+    groups = None if evaluation.groups is None else evaluation.groups[chosen]
+    return find_slices(measures, evaluation.errors[chosen], groups=groups, ends=ends)
+
+
+def find_slices(
+    measures: pd.DataFrame, errors: NDArray[Any], *, groups: Any = None, ends: Mapping[str, Ends] | None = None
+) -> pd.DataFrame:
+    """The ranges and categories of `measures` where `errors` are significantly higher than elsewhere, surest first.
+
+    Errors of 0 and 1 get Fisher's exact test, and amounts the rank-sum test. Each `p_value` is multiplied by the number
+    of slices tried (Bonferroni). With `groups`, a slice must also pass a test in which each group counts once. For a
+    measure in `ends`, only its lowest and highest values are tried, under the names given there.
+
+    Returns a frame of `slice` (in words), `input`, `rows`, the mean `error`, `error_elsewhere` and `p_value`.
+    """
+    errors = np.asarray(errors, np.float64)
+    ranks, found, n_tried = stats.rankdata(errors), [], 0
+    if len(errors) < 2 * _FEWEST_ROWS or not np.ptp(ranks):
+        return pd.DataFrame(columns=_COLUMNS)
+    ranks = (ranks - ranks.mean()) / ranks.std()
+    for name, values in measures.items():
+        candidates = _candidates(str(name), values, (ends or {}).get(name))
+        z = _z_scores(candidates, ranks)
+        n_tried += np.count_nonzero(np.isfinite(z))
+        found += [(z[at], candidates, candidates.first[at], candidates.last[at]) for at in _best(candidates, z)]
+    lines: list[tuple[Any, ...]] = []
+    kept: list[NDArray[np.bool_]] = []
+    for z_score, candidates, first, last in sorted(found, key=lambda one: -one[0]):
+        inside = (first <= candidates.bins) & (candidates.bins <= last)
+        error, elsewhere = errors[inside].mean(), errors[~inside].mean()
+        if error < _SMALLEST_RATIO * elsewhere or any(_overlap(inside, other) > _MOST_OVERLAP for other in kept):
+            continue
+        if (p_value := n_tried * _p_value(z_score, inside, errors, ranks, groups)) <= FALSE_ALARM_RATE:
+            kept.append(inside)
+            lines.append((candidates.describe(first, last), candidates.name, inside.sum(), error, elsewhere, p_value))
+        if len(lines) == _MOST_SLICES:
+            break
+    return pd.DataFrame(lines, columns=_COLUMNS)
+
+
+def _candidates(name: str, values: pd.Series, ends: Ends | None) -> _Candidates:
+    if values.dtype.kind in "iufM":
+        return _ranges(name, values.to_numpy(), ends)
+    bins, levels = pd.factorize(values, use_na_sentinel=False)
+
+    def describe(first: int, last: int) -> str:
+        return f"{name} is missing" if pd.isna(levels[first]) else f"{name} = {levels[first]}"
+
+    return _Candidates(name, bins, np.arange(len(levels)), np.arange(len(levels)), describe)
+
+
+def _ranges(name: str, values: NDArray[Any], ends: Ends | None) -> _Candidates:
+    """Every run of neighbouring bins, and the missing values, which have the last bin to themselves."""
+    missing = pd.isna(values)
+    ordered = np.sort(values[~missing])
+    tops = np.unique(ordered)
+    if len(tops) > len(_QUANTILES):
+        tops = np.unique(ordered[(np.array([*_QUANTILES, 1]) * (len(ordered) - 1)).astype(int)])
+    n_bins = len(tops)
+    bins = np.where(missing, n_bins, np.searchsorted(tops, values))
+    first, last = np.triu_indices(n_bins)
+    if ends:
+        reach = np.append(0, np.searchsorted(ordered, tops, "right"))
+        is_end = ((first == 0) & bool(ends[0])) | ((last == n_bins - 1) & bool(ends[1]))
+        wanted = is_end & (2 * (reach[last + 1] - reach[first]) <= len(values))
+        first, last = first[wanted], last[wanted]
+
+    def describe(first: int, last: int) -> str:
+        if first == n_bins:
+            return f"{name} is missing"
+        low, high = _edge(values[bins == first].min()), _edge(tops[last])
+        if first == 0 and last == n_bins - 1:
+            return f"{name} is not missing"
+        if low == high:
+            span = f"{name} = {low}"
+        else:
+            span = f"{name} ≤ {high}" if first == 0 else f"{name} ≥ {low}" if last == n_bins - 1 else ""
+        return f"{ends[int(first > 0)]} ({span})" if ends else span or f"{name} from {low} to {high}"
+
+    return _Candidates(name, bins, np.append(first, n_bins), np.append(last, n_bins), describe)
+
+
+def _edge(value: Any) -> str:
+    return wording.cell(value) if isinstance(value, np.datetime64) else wording.amount(value)
+
+
+def _z_scores(candidates: _Candidates, ranks: NDArray[Any]) -> NDArray[np.float64]:
+    """How many deviations each candidate's sum of ranks lies above that of as many random rows; -inf if too few."""
+    n, n_bins = len(ranks), candidates.last.max() + 1
+    sizes, sums = (np.append(0, np.bincount(candidates.bins, w, n_bins).cumsum()) for w in (None, ranks))
+    size = sizes[candidates.last + 1] - sizes[candidates.first]
+    spread = np.sqrt(np.maximum(size * (n - size), 1) / (n - 1))
+    z = (sums[candidates.last + 1] - sums[candidates.first]) / spread
+    return np.where(np.minimum(size, n - size) >= _FEWEST_ROWS, z, -np.inf)
+
+
+def _best(candidates: _Candidates, z: NDArray[np.float64]) -> Iterator[int]:
+    """The strongest that share no row, of those that could pass even with no correction."""
+    left, needed = z.copy(), stats.norm.isf(FALSE_ALARM_RATE)
+    for _ in range(_MOST_PER_INPUT):
+        if left[at := int(left.argmax())] < needed:
+            return
+        yield at
+        left[(candidates.first <= candidates.last[at]) & (candidates.last >= candidates.first[at])] = -np.inf
+
+
+def _p_value(z: float, inside: NDArray[np.bool_], errors: NDArray[Any], ranks: NDArray[Any], groups: Any) -> float:
+    p_value = stats.norm.sf(z)
+    if np.isin(errors, (0, 1)).all():
+        p_value = stats.hypergeom.sf(errors[inside].sum() - 1, len(errors), errors.sum(), inside.sum())
+    if groups is not None:
+        totals = np.bincount(pd.factorize(np.asarray(groups))[0], (inside - inside.mean()) * ranks)
+        p_value = max(p_value, stats.norm.sf(totals.sum() / np.linalg.norm(totals)))
+    return float(p_value)
+
+
+def _overlap(one: NDArray[np.bool_], other: NDArray[np.bool_]) -> float:
+    return float((one & other).sum() / (one | other).sum())

@@ -1,0 +1,109 @@
+"""How good the predictions are. Each plot takes the frame of the same name from a report or from `densa.analysis`."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
+from rich.cells import cell_len
+
+from densa.analysis.subject import some_rows
+from densa.reporting.colours import BLUE, GREY, INK, PALE, PALETTE
+from densa.reporting.plots.style import BLUES, add_legend, as_amounts, as_percentages, literal, prepared
+
+_MOST_CLASSES_WITH_COUNTS, _MOST_CLASSES_WITH_NAMES = 12, 26
+_ROC_CURVES_NAMED = 3
+_MOST_POINTS = 5_000
+
+
+def confusion_matrix(confusion: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Shaded by each true class's shares, on a scale that lets small ones show."""
+    ax, counts, n = prepared(ax, "predicted", "true"), confusion.to_numpy(), len(confusion)
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+    ax.imshow(shares, cmap=BLUES, norm=PowerNorm(0.5, 0, 1), interpolation="nearest")
+    ax.spines[:].set(visible=True, color=PALE)
+    ax.tick_params(length=0)
+    if n > _MOST_CLASSES_WITH_NAMES:
+        ax.set(xticks=[], yticks=[], xlabel=f"predicted ({n:,} classes, in order)")
+        return ax
+    size = {"fontsize": "x-small"} if n > _MOST_CLASSES_WITH_COUNTS else {}
+    across = [literal(label, 16) for label in confusion.columns]
+    is_crowded = len(across) * max(map(cell_len, across)) > 30
+    slant = {"rotation": 90 if size else 40, "ha": "right", "va": "center" if size else "top"} if is_crowded else {}
+    ax.set_xticks(range(len(across)), across, rotation_mode="anchor", **size, **slant)
+    ax.set_yticks(range(n), [literal(label, 16) for label in confusion.index], **size)
+    if n <= _MOST_CLASSES_WITH_COUNTS:
+        room = 210 if is_crowded else 320
+        points = np.clip(room / n / max(3, len(str(counts.max()))), 5.5, 11)
+        for row, column in np.argwhere((counts > 0) | (n <= 4)):
+            colour = "white" if shares[row, column] > 0.3 else INK
+            ax.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, fontsize=points)
+    return ax
+
+
+def roc_curves(roc: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Each class against the rest. The three with the least area are named, and the others are pale."""
+    ax, named = _unit_square(ax, "false positive rate", "true positive rate"), {}
+    curves = sorted(roc.groupby("class", sort=False), key=lambda pair: pair[1]["auc"].iloc[0])
+    for rank, (label, curve) in enumerate(curves):
+        look = {"color": PALETTE[rank], "zorder": 3} if rank < _ROC_CURVES_NAMED else {"color": PALE, "linewidth": 1}
+        (line,) = ax.plot(curve["false_positive_rate"], curve["true_positive_rate"], **look)
+        if rank < _ROC_CURVES_NAMED:
+            named[line] = f"AUC {curve['auc'].iloc[0]:.3f}: {literal(label, 20)}"
+    if named:
+        add_legend(ax, list(named), named.values(), loc="lower right")
+    return ax
+
+
+def calibration_curve(calibration: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Points on the diagonal mean that the probabilities can be taken at their word. Bars are 95% intervals."""
+    ax = _unit_square(ax, "probability given", "how often that came true")
+    given, rows = calibration["probability"], calibration["rows"]
+    ax.vlines(given, calibration["low"], calibration["high"], color=BLUE, alpha=0.3, linewidth=1.5)
+    ax.scatter(given, calibration["share"], 12 + 50 * np.sqrt(rows / rows.max()), BLUE, zorder=3, clip_on=False)
+    return ax
+
+
+def predicted_against_true(predictions: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    ax = _scatter(prepared(ax, "true", "predicted"), predictions["true"], predictions["predicted"])
+    low, high = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
+    ax.plot([low, high], [low, high], color=GREY, linewidth=0.8, linestyle="--")
+    ax.set(xlim=(low, high), ylim=(low, high))
+    return ax
+
+
+def residuals(predictions: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    ax = _scatter(prepared(ax, "predicted", "true less predicted"), predictions["predicted"], -predictions["error"])
+    ax.axhline(0, color=GREY, linewidth=0.8, linestyle="--")
+    return ax
+
+
+def target_spread(predictions: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """A histogram of the true values."""
+    ax, values = prepared(ax, "true value", "rows"), predictions["true"].to_numpy()
+    low, high = values.min(), values.max()
+    margin = max(abs(low), 1) / 100 if high - low <= 1e-9 * abs(high) else 0
+    ax.hist(
+        values, int(np.clip(np.sqrt(len(values)), 5, 40)), range=(low - margin, high + margin), color=BLUE, rwidth=0.9
+    )
+    ax.locator_params(nbins=5)
+    as_amounts(ax.xaxis, ax.yaxis)
+    return ax
+
+
+def _scatter(ax: Axes, x: pd.Series, y: pd.Series) -> Axes:
+    """Of very many points, a sample is drawn, with the extremes."""
+    extremes = [x.argmin(), x.argmax(), y.argmin(), y.argmax()]
+    shown = np.union1d(some_rows(len(x), _MOST_POINTS), extremes)
+    alpha = float(np.clip(12 / np.sqrt(len(shown)), 0.2, 0.8))
+    ax.scatter(x.iloc[shown], y.iloc[shown], 12, BLUE, alpha=alpha, linewidths=0, rasterized=len(shown) > 500)
+    ax.locator_params(nbins=5)
+    as_amounts(ax.xaxis, ax.yaxis)
+    return ax
+
+
+def _unit_square(ax: Axes | None, x: str, y: str) -> Axes:
+    ax = prepared(ax, x, y)
+    ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, linestyle="--")
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    as_percentages(ax.xaxis, ax.yaxis)
+    return ax
