@@ -4,11 +4,11 @@ import math
 from typing import Any, NamedTuple
 
 from densa.analysis.diagnosis.findings import LARGE_INPUT
-from densa.analysis.diagnosis.rules import HASTY, Findings, Ruling
+from densa.analysis.diagnosis.rules import HASTY, NO_SIGNAL, Findings, Ruling
 from densa.analysis.diagnosis.run import Run
 
 USUAL_STEPS = 2000  # enough for a small network at a usual rate
-WIDTH = 64
+WIDTH = 24
 
 
 class Advice(NamedTuple):
@@ -19,7 +19,9 @@ class Advice(NamedTuple):
 
 
 NOTHING = Advice("Nothing needs changing.", {})
-NO_SIGNAL = Advice("The settings look sound, so check that the inputs say something about the target, or add rows.", {})
+CHECK_INPUTS = Advice(
+    "The settings look sound, so check that the inputs say something about the target, or add rows.", {}
+)
 
 
 def advise(run: Run, ruling: Ruling, findings: Findings) -> Advice:
@@ -39,8 +41,13 @@ def advise(run: Run, ruling: Ruling, findings: Findings) -> Advice:
     return _go_on(run) if ruling.verdict == "undertrained" else _free(run, ruling)
 
 
+def as_arguments(change: dict[str, Any]) -> str:
+    """How a sentence of advice spells its change."""
+    return ", ".join(f"{name}={value!r}" for name, value in change.items())
+
+
 def _set(action: str, **change: Any) -> Advice:
-    return Advice(f"{action}: {', '.join(f'{name}={value!r}' for name, value in change.items())}.", change)
+    return Advice(f"{action}: {as_arguments(change)}.", change)
 
 
 def _set_rate(run: Run, action: str) -> Advice:
@@ -72,7 +79,8 @@ def _calm(run: Run, ruling: Ruling) -> Advice:
         what = "inputs" if run.is_classifier else "inputs and the targets"
         return Advice(f"Scale the {what}, for example with scikit-learn's StandardScaler.", {})
     rate, usual = run.network.learning_rate_init, run.usual_rate
-    lower = min(rate / 10, usual) if ruling.verdict == "diverged" else min(rate / 4, max(usual, rate / 10))
+    # A run that only wobbles still learns fast, and too low a rate would leave it undertrained.
+    lower = min(rate / 10, usual) if ruling.verdict == "diverged" else min(rate / 3, 5 * usual)
     return _set("Lower the learning rate", learning_rate_init=_rounded(lower))
 
 
@@ -94,24 +102,28 @@ def _unstick(run: Run, findings: Findings) -> Advice:
         return _set("Let the outputs take any value", output_activation="identity")
     if min(run.hidden, default=WIDTH) < 8:
         return _widen(run)
-    return _set_rate(run, "Raise the learning rate") if run.haste < 0.3 else NO_SIGNAL
+    return _set_rate(run, "Raise the learning rate") if run.haste < 0.3 else CHECK_INPUTS
 
 
 def _has_dwindled(run: Run) -> bool:
     return bool(run.network.solver == "sgd" and run.network.learning_rate == "invscaling")
 
 
+def _batch_size(run: Run) -> float:
+    """The L2 penalty is divided by this."""
+    return run.curves.n_rows * run.curves.n_epochs / max(run.curves.n_steps, 1)
+
+
 def _restrain(run: Run, ruling: Ruling) -> Advice:
-    c, network = run.curves, run.network
+    network = run.network
     if ruling.cause == "no signal" or (run.is_recipe and ruling.cause == "gap"):
-        return NO_SIGNAL
+        return CHECK_INPUTS
     if ruling.cause == "late" and network.solver != "lbfgs" and not (run.keeps_best and network.monitor == "loss"):
         if not run.is_auto:
             return _set("Keep the epoch with the lowest validation loss", early_stopping=True, monitor="loss")
         if not run.keeps_best:
-            return _set("Keep the best epoch's weights", early_stopping=True)
-    # The penalty is divided by the rows in a batch.
-    alpha = max(network.alpha * 10, c.n_rows * c.n_epochs / max(c.n_steps, 1) / 30)
+            return _set("Stop early, at the best epoch", early_stopping=True, n_iter_no_change=20)
+    alpha = max(network.alpha * 10, _batch_size(run) / 30)
     return _set("Add rows if you can, or penalise large weights", alpha=_rounded(alpha))
 
 
@@ -126,11 +138,11 @@ def _go_on(run: Run) -> Advice:
     if network.n_iter_ < network.max_iter:
         if network.solver == "lbfgs" and network.max_time is None:
             return _set("Ask for closer convergence", tol=_rounded(network.tol / 100))
+        if run.keeps_best and not run.is_auto and network.monitor == "score" and run.is_classifier:
+            return _set("Stop by the validation loss, which moves when accuracy doesn't", monitor="loss")
         if network.n_iter_no_change is not None and run.history["stalled"][-1]:
             return _set("Wait longer before stopping", n_iter_no_change=int(5 * network.n_iter_no_change))
-        return Advice(
-            f"It was cut short after {network.n_iter_:,} of {network.max_iter:,} epochs. Allow more time.", {}
-        )
+        return Advice(f"It ran for {network.n_iter_:,} of {network.max_iter:,} epochs. Let it go on.", {})
     factor = min(max(4, USUAL_STEPS / max(c.n_steps, 1)), 30)
     return _set("Train for longer", max_iter=math.ceil(_rounded(network.max_iter * factor)))
 
@@ -138,19 +150,23 @@ def _go_on(run: Run) -> Advice:
 def _free(run: Run, ruling: Ruling) -> Advice:
     network = run.network
     if ruling.cause in ("alpha", "weight_decay"):
-        weaker = _rounded(min(getattr(network, ruling.cause) / 100, 0.01))
+        # Enough is left that noisy data isn't then learnt by heart.
+        mild = _batch_size(run) / 300 if ruling.cause == "alpha" else 0.3
+        weaker = _rounded(min(getattr(network, ruling.cause) / 10, mild))
         return _set("Weaken the penalty on the weights", **{ruling.cause: weaker})
     if ruling.cause == "dropout":
         return _set("Drop fewer units", dropout=0.2)
     if ruling.cause == "no signal":
-        return NO_SIGNAL
+        return CHECK_INPUTS
     if network.output_activation != "identity":
         return _set("Let the outputs take any value", output_activation="identity")
     if ruling.cause == "one class":
+        if len(network.classes_) == 1:
+            return Advice("Add rows of another class: the training rows all have the same one.", {})
         if network.out_activation_ == "logistic" and network.n_outputs_ > 1:
             return Advice("Give rows with rare labels more sample_weight, or add inputs that tell them apart.", {})
-        if run.curves.val_end > 0.99:
-            return NO_SIGNAL
+        if run.curves.val_end > NO_SIGNAL:
+            return CHECK_INPUTS
         return _set("Give the rarer classes more weight", class_weight="balanced")
     if run.hidden and run.activation == "identity":
         return _set("Use an activation that can bend", activation="relu")
@@ -158,6 +174,10 @@ def _free(run: Run, ruling: Ruling) -> Advice:
 
 
 def _widen(run: Run) -> Advice:
+    least = max(WIDTH, run.network.n_outputs_)
     if not run.hidden:
-        return _set("Add a hidden layer", hidden_layer_sizes=(WIDTH,))
-    return _set("Widen the network", hidden_layer_sizes=tuple(max(WIDTH, width) for width in run.hidden))
+        return _set("Add a hidden layer", hidden_layer_sizes=(least,))
+    wider = tuple(
+        width if width > 2 * min(run.hidden) and width >= least else max(least, 4 * width) for width in run.hidden
+    )
+    return _set("Widen the network", hidden_layer_sizes=wider)

@@ -24,7 +24,7 @@ class Curves:
 
     Attributes
     ----------
-    start, peak, lowest, end : the training loss at the first step, and over the epochs; the last two less any L2 penalty
+    start, peak, lowest, end : the training loss at the first step and over the epochs; the last two less `penalty`
     penalty : the L2 penalty at the end
     fall, val_fall : how far the loss fell over the second half of the run, less the noise in that figure
     wobble, val_wobble : how far the loss typically rises from one epoch to the next, late in the run
@@ -73,10 +73,12 @@ def anneals(network: Any) -> bool:
     return network.solver != "lbfgs" and network.learning_rate in ("cosine", "one_cycle")
 
 
-def has_overflowed(history: History) -> bool:
-    last = np.concatenate([history["loss"][-1:], history["batch_loss"][-1:]])
-    # NaN also fills the validation curves for a call that had no validation rows.
-    return not np.isfinite(last).all() or bool(np.isinf(history.get("val_loss", [])[-1:]).any())
+def has_overflowed(network: Any, history: History) -> bool:
+    last = [history["loss"][-1:], history["batch_loss"][-1:]]
+    # Early stopping survives an overflow on the validation rows. Otherwise NaN there is a call without any.
+    if network.early_stopping and network.solver != "lbfgs":
+        last.append(history.get("val_loss", last[0])[-1:])
+    return not (np.isfinite(np.concatenate(last)).all() and hasattr(network, "coefs_"))
 
 
 @np.errstate(all="ignore")

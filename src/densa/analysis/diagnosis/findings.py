@@ -76,7 +76,8 @@ def _identical(run: Run) -> Finding | None:
 def _flat_units(run: Run) -> Finding | None:
     saturates = run.activation in ("logistic", "tanh")
     shares = run.history.get("saturation" if saturates else "dead_units", np.zeros(0))
-    if not len(shares) or shares.max() < (SATURATED if saturates else MOSTLY):
+    # On a handful of rows, half of a sound layer's ReLUs are off by chance.
+    if not len(shares) or shares.max() < (SATURATED if saturates else 0.99 if run.is_trickle else MOSTLY):
         return None
     share, layer = float(shares.max()), int(shares.argmax()) + 1
     if saturates:
@@ -84,9 +85,7 @@ def _flat_units(run: Run) -> Finding | None:
         message = f"{share:.0%} of hidden layer {layer}'s {name} outputs are saturated, and pass on almost no gradient."
         return Finding("saturated_units", message, share, layer)
     name = "ReLU" if run.activation == "relu" else run.activation
-    message = (
-        f"{share:.0%} of hidden layer {layer}'s {name} units are dead: no training row that was tried turns them on."
-    )
+    message = f"{share:.0%} of hidden layer {layer}'s {name} units are dead: no sampled row turns them on."
     return Finding("dead_units", message, share, layer)
 
 

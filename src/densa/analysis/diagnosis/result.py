@@ -4,12 +4,10 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from densa.analysis.diagnosis.advice import advise
+from densa.analysis.diagnosis.advice import NOTHING, advise
 from densa.analysis.diagnosis.findings import Finding, find
 from densa.analysis.diagnosis.rules import judge
 from densa.analysis.diagnosis.run import Run, read_run
-
-__all__ = ["VERDICTS", "Diagnosis", "Finding", "diagnose"]
 
 VERDICTS = ("healthy", "undertrained", "underfit", "overfit", "oscillating", "stalled", "diverged")
 NO_VALIDATION = "Without validation rows, densa can't judge overfitting."
@@ -26,7 +24,7 @@ class Diagnosis:
     evidence : the numbers behind the verdict, by name. All are finite: what is unknown is left out.
     advice : the one change to try next, in a sentence
     change : that change as arguments for `set_params`; empty if it is not a setting
-    findings : dead, saturated or identical units, vanishing gradients and unscaled inputs
+    findings : dead, saturated or identical units, vanishing gradients and unscaled inputs or targets
     notes : the main evidence in words, and what could not be judged
     """
 
@@ -60,17 +58,20 @@ def diagnose(model: Any) -> Diagnosis:
     findings = find(run)
     ruling = judge(run, findings)
     text, change = advise(run, ruling, findings)
-    if not run.is_validated and ruling.verdict == "healthy":
-        text = f"{text} {NO_VALIDATION[:-1]}: hold some out to check."
     evidence = _evidence(run)
-    return Diagnosis(
-        ruling.verdict, ruling.remark, evidence, text, change, (*findings.values(),), _notes(run, evidence)
-    )
+    notes = _notes(run, evidence)
+    if not run.is_validated and not run.overflowed:
+        if ruling.verdict == "healthy":
+            text = f"{NO_VALIDATION} Hold some out to check." if text == NOTHING.text else f"{text} {NO_VALIDATION}"
+        else:
+            notes.append(NO_VALIDATION)
+    return Diagnosis(ruling.verdict, ruling.remark, evidence, text, change, (*findings.values(),), (*notes,))
 
 
 def _evidence(run: Run) -> dict[str, float]:
     c = run.curves
     counts = {"epochs": c.n_epochs, "steps": c.n_steps, "kept_epoch": c.kept_epoch, "best_epoch": c.best_epoch}
+    counts["validation_rows"] = c.n_val_rows
     figures = {
         "train_loss": c.loss,
         "train_score": c.score,
@@ -93,7 +94,7 @@ def _evidence(run: Run) -> dict[str, float]:
     return known | {name: float(value) for name, value in figures.items() if math.isfinite(value)}
 
 
-def _notes(run: Run, evidence: dict[str, float]) -> tuple[str, ...]:
+def _notes(run: Run, evidence: dict[str, float]) -> list[str]:
     notes = []
     if "train_loss" in evidence and not run.overflowed:
         loss, constant = evidence["train_loss"], evidence.get("baseline_loss", math.nan)
@@ -106,6 +107,4 @@ def _notes(run: Run, evidence: dict[str, float]) -> tuple[str, ...]:
         )
     if run.commonest_prediction == 1:
         notes.append("It predicts the same class for every row.")
-    if "val_loss" not in run.history:
-        notes.append(NO_VALIDATION)
-    return tuple(notes)
+    return notes

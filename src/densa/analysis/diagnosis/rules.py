@@ -12,8 +12,9 @@ from densa.analysis.diagnosis.findings import Finding
 from densa.analysis.diagnosis.run import Run
 
 USELESS = 0.93  # a loss above this is next to no better than a constant's
+NO_SIGNAL = 0.98  # likewise for validation rows, where a weak signal is still worth having
 POOR = 0.25
-CLOSE_FIT = 0.1  # below this, too little is left to call a fault
+CLOSE_FIT = 0.14  # below this, too little is left to call a fault
 HASTY = 8  # times the usual learning rate
 
 Findings = dict[str, Finding]
@@ -40,20 +41,30 @@ def _diverged(run: Run, findings: Findings) -> Ruling | None:
         return Ruling("diverged", "overflow", f"The loss overflowed in epoch {run.curves.n_epochs:,.0f}.")
     # L-BFGS takes no step that raises the loss. One wild network is enough to spoil an ensemble's mean.
     for c in run.members if run.network.solver != "lbfgs" else ():
-        # In a stream, a high loss may be only a hard batch.
-        start = max(c.start, 1) + (3 * c.noise if run.is_stream and not run.haste > HASTY else 0)
-        if c.end + c.penalty > 1.3 * start:
-            return Ruling("diverged", "blow-up", "The loss blows up, and ends above where it began.")
-        if c.end > 0.85 and _has_blown_up(run, c, start):
-            return Ruling("diverged", "blow-up", "The loss blows up, then sits at about a constant guess's or above.")
+        if not (remark := _blow_up(run, c)):
+            continue
+        if run.is_classifier and c.score > 0.7 + 0.3 * c.baseline_score:
+            return Ruling("oscillating", "steps", "The loss swings wildly, though most rows still get the right class.")
+        return Ruling("diverged", "blow-up", remark)
     return None
 
 
-def _has_blown_up(run: Run, c: Curves, start: float) -> bool:
-    if c.peak > (1.3 if run.haste > HASTY else 2) * start or (c.lowest < 0.6 and c.end > 0.97 and not run.is_stream):
-        return True
+def _blow_up(run: Run, c: Curves) -> str | None:
+    # In a stream, a high loss may be only a hard batch.
+    if run.is_trickle and c.growth < 1.5:
+        return None
+    start = max(c.start, 1) + (3 * c.noise if run.is_stream and not run.haste > HASTY else 0)
+    # Single rows give a regressor no baseline but its first losses, and those may be the blow-up itself.
+    is_wild = run.is_trickle and run.haste > HASTY and c.growth > 20 and c.peak > 1000 * c.start
+    if c.end + c.penalty > 1.3 * start or is_wild:
+        return "The loss blows up, and ends above where it began."
+    has_spiked = c.peak > (1.3 if run.haste > HASTY else 2) * start
+    has_collapsed = c.lowest < 0.6 and c.end > 0.97 and not run.is_stream
     # Log-loss is clipped, and a blow-up can be over in a few steps, so it may show only in the weights.
-    return c.growth > 20 and not c.fall > 0.05 * c.end and (run.is_classifier or run.haste > HASTY)
+    has_swollen = c.growth > 20 and not c.fall > 0.05 * c.end and (run.is_classifier or run.haste > HASTY)
+    if c.end > 0.85 and (has_spiked or has_collapsed or has_swollen):
+        return "The loss blows up, then sits at about a constant guess's or above."
+    return None
 
 
 def _not_learning(run: Run, findings: Findings) -> Ruling | None:
@@ -61,11 +72,13 @@ def _not_learning(run: Run, findings: Findings) -> Ruling | None:
     has_just_begun = c.n_steps < 8 and _is_brief(run) and not findings and not run.haste < 0.01
     # Behind a dead layer, a fall is only the last biases finding the constant.
     is_falling = c.fall > 0.03 * c.end and not ("dead_units" in findings and findings["dead_units"].value == 1)
-    if c.end < USELESS or is_falling or has_just_begun:
+    has_not_moved = run.haste < 0.001 and _reach(run) < 0.003 and c.end > 0.5 and not findings
+    if (c.end < USELESS and not has_not_moved) or is_falling or has_just_begun:
         return None
     if _wobble(run) > 0.05 * c.end:
         return None
-    is_too_small = not findings and _is_too_small(run) and c.end < 1.02 and not _is_brief(run)
+    is_linear = not run.hidden or run.activation == "identity"
+    is_too_small = not findings and (is_linear or _is_too_small(run)) and c.end < 1.05 and not _is_brief(run)
     if cause := _restraint(run) or ("size" if is_too_small else None):
         return Ruling("underfit", cause, "The loss levels off at about a constant guess's.")
     if c.end > 1.05:
@@ -73,18 +86,22 @@ def _not_learning(run: Run, findings: Findings) -> Ruling | None:
     return Ruling("stalled", "flat", "The loss is flat, at about a constant guess's.")
 
 
+def _reach(run: Run) -> float:
+    """The sum of the steps, over what it usually takes for a loss to level off."""
+    return run.curves.distance / max(1 - run.momentum, 0.01) / (6 if run.network.solver == "sgd" else 0.25)
+
+
 def _is_brief(run: Run) -> bool:
-    """Whether the steps add up to too little for a level loss to mean that there is nothing more to find."""
-    network, c = run.network, run.curves
-    if network.solver == "lbfgs":
-        return bool(network.max_iter <= c.n_steps < 20)
-    return c.distance / max(1 - run.momentum, 0.01) < (6 if network.solver == "sgd" else 0.25)
+    """Whether training was too short for a level loss to mean that there is nothing more to find."""
+    if run.network.solver == "lbfgs":
+        return bool(run.network.max_iter <= run.curves.n_steps < 20)
+    return _reach(run) < 1
 
 
 def _wobble(run: Run) -> float:
     """Less what comes of measuring each epoch with other dropout masks, or on other rows."""
     c = run.curves
-    is_sampled = run.is_stream and not (run.haste > HASTY and c.n_rows >= 64)
+    is_sampled = run.is_stream and (run.is_trickle or not run.haste > HASTY)
     allowed = 1.5 * c.noise if run.network.dropout or is_sampled else 0.0
     return math.sqrt(max(c.wobble**2 - allowed**2, 0))
 
@@ -106,10 +123,11 @@ def _overfit(run: Run, findings: Findings) -> Ruling | None:
     c = run.curves
     if not run.is_validated:
         return None
-    gap, rise, luck = c.score - c.val_score, c.val_end - c.val_lowest, _score_error(run)
+    gap, rise, luck = _gap(run), c.val_end - c.val_lowest, _score_error(run)
+    is_apart = c.end < 0.5 * c.val_lowest if math.isnan(gap) else gap > 0.05 + luck
     # A classifier's loss also rises when it only grows surer of the same answers, which a recipe's calibration undoes.
     is_worse = not run.is_recipe or c.best_val_score - c.val_score > max(0.03, 2 * luck)
-    if rise > 0.05 + 0.1 * c.val_lowest and gap > 0.05 + luck and is_worse:
+    if rise > 0.05 + 0.1 * c.val_lowest and is_apart and is_worse:
         remark = f"The validation loss is lowest at epoch {c.best_epoch:,.0f}, then climbs as the training loss falls."
         return Ruling("overfit", "late", remark)
     # Where the best epoch was kept, or a recipe holds the network back, a gap is the price of the best score.
@@ -118,6 +136,13 @@ def _overfit(run: Run, findings: Findings) -> Ruling | None:
     if gap > 0.2 + 2 * luck and c.end < 0.5 * c.val_end and (is_no_use or not is_held_back):
         return Ruling("overfit", "gap", "It fits the training rows far better than the validation rows.")
     return None
+
+
+def _gap(run: Run) -> float:
+    """Training less validation score. NaN where the classes' shares differ, as when only training rows are weighted."""
+    c = run.curves
+    is_unlike = abs(c.baseline_score - c.val_baseline_score) > 0.05 + 1.5 / math.sqrt(max(c.n_val_rows, 1))
+    return math.nan if is_unlike else c.score - c.val_score
 
 
 def _score_error(run: Run) -> float:
@@ -129,7 +154,9 @@ def _score_error(run: Run) -> float:
 
 def _undertrained(run: Run, findings: Findings) -> Ruling | None:
     c = run.curves
-    if c.end < CLOSE_FIT or c.kept_epoch <= 0.75 * c.n_epochs:
+    # Accuracy on a few rows can stand still, and stop a run, while their loss is falling fast.
+    is_stopped_too_soon = c.best_epoch > 0.9 * c.n_epochs and c.end > POOR
+    if c.end < CLOSE_FIT or (c.kept_epoch <= 0.75 * c.n_epochs and not is_stopped_too_soon):
         return None
     # Without validation rows, some of a fall may be rows learnt by heart.
     fall = 0.8 * c.fall if math.isnan(c.val_fall) else min(c.fall, c.val_fall)
@@ -144,7 +171,7 @@ def _undertrained(run: Run, findings: Findings) -> Ruling | None:
 
 def _underfit(run: Run, findings: Findings) -> Ruling | None:
     c = run.curves
-    if c.end < CLOSE_FIT or c.score - c.val_score > 0.1 + 2 * _score_error(run):
+    if c.end < 0.1 or _gap(run) > 0.1 + 2 * _score_error(run):
         return None
     is_too_small = _is_too_small(run) and not _is_damaged(run, findings)
     if cause := _restraint(run) or ("size" if is_too_small or "identical_units" in findings else None):
@@ -166,11 +193,11 @@ def _restraint(run: Run) -> str | None:
 
 
 def _is_too_small(run: Run) -> bool:
-    if "missed_pattern" in run.history:
-        share, error = run.history["missed_pattern"]
-        return bool(share > 0.05 + 2 * error and share * run.curves.end > 0.03)
-    narrowest = min(run.hidden, default=math.inf)
-    return bool(narrowest <= 4 and narrowest < run.network.n_outputs_ and run.curves.end > 0.2)
+    end, narrowest = run.curves.end, min(run.hidden, default=math.inf)
+    if end > 0.2 and (narrowest <= 2 or narrowest < min(run.network.n_outputs_, 5)):
+        return True
+    share, error = run.history.get("missed_pattern", (0.0, 0.0))
+    return bool(share > 0.05 + 2 * error and share * end > 0.03)
 
 
 def _is_damaged(run: Run, findings: Findings) -> bool:
@@ -189,13 +216,14 @@ def _no_use(run: Run, findings: Findings) -> Ruling | None:
     """Whatever its curves look like, a model that does no better than a constant is not healthy."""
     c = run.curves
     # A stream's predictions are looked at only now and then, and it may have learnt since.
-    has_moved_on = run.is_stream and (c.score > c.baseline_score + 0.02 or c.n_rows < 64) and c.end < 0.7
+    has_moved_on = run.is_stream and (c.score > c.baseline_score + 0.02 or run.is_trickle) and c.end < 0.7
     if run.commonest_prediction == 1 and not has_moved_on:
         return Ruling("underfit", "one class", "The loss falls, but every row still gets the same class.")
     if c.end > USELESS:
         return Ruling("stalled", "flat", "The loss ends no lower than a constant guess's.")
-    if c.val_end > 0.99 and c.val_score < c.val_baseline_score + _score_error(run):
-        verdict = "overfit" if c.score - c.val_score > 0.1 else "underfit"
+    is_level = c.val_score < c.val_baseline_score + 2 * _score_error(run) and not math.isnan(_gap(run))
+    if c.val_end > NO_SIGNAL and is_level:
+        verdict = "overfit" if _gap(run) > 0.1 else "underfit"
         return Ruling(verdict, "no signal", "It does no better on the validation rows than a constant guess.")
     return None
 
@@ -204,6 +232,9 @@ def _healthy(run: Run) -> Ruling:
     c = run.curves
     if c.kept_epoch < 0.75 * c.n_epochs:
         return Ruling("healthy", "", f"Validation is best at epoch {c.kept_epoch:,.0f}, whose weights were kept.")
-    manner = "with some noise" if c.wobble > 0.005 or c.val_wobble > 0.01 else "smoothly"
+    if c.val_end > 1.15 * c.val_lowest + 0.005 and not run.keeps_best:
+        remark = f"The loss levels off. The validation loss drifts up after epoch {c.best_epoch:,.0f}."
+        return Ruling("healthy", "", remark)
+    manner = "with some noise" if c.wobble > 0.005 or c.val_wobble > 0.001 + 0.03 * c.val_end else "smoothly"
     ending = "is flattening out" if c.fall > 0.02 or c.n_epochs < 3 else "levels off"
     return Ruling("healthy", "", f"The loss falls {manner} and {ending}.")

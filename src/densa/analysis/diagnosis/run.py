@@ -52,6 +52,11 @@ class Run:
         return is_stream(self.network)
 
     @property
+    def is_trickle(self) -> bool:
+        """Whether each call of `partial_fit` has too few rows to describe the network by."""
+        return self.is_stream and self.curves.n_rows < 64
+
+    @property
     def hidden(self) -> tuple[int, ...]:
         return hidden_widths(self.network.hidden_layer_sizes)
 
@@ -99,7 +104,7 @@ def read_run(model: Any) -> Run:
         history=history,
         members=members,
         curves=_typical(members),
-        overflowed=any(map(has_overflowed, histories)) or not hasattr(first, "coefs_"),
+        overflowed=any(map(has_overflowed, networks, histories)),
         keeps_best="best_epoch" in history or bool(first.early_stopping and first.solver != "lbfgs"),
         is_auto=is_auto,
         is_recipe=is_auto and not model.plain,
