@@ -72,6 +72,25 @@ def decay():
     print(f"Adam's last ten epochs take {np.median(epochs[-10:]) / np.median(epochs[:10]):.2f} of its first ten")
 
 
+def switches():
+    """The time just either side of each point where the engine changes its method. A cliff would show as a jump."""
+    X, y = synthetic(16384, 256, 8)
+    noise, few_rows = np.random.default_rng(0).random(X.shape), synthetic(100, 2000, 2)
+    ladders = {
+        "share of non-zero inputs": {
+            share: Workload("", X * (noise < share), y, (64,)) for share in (0.05, 0.22, 0.26, 0.31, 0.35, 1)
+        },
+        "batch size": {size: Workload("", X, y, (64, 64), batch=size) for size in (5, 6, 127, 160, 191, 192, 256)},
+        "width": {width: Workload("", X, y, (width,)) for width in (7, 8, 9, 13, 14, 15, 16, 17)},
+        "full-batch epochs on few rows": {
+            count: Workload("", *few_rows, (16,), "sgd", 100, count) for count in (4, 8, 11, 16, 22, 32)
+        },
+    }
+    for name, works in ladders.items():
+        times = {key: best_time(with_densa(work), needs_warming=True, budget=0.1)[1] for key, work in works.items()}
+        print(f"ms by {name}:", ", ".join(f"{key}: {seconds * 1e3:.1f}" for key, seconds in times.items()), flush=True)
+
+
 def sharing():
     for name, n_fits in (("small", 60), ("mnist-relu", 10), ("wide", 15)):
         command = [sys.executable, __file__, name, str(n_fits)]
@@ -108,5 +127,5 @@ if __name__ == "__main__":
     if len(sys.argv) == 3:
         serve(*sys.argv[1:])
     else:
-        for part in (predictions, streams, fits, decay, sharing):
+        for part in (predictions, streams, fits, decay, switches, sharing):
             part()

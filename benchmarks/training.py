@@ -1,10 +1,9 @@
 """Time the whole public `fit` call against JAX, PyTorch and scikit-learn, side by side.
 
-python benchmarks/training.py [NAME ...] [--random COUNT] [--peers JAX ...] [--json FILE]
+python benchmarks/training.py [NAME ...] [--named] [--random COUNT] [--peers JAX ...] [--chart FILE]
 """
 
 import argparse
-import json
 import time
 from pathlib import Path
 
@@ -32,10 +31,10 @@ def best_time(run, *, needs_warming, budget=1.0, most=7):
     return first, min(times), result
 
 
-def race(work, peers):
+def race(work, peers, budget=1.0):
     row = {"name": work.name, "target": work.target, "flops": work.flops, "seconds": {}, "cold": {}, "loss": {}}
     for name in ("densa", *peers):
-        first, best, weights = best_time(CONTESTANTS[name](work), needs_warming=name in ("densa", "JAX"))
+        first, best, weights = best_time(CONTESTANTS[name](work), needs_warming=name in ("densa", "JAX"), budget=budget)
         row["cold"][name], row["seconds"][name], row["loss"][name] = first, best, work.final_loss(*weights)
     ours, start = row["loss"]["densa"], work.final_loss(*work.start)
     for name in peers:
@@ -49,8 +48,30 @@ def race(work, peers):
 
 def show(row):
     times = "  ".join(f"{name} {seconds:.4f}" for name, seconds in row["seconds"].items())
+    cold = f"JAX cold {row['cold']['JAX']:.2f}" if "JAX" in row["cold"] else ""
     rate = row["flops"] / row["seconds"]["densa"] / 1e9
-    print(f"{row['ratio']:6.2f}x (aim {row['target']})  {row['name']}:  {times}  [{rate:.0f} GFLOP/s]", flush=True)
+    print(
+        f"{row['ratio']:6.2f}x (aim {row['target']})  {row['name']}:  {times}  {cold}  {rate:.0f} GFLOP/s", flush=True
+    )
+
+
+def draw(rows, path):
+    """Each peer's time as a multiple of densa's."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import StrMethodFormatter
+
+    figure = Figure(figsize=(8, 0.36 * len(rows) + 1.1), layout="constrained")
+    ax, names = figure.subplots(), [row["name"] for row in rows]
+    for peer, marker in zip(list(rows[0]["seconds"])[1:], "osD", strict=False):
+        ax.scatter([row["seconds"][peer] / row["seconds"]["densa"] for row in rows], names, marker=marker, label=peer)
+    ax.axvline(1, color="black")
+    ax.set(xscale="log", xlabel="time, as a multiple of densa's")
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}x"))
+    ax.invert_yaxis()
+    ax.grid(alpha=0.3)
+    ax.spines[["top", "right", "left"]].set_visible(False)
+    figure.legend(loc="outside upper right", ncols=3, frameon=False)
+    figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
 
 
 def blas_rate():
@@ -64,19 +85,25 @@ def main():
     parser.add_argument("--random", type=int, default=0, help="how many random shapes to time")
     parser.add_argument("--seed", type=int, default=0, help="of the first random shape")
     parser.add_argument("--peers", nargs="*", default=list(CONTESTANTS)[1:])
-    parser.add_argument("--json", type=Path)
+    parser.add_argument("--named", action="store_true", help="time every named workload")
+    parser.add_argument("--chart", type=Path, help="where to draw the named workloads")
     options = parser.parse_args()
-    results = {"named": [], "random": []}
-    for name in options.names or ([] if options.random else NAMED):
-        results["named"].append(race(NAMED[name](), options.peers))
-        show(results["named"][-1])
+    # Imports and thread pools are no part of a fit.
+    for name in options.peers:
+        CONTESTANTS[name](random_workload(0))()
+    named, ratios = [], []
+    for name in NAMED if options.named or not (options.names or options.random) else options.names:
+        named.append(race(NAMED[name](), options.peers))
+        show(named[-1])
+    if options.chart:
+        draw(named, options.chart)
     for seed in range(options.seed, options.seed + options.random):
-        results["random"].append(race(random_workload(seed), options.peers))
-        show(results["random"][-1])
-    if ratios := [row["ratio"] for row in results["random"]]:
+        row = race(random_workload(seed), options.peers, budget=0.3)
+        ratios.append(row["ratio"])
+        show(row)
+    if ratios:
         print(f"Random shapes: geometric mean {np.exp(np.mean(np.log(ratios))):.2f}x, worst {min(ratios):.2f}x")
-    if options.json:
-        options.json.write_text(json.dumps(results | {"blas": blas_rate()}, indent=1))
+    print(f"A large BLAS product: {blas_rate():.0f} GFLOP/s")
 
 
 if __name__ == "__main__":

@@ -98,7 +98,7 @@ def _disk_cache(dtype: np.dtype[Any]) -> Any:
     sources = sorted([*folder.glob("*.py"), *folder.parent.glob("*.py")])
     stamp = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     # One file name per variant: processes that share an index can overwrite each other's entries.
-    variant = f"{dtype}-{VECTOR_BYTES}-{binding.get_host_cpu_name()}"
+    variant = f"{dtype}-{VECTOR_BYTES}-{numba.config.CPU_NAME or binding.get_host_cpu_name()}"
     keyed = {"get_source_stamp": lambda self: stamp, "get_disambiguator": lambda self: variant}
     places = (caching.UserProvidedCacheLocator, caching.InTreeCacheLocator, caching.UserWideCacheLocator)
     locators = [type(place.__name__, (place,), keyed) for place in places]

@@ -3,9 +3,11 @@
 import os
 import platform
 
-from llvmlite import binding
+from numba.core import codegen, config
 
-_features = {name for name, present in binding.get_host_cpu_features().items() if present}
+# What Numba compiles for, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES can make less than the host has.
+_target = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_features = {name[1:] for name in _target.split(",") if name.startswith("+")}
 
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
