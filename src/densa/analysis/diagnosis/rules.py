@@ -59,7 +59,8 @@ def _blow_up(run: Run, c: Curves) -> str | None:
     if c.end + c.penalty > 1.3 * start or is_wild:
         return "The loss blows up, and ends above where it began."
     has_spiked = c.peak > (1.3 if run.haste > HASTY else 2) * start
-    has_collapsed = c.lowest < 0.6 and c.end > 0.97 and not run.is_stream
+    # Weights that shrank were crushed by a penalty, whose first epoch is too uneven to subtract exactly.
+    has_collapsed = c.lowest < 0.6 and c.end > 0.97 and c.growth > 1 and not run.is_stream
     # Log-loss is clipped, and a blow-up can be over in a few steps, so it may show only in the weights.
     has_swollen = c.growth > 20 and not c.fall > 0.05 * c.end and (run.is_classifier or run.haste > HASTY)
     if c.end > 0.85 and (has_spiked or has_collapsed or has_swollen):
