@@ -18,6 +18,7 @@ FALSE_ALARM_RATE = 0.001
 
 _QUANTILES = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.98)
 _FEWEST_ROWS = 8
+_WIDEST_RANGE = 0.65
 _SMALLEST_RATIO = 1.2
 _MOST_PER_INPUT, _MOST_SLICES = 3, 12
 _MOST_OVERLAP = 0.8
@@ -99,11 +100,13 @@ def _ranges(name: str, values: NDArray[Any], ends: Ends | None) -> _Candidates:
     n_bins = len(tops)
     bins = np.where(missing, n_bins, np.searchsorted(tops, values))
     first, last = np.triu_indices(n_bins)
+    reach = np.append(0, np.searchsorted(ordered, tops, "right"))
+    wanted = reach[last + 1] - reach[first] <= _WIDEST_RANGE * len(values)
     if ends:
-        reach = np.append(0, np.searchsorted(ordered, tops, "right"))
-        is_end = ((first == 0) & bool(ends[0])) | ((last == n_bins - 1) & bool(ends[1]))
-        wanted = is_end & (2 * (reach[last + 1] - reach[first]) <= len(values))
-        first, last = first[wanted], last[wanted]
+        wanted &= ((first == 0) & bool(ends[0])) | ((last == n_bins - 1) & bool(ends[1]))
+    else:
+        wanted |= (first == last) | (last - first == n_bins - 1)
+    first, last = first[wanted], last[wanted]
 
     def describe(first: int, last: int) -> str:
         if first == n_bins:

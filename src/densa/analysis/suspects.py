@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from densa import progress
-from densa.analysis import performance
+from densa.analysis import parts, performance
 from densa.analysis.evaluation import Evaluation, Labelled, from_validation, held_out_predictions, keys_of, labelled
 from densa.analysis.subject import Subject, as_subject, some_rows
 from densa.errors import InputError
@@ -20,6 +20,7 @@ N_FOLDS = 3
 """Enough that each network learns from most of the rows, and few enough to take about twice one fit."""
 
 _TOO_FEW_GROUPS = f"Suspect labels need {N_FOLDS} folds, but these rows are in fewer groups, or are copies. Give more."
+_COLUMN_TYPES = {"categorical": "category", "numeric": "number", "text": "text"}
 _ROWS_COMPARED = 64
 _UNUSUAL_DEVIATIONS = 4
 _MEDIAN_ERROR_IN_DEVIATIONS = 0.6745
@@ -73,7 +74,14 @@ def refit_out_of_fold(subject: Subject, data: Labelled) -> Evaluation:
     if not subject.encoder:
         return _refit_bare(subject, data)
     copy = clone(subject.estimator).set_params(n_folds=N_FOLDS, validation_fraction=None)
-    if copy.fit(data.X, data.truth, groups=data.groups).validation_ is None:
+    X = data.X
+    if subject.kind == "table":
+        # The copy reads the columns that the model reads, as the model reads them, whatever else the table holds.
+        used = parts.used_columns(subject)
+        X = parts.as_written(subject, X, np.arange(len(used))) if isinstance(X, pd.DataFrame) else X
+        types = {option: [c.name for c in used if c.type == kind] or None for option, kind in _COLUMN_TYPES.items()}
+        copy.set_params(**types, drop=None if isinstance(X, pd.DataFrame) else copy.drop)
+    if copy.fit(X, data.truth, groups=data.groups).validation_ is None:
         raise InputError(_TOO_FEW_GROUPS)
     return from_validation(Subject(copy), data)
 

@@ -1,10 +1,10 @@
-"""How scores, amounts and users' own words are written, alike in a terminal, a page and a plot."""
+"""How scores, amounts and cells are written, alike in a terminal, a page and a plot."""
 
 import math
-import re
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 SCORE_NAMES = {
     "accuracy": "accuracy",
@@ -18,13 +18,6 @@ SCORE_NAMES = {
     "r2": "R²",
 }
 _PERCENTAGES = ("accuracy", "balanced_accuracy", "precision", "recall")
-
-# Control characters, the marks that reorder a line, and the halves of characters that a file name can hold.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-
-
-def printable(value: object) -> str:
-    return _UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], str(value))
 
 
 def score(name: str, value: float, like: float | None = None) -> str:
@@ -48,14 +41,27 @@ def amount(value: Any, digits: int = 4) -> str:
     return written.rstrip("0").rstrip(".") if decimals else written
 
 
+def signed(value: float, largest: float) -> str:
+    """An effect or a weight, with its sign, and with the decimals that give `largest` three figures."""
+    return f"{value:+,.{_decimals(largest)}f}" if 1e-4 < largest < 1e12 else f"{value:+.3g}"
+
+
+def beside(value: float, largest: float) -> str:
+    """The same, with a sign only where what is written is below zero."""
+    written = signed(value, largest)
+    return written[1:] if value >= 0 or not written.strip("-0.") else written
+
+
+def _decimals(largest: float) -> int:
+    return max(0, 2 - math.floor(math.log10(largest)))
+
+
 def cell(value: Any) -> str:
     """A table's cell, as its owner would write it."""
-    import pandas as pd
-
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return "(missing)"
     if isinstance(value, float | np.floating):
-        return amount(value, 6)
+        return amount(value, 6).replace(",", "")
     if isinstance(value, np.datetime64 | pd.Timestamp):
         return str(pd.Timestamp(value).round("s")).removesuffix(" 00:00:00")
     return str(value)

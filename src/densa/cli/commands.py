@@ -18,6 +18,7 @@ from densa.workflows.options import (
     LabelOptions,
     OutputOptions,
     PredictionOptions,
+    ReportOptions,
     Settings,
 )
 
@@ -62,27 +63,36 @@ def _densa(
 
 @app.command(cls=SectionedCommand)
 @with_option_groups
-def train(source: Data, data: DataOptions, settings: Settings, output: OutputOptions, as_json: Json = False) -> None:
+def train(
+    source: Data,
+    data: DataOptions,
+    settings: Settings,
+    output: OutputOptions,
+    report: ReportOptions,
+    as_json: Json = False,
+) -> None:
     """Train a model, score it and save it."""
     with _importing():
         from densa.cli import terminal, views
         from densa.workflows.train import train
 
     with terminal.reporting() as notes:
-        result = train(source, data, settings, output, notes)
+        result = train(source, data, settings, output, report, notes)
     views.present(result, views.training, as_json=as_json)
 
 
 @app.command(cls=SectionedCommand)
 @with_option_groups
-def evaluate(model: Model, source: Data, labels: LabelOptions, inputs: InputOptions, as_json: Json = False) -> None:
+def evaluate(
+    model: Model, source: Data, labels: LabelOptions, inputs: InputOptions, report: ReportOptions, as_json: Json = False
+) -> None:
     """Score a model on labelled data."""
     with _importing():
         from densa.cli import terminal, views
         from densa.workflows.evaluate import evaluate
 
     with terminal.reporting() as notes:
-        result = evaluate(model, source, labels, inputs, notes)
+        result = evaluate(model, source, labels, inputs, report, notes)
     views.present(result, views.evaluation, as_json=as_json)
 
 
@@ -97,13 +107,15 @@ def predict(
 ) -> None:
     """Write a prediction for every row, as CSV."""
     with _importing():
-        from densa.cli import terminal, views
+        from densa.cli import explain_view, terminal, views
         from densa.workflows.predict import predict
 
     streams = output.out is None and not as_json
     with terminal.reporting(bars=not (streams and sys.stdout.isatty())) as notes:
         result = predict(model, sources, inputs, output, notes, write=terminal.show_csv if streams else None)
-    if not streams:
+    if output.explain:
+        views.present(result, explain_view.explanations, as_json=as_json)
+    elif not streams:
         views.present(result, views.prediction, as_json=as_json)
 
 

@@ -15,6 +15,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.text import Text
 
 from densa import progress
+from densa.printable import printable
 from densa.workflows.notes import Level, Notes
 from densa.workflows.options import PARAMETERS
 from densa.workflows.parsing import flag
@@ -22,8 +23,6 @@ from densa.workflows.parsing import flag
 BAR_AFTER_SECONDS = 0.3
 LOG_AFTER_SECONDS = 2.0
 
-# Control characters, the marks that reorder a line, and the halves of characters that a file name can hold.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _PREFIXES = {
     "status": ("", ""),
     "note": ("Note: ", "dim"),
@@ -46,10 +45,6 @@ class _Stderr(Console):
     def on_broken_pipe(self) -> None:
         """A reader who has stopped listening to notes is no reason to lose a model."""
         self.quiet = True
-
-
-def printable(value: object) -> str:
-    return _UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], str(value))
 
 
 def text(value: object, style: str = "") -> Text:

@@ -1,6 +1,5 @@
 """How the jobs' results look in a terminal."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -8,6 +7,8 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from densa.analysis.wording import SCORE_NAMES as SCORE_NAMES
+from densa.analysis.wording import score as score
 from densa.cli import terminal
 from densa.cli.terminal import text
 from densa.io.cells import counted, quoted
@@ -16,19 +17,7 @@ Result = dict[str, Any]
 View = Iterator[RenderableType]
 
 BLANK = Text()
-SCORE_NAMES = {
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced accuracy",
-    "precision": "precision",
-    "recall": "recall",
-    "auc": "AUC",
-    "log_loss": "log loss",
-    "rmse": "RMSE",
-    "mae": "MAE",
-    "r2": "R²",
-}
 PART_NAMES = {"test": "test", "validation": "validation", "train": "training"}
-_PERCENTAGES = ("accuracy", "balanced_accuracy", "precision", "recall")
 
 
 def present(result: Result, view: Callable[[Result], View], *, as_json: bool) -> None:
@@ -50,9 +39,11 @@ def training(result: Result) -> View:
     yield BLANK
     yield Text.assemble((f"{PART_NAMES[part].capitalize()} score", "bold"), text(f": {why[part]}"))
     yield from _scores(result, [name for name in PART_NAMES if name in result and name != part])
+    yield from _diagnosis(result["diagnosis"])
     for suggestion in result["suggestions"]:
         yield Text.assemble(("Tip: ", "cyan"), text(suggestion))
     yield Text.assemble("Saved ", text(result["model"], "bold"), f": {networks(result)}, in {result['seconds']:.1f} s")
+    yield from report(result)
 
 
 def evaluation(result: Result) -> View:
@@ -60,6 +51,12 @@ def evaluation(result: Result) -> View:
     title = "Training score" if result["is_training_data"] else "Score"
     yield Text.assemble((title, "bold"), text(f": {counted(scored['n_rows'], 'row')} of {scored['on']}"))
     yield from _scores(result, [])
+    yield from report(result)
+
+
+def report(result: Result) -> View:
+    if "report" in result:
+        yield Text.assemble("Wrote the report ", text(result["report"], "bold"))
 
 
 def prediction(result: Result) -> View:
@@ -96,18 +93,6 @@ def warnings(sentences: Iterable[str]) -> View:
     return (Text.assemble(("Warning: ", "yellow"), text(sentence)) for sentence in sentences)
 
 
-def score(name: str, value: float, like: float | None = None) -> str:
-    """A score as text, with the decimals that suit the score `like`, so that a row's figures line up."""
-    if name in _PERCENTAGES:
-        # Only a perfect score may read as 100%.
-        is_close = 0.99 <= (like or value) < 1 or 0.999 < value < 1
-        return f"{value if value == 1 else min(value, 0.9999):.{2 if is_close else 1}%}"
-    if name in ("auc", "r2", "log_loss"):
-        return f"{value:.3f}" if abs(value) < 1e4 else f"{value:.3g}"
-    size = abs(like or value) or 1.0
-    return f"{value:,.{max(0, 3 - math.floor(math.log10(size)))}f}" if 1e-4 < size < 1e12 else f"{value:.4g}"
-
-
 def _scores(result: Result, others: list[str]) -> View:
     scored = result[result["scored_on"]]
     guess = scored["baseline"]["guess"]
@@ -129,6 +114,16 @@ def _scores(result: Result, others: list[str]) -> View:
     if "decision_rule" in result:
         yield text(f"The model predicts {decision_rule(result['decision_rule'])}.")
     yield from warnings([*result["leaks"], *scored["cautions"]])
+
+
+def _diagnosis(diagnosis: Result) -> View:
+    """A sound run gets one line."""
+    is_healthy, findings = diagnosis["verdict"] == "healthy", [finding["message"] for finding in diagnosis["findings"]]
+    verdict = text(diagnosis["verdict"], "green" if is_healthy else "yellow")
+    yield Text.assemble(("Diagnosis", "bold"), ": ", verdict, text(f". {diagnosis['remark']}"))
+    yield from (text(f"  {line}") for line in (*(() if is_healthy else diagnosis["notes"]), *findings))
+    if findings or not is_healthy or not diagnosis["evidence"].get("validation_rows"):
+        yield text(f"  {diagnosis['advice']}")
 
 
 def _score_name(name: str, scored: Result) -> str:

@@ -28,7 +28,7 @@ class Report(Study, Page):
 
     def __repr__(self) -> str:
         name, value = self.scores.index[0], self.scores["value"].iloc[0]
-        return f"<Report: {name} {value:.4g} on {len(self.evaluation):,} rows ({self.scored_on}). Write it with .save(path)>"
+        return f"<Report: {name} {value:.4g} on {len(self.evaluation):,} rows ({self.scored_on})>"
 
 
 def report(

@@ -17,6 +17,7 @@ import densa
 from densa.analysis import wording
 from densa.io.atomic import replace_atomically
 from densa.io.cells import counted
+from densa.printable import printable
 from densa.reporting.colours import GREY, INK, PALE
 
 _NOTEBOOK_HEIGHT = 760
@@ -74,11 +75,12 @@ def svg(plot: Callable[..., object], *data: Any, height: float = 3.0, **options:
         figure.savefig(drawn, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     opening, _, body = drawn.getvalue().partition("<svg")[2].partition(">")
     box = opening.partition('viewBox="')[2].partition('"')[0]
+    # Matplotlib has escaped the text. Its group names would repeat from one figure to the next.
     return Markup(f'<svg role="img" viewBox="{box}">' + _GROUP_ID.sub("<g", body))
 
 
 def _as_text(value: object) -> object:
-    return value if isinstance(value, Markup) else wording.printable(value)
+    return value if isinstance(value, Markup) else printable(value)
 
 
 @cache
@@ -88,7 +90,6 @@ def _environment() -> jinja2.Environment:
         autoescape=True,
         finalize=_as_text,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.globals |= {"version": densa.__version__, "score": wording.score}
@@ -96,8 +97,9 @@ def _environment() -> jinja2.Environment:
         "amount": wording.amount,
         "cell": wording.cell,
         "counted": counted,
-        "percent": lambda share: wording.score("accuracy", share),
-        "signed": lambda value: ("+" if value > 0 else "") + wording.amount(value, 3 if abs(value) >= 1 else 2),
+        "percent": lambda share: wording.score("accuracy", share, like=0.5),
+        "beside": wording.beside,
+        "signed": wording.signed,
         "whole": "{:,}".format,
     }
     return environment

@@ -65,7 +65,7 @@ def tinted(picture: Image.Image, values: NDArray[Any]) -> Image.Image:
     """The same colours over a faded, grey copy of `picture`."""
     stretched = Image.fromarray(values.astype(np.float32)).resize(picture.size, Image.Resampling.NEAREST)
     grey = np.asarray(picture.convert("L"), np.float64)
-    if np.median(grey) < 32:  # ink on black would leave no light for the colours
+    if picture.mode == "L" and np.median(grey) < 64:  # ink on black would leave no light for the colours
         grey = 255 - grey
     faded = np.repeat(255 - _FADED * (255 - grey)[..., None], 3, axis=2)
     return _painted(faded, np.asarray(stretched), _TINT)

@@ -29,10 +29,12 @@ def reliance_context(study: Study, *, quotes_words: bool) -> dict[str, Any]:
             for name, values in weights.iloc[:, :_MOST_WEIGHT_MAPS].items()
         ]
     elif weights is not None and (quotes_words or subject.kind != "text"):
-        shown["weights"] = _largest(weights.iloc[:-1] if quotes_words else _without_words(subject, weights.iloc[:-1]))
+        shown["weights"] = _largest(
+            subject, weights.iloc[:-1] if quotes_words else _without_words(subject, weights.iloc[:-1])
+        )
         shown["intercept"] = weights.iloc[-1, 0] if weights.shape[1] == 1 else None
     elif study.words is not None and len(study.words) and quotes_words:
-        shown["words"] = _largest(study.words)
+        shown["words"] = _largest(subject, study.words)
     return shown
 
 
@@ -42,12 +44,13 @@ def _without_words(subject: Subject, weights: pd.DataFrame) -> pd.DataFrame:
     return weights
 
 
-def _largest(weights: pd.DataFrame) -> list[dict[str, Any]]:
+def _largest(subject: Subject, weights: pd.DataFrame) -> list[dict[str, Any]]:
     """Lists of (name, weight, share of the largest): one output's two directions, or each output's own largest."""
     if weights.shape[1] == 1:
         values = weights.iloc[:, 0]
         ends = values[values > 0].nlargest(_LINES_FOR_ONE_OUTPUT), values[values < 0].nsmallest(_LINES_FOR_ONE_OUTPUT)
-        lists = [("towards", values.name, ends[0]), ("away from", values.name, ends[1])]
+        other = ("away from", values.name) if subject.classes is None else ("towards", subject.classes[0])
+        lists = [("towards", values.name, ends[0]), (*other, ends[1])]
     else:
         # Among thousands of words, a class is known by those in its favour. Among a few columns, by all of them.
         rank = np.abs if len(weights) <= 4 * _LINES_FOR_EACH_OUTPUT else np.positive
@@ -57,7 +60,12 @@ def _largest(weights: pd.DataFrame) -> list[dict[str, Any]]:
         ]
     largest = max((values.abs().max() for *_, values in lists if len(values)), default=0) or 1
     return [
-        {"how": how, "output": name, "lines": [(key, value, value / largest) for key, value in values.items()]}
+        {
+            "how": how,
+            "output": name,
+            "largest": largest,
+            "lines": [(key, value, value / largest) for key, value in values.items()],
+        }
         for how, name, values in lists
         if len(values)
     ]

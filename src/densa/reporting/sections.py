@@ -49,14 +49,16 @@ class Presentation:
     ----------
     examples : whether rows, texts, words and pictures may appear
     source : a name for the scored data
-    first_row : the number that the data's first row goes by
+    is_command : name flags, not arguments, and number rows as in their file, from 1
+    diagnosis : `Diagnosis.to_dict()` in other words
     cautions : more sentences that a reader must see before believing the score
     """
 
     title: str
     examples: bool = True
     source: str | None = None
-    first_row: int = 0
+    is_command: bool = False
+    diagnosis: Context | None = None
     cautions: Sequence[str] = ()
 
 
@@ -65,7 +67,7 @@ def page_context(
 ) -> Context:
     """`trained_on` holds the labels of `training`, spelt as the model's classes."""
     e, subject = study.evaluation, study.evaluation.subject
-    examples = examples_context(study, data, training, presentation.first_row) if presentation.examples else None
+    examples = examples_context(study, data, training, int(presentation.is_command)) if presentation.examples else None
     return {
         "has_model": True,
         "title": presentation.title,
@@ -77,7 +79,8 @@ def page_context(
         "part": e.part,
         "n_rows": len(e),
         "answer": _answer(study, presentation),
-        "diagnosis": study.diagnosis,
+        "diagnosis": presentation.diagnosis or (study.diagnosis and study.diagnosis.to_dict()),
+        "is_command": presentation.is_command,
         "data": _data(study, trained_on, presentation.examples),
         "training": _training(subject),
         "quality": _regression(study) if subject.classes is None else _classification(study),
@@ -118,7 +121,9 @@ def _answer(study: Study, presentation: Presentation) -> Context:
         "positive": e.scores.positive,
         "threshold": getattr(estimator, "threshold_", None),
         "method": held and held.method,
-        "cautions": list(dict.fromkeys([*e.subject.leaks, *(presentation.cautions or _cautions(e))])),
+        "cautions": list(
+            dict.fromkeys([*e.subject.leaks, *(presentation.cautions if presentation.is_command else _cautions(e))])
+        ),
     }
 
 
@@ -164,7 +169,8 @@ def _training(subject: Subject) -> Context | None:
     if not history or not len(history["loss"]):
         return None
     chosen = subject.estimator.settings_ if subject.encoder else network.get_params()
-    names = ("activation", "solver", "alpha") if network.solver == "lbfgs" else _SETTINGS
+    names = ("activation", "solver", "alpha") if network.solver == "lbfgs" else tuple(_SETTINGS)
+    names = names if len(network.coefs_) > 1 else names[1:]  # only hidden layers have an activation
     score = "R²" if subject.classes is None else "accuracy"
     has_scores = any(np.isfinite(history.get(name, [])).any() for name in ("score", "val_score"))
     return {

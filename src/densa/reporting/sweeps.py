@@ -64,7 +64,11 @@ class SweepReport(Page):
             return ""
         if "score" in str(name):
             return wording.score("accuracy", value, 0.5) if self.score == "accuracy" else wording.score("r2", value)
-        return wording.score("log_loss", value) if "loss" in str(name) and value >= 0.01 else wording.amount(value, 3)
+        return (
+            wording.score("log_loss", value)
+            if "loss" in str(name) and 0.01 <= value < 100
+            else wording.amount(value, 3)
+        )
 
 
 def sweep_report(

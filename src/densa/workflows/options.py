@@ -140,12 +140,23 @@ class OutputOptions:
 
 
 @dataclass(frozen=True)
+class ReportOptions:
+    """A page about the model, and what it may hold."""
+
+    report: Path | None = _output("Write a page on the score, the curves and the mistakes: report.html.", _FILE)
+    no_examples: bool = _output("Leave the data's rows, texts and pictures out of the report.", default=False)
+    suspects: bool = _output("List suspect labels in the report, even if that means refitting.", default=False)
+
+
+@dataclass(frozen=True)
 class PredictionOptions:
     """What goes into the predictions, and where they go."""
 
     out: Path | None = _output("The CSV file to write. Standard output by default.", _FILE_OR_STANDARD_OUTPUT)
     keep: tuple[str, ...] | None = _output("Copy these input columns too: a,b,c.", _COLUMNS)
     log_odds: bool = _output("Give each class's log-odds beside its probability.", default=False)
+    explain: bool = _output("Give the reasons for one input, or for the first five.", default=False)
+    row: int | None = _output("The input to explain, counting from 1.", COUNT)
 
 
 @dataclass(frozen=True)

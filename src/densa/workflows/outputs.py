@@ -17,8 +17,8 @@ _LONGEST_STEM_BYTES = 200
 class Output:
     """A file that a job will write. One that the user named replaces what is there; any other takes a free name."""
 
-    def __init__(self, path: Path, *, replaces: bool) -> None:
-        self._first, self._replaces = path, replaces
+    def __init__(self, path: Path, *, replaces: bool, flag: str = "--out") -> None:
+        self._first, self._replaces, self._flag = path, replaces, flag
         self.path = path if replaces else self._free_name()
         check_writable(self.path)
 
@@ -51,7 +51,9 @@ class Output:
             path = Path(name).expanduser()
             if os.path.exists(path) and os.path.samestat(written, path.stat()):  # noqa: PTH110 (never raises)
                 what = "an input" if path == self.path else f"the input {name}"
-                raise InputError(f"Can't write {self.path}: it is {what}, which would be lost. Choose another --out.")
+                raise InputError(
+                    f"Can't write {self.path}: it is {what}, which would be lost. Choose another {self._flag}."
+                )
 
     def write(self, save: Callable[[Path], object]) -> Path:
         """Have `save` write the file. A free name is claimed first, because another run may have chosen it too."""

@@ -17,24 +17,32 @@ from densa.io.cells import quoted
 from densa.io.labels import match_labels
 from densa.models.auto import AutoClassifier, AutoRegressor
 from densa.workflows import overlap, sources
+from densa.workflows.diagnosis import diagnosis_with_flags
+from densa.workflows.journals import refuse_shared_paths
 from densa.workflows.model import Model, Origin
 from densa.workflows.notes import Notes
-from densa.workflows.options import PARAMETERS, DataOptions, OutputOptions, Settings
+from densa.workflows.options import PARAMETERS, DataOptions, OutputOptions, ReportOptions, Settings
 from densa.workflows.outputs import Output
 from densa.workflows.parsing import flag
 from densa.workflows.preparing import Prepared, about_test, prepare
+from densa.workflows.report import Reporter
 from densa.workflows.scoring import Scored, score_data, score_validation, true_values
 
 SMALL_PHOTO_SET = 20_000
 POOR_ACCURACY = 0.9
 
 
-def train(source: str, data: DataOptions, settings: Settings, output: OutputOptions, notes: Notes) -> dict[str, Any]:
+def train(
+    source: str, data: DataOptions, settings: Settings, output: OutputOptions, report: ReportOptions, notes: Notes
+) -> dict[str, Any]:
     """Train the recipe with these overrides, score it and save it. docs/command.md describes the result."""
     destination = Output.choose(output.out, source, ".densa")
+    reporter = Reporter(report)
+    refuse_shared_paths({"--out": destination.path, "--report": report.report})
     destination.refuse_inputs(filter(None, (source, data.test, data.labels, data.test_labels)))
     prepared = prepare(source, data, notes)
     destination.refuse_inputs(prepared.files)
+    reporter.refuse_inputs(prepared.files)
     estimator = estimator_for(prepared, settings)
 
     started = time.monotonic()
@@ -48,7 +56,8 @@ def train(source: str, data: DataOptions, settings: Settings, output: OutputOpti
             resume=output.resume,
         )
     seconds = time.monotonic() - started
-    return finish(Model(estimator), prepared, source, destination, notes) | {"seconds": seconds}
+    result = finish(Model(estimator), prepared, source, destination, notes) | {"seconds": seconds}
+    return result | reporter.after_training(Model(estimator), prepared, source, result) | notes.as_dict()
 
 
 def estimator_for(prepared: Prepared, settings: Settings) -> Any:
@@ -91,6 +100,7 @@ def finish(model: Model, prepared: Prepared, source: str, destination: Output, n
         "scored_on": scored_on,
         **scores,
         "leaks": model.leaks,
+        "diagnosis": diagnosis_with_flags(model.estimator),
         "suggestions": _suggestions(model, prepared, scores[scored_on]),
         "model": str(path),
         **model.summary(),

@@ -19,7 +19,7 @@ def confusion_matrix(confusion: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Shaded by each true class's shares, on a scale that lets small ones show."""
     ax, counts, n = prepared(ax, "predicted", "true"), confusion.to_numpy(), len(confusion)
     shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
-    ax.imshow(shares, cmap=BLUES, norm=PowerNorm(0.5, 0, 1), interpolation="nearest")
+    ax.imshow(shares, cmap=BLUES, norm=PowerNorm(0.5 if n > 4 else 1, 0, 1), interpolation="nearest")
     ax.spines[:].set(visible=True, color=PALE)
     ax.tick_params(length=0)
     if n > _MOST_CLASSES_WITH_NAMES:
@@ -35,7 +35,7 @@ def confusion_matrix(confusion: pd.DataFrame, ax: Axes | None = None) -> Axes:
         room = 210 if is_crowded else 320
         points = np.clip(room / n / max(3, len(str(counts.max()))), 5.5, 11)
         for row, column in np.argwhere((counts > 0) | (n <= 4)):
-            colour = "white" if shares[row, column] > 0.3 else INK
+            colour = "white" if shares[row, column] > (0.3 if n > 4 else 0.5) else INK
             ax.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, fontsize=points)
     return ax
 
@@ -48,7 +48,8 @@ def roc_curves(roc: pd.DataFrame, ax: Axes | None = None) -> Axes:
         look = {"color": PALETTE[rank], "zorder": 3} if rank < _ROC_CURVES_NAMED else {"color": PALE, "linewidth": 1}
         (line,) = ax.plot(curve["false_positive_rate"], curve["true_positive_rate"], **look)
         if rank < _ROC_CURVES_NAMED:
-            named[line] = f"AUC {curve['auc'].iloc[0]:.3f}: {literal(label, 20)}"
+            area = curve["auc"].iloc[0]
+            named[line] = f"AUC {area:.{4 if 0.999 < area < 1 else 3}f} for “{literal(label, 18)}”"
     if named:
         add_legend(ax, list(named), named.values(), loc="lower right")
     return ax

@@ -1,0 +1,48 @@
+"""How `predict --explain` looks in a terminal."""
+
+from rich.table import Table
+from rich.text import Text
+
+from densa.analysis.wording import amount, score, signed
+from densa.cli import views
+from densa.cli.terminal import text
+from densa.cli.views import BLANK, Result, View
+from densa.io.cells import quoted
+
+_BAR_WIDTH = 20
+_HEADINGS = {"table": ["column", "value"], "image": ["region", "where"], "text": ["word"]}
+_WITHOUT = {"table": "takes a typical value", "image": "is painted over", "text": "is taken out"}
+
+
+def explanations(result: Result) -> View:
+    kind = result["kind"]
+    for one in result["explanations"]:
+        yield from (_headline(one), BLANK)
+        yield _reasons(one["reasons"], kind) if one["reasons"] else text("  No part of this input moves the answer.")
+        yield BLANK
+    what = "the log-odds of the answer over its rival" if result["task"] == "classification" else "the prediction"
+    yield text(f"An effect is the fall in {what} when that {_HEADINGS[kind][0]} {_WITHOUT[kind]}.", "dim")
+    if "out" in result:
+        yield from views.prediction(result)
+
+
+def _headline(one: Result) -> Text:
+    ids = ", ".join(f"{name} {value}" for name, value in one["ids"].items() if value is not None)
+    name = text(f"Row {one['row']:,}{f' ({ids})' if ids else ''}: ")
+    if "probability" in one:
+        rest = f" at {score('accuracy', one['probability'])}, rather than {quoted(one['against'])}"
+        return Text.assemble(name, text(quoted(one["prediction"], 200), "bold"), text(rest))
+    if not isinstance(one["prediction"], list):
+        return Text.assemble(name, text(amount(one["prediction"]), "bold"))
+    return Text.assemble(name, text(", ".join(map(amount, one["prediction"])), "bold"), ". The first output's reasons:")
+
+
+def _reasons(reasons: list[Result], kind: str) -> Table:
+    largest, headings = max(abs(reason["effect"]) for reason in reasons), _HEADINGS[kind]
+    rows = []
+    for reason in reasons:
+        effect, cells = reason["effect"], [reason["input"], reason.get("value", "")][: len(headings)]
+        length = max(1, round(_BAR_WIDTH * abs(effect) / largest))
+        bar = text("+" * length, "yellow") if effect > 0 else text("-" * length, "blue")
+        rows.append([*(cell if len(cell) <= 60 else f"{cell[:57]}..." for cell in cells), signed(effect, largest), bar])
+    return views.table([*headings, "effect", ""], rows, right=[len(headings)])
