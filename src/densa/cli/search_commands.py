@@ -5,7 +5,7 @@ import time
 from densa.cli.commands import Data, Json, _importing, app
 from densa.cli.flags import with_option_groups
 from densa.cli.help import SectionedCommand
-from densa.workflows.options import DataOptions, OutputOptions, Settings
+from densa.workflows.options import DataOptions, OutputOptions, ReportOptions, Settings
 from densa.workflows.search_options import SweepOptions, TuneOptions
 
 
@@ -17,6 +17,7 @@ def sweep(
     data: DataOptions,
     settings: Settings,
     output: OutputOptions,
+    report: ReportOptions,
     as_json: Json = False,
 ) -> None:
     """Compare settings on one split, and save the best model."""
@@ -25,7 +26,7 @@ def sweep(
         from densa.workflows.sweep import sweep
 
     with terminal.reporting() as notes:
-        result = sweep(source, data, settings, options, output, notes)
+        result = sweep(source, data, settings, options, output, report, notes)
     views.present(result, search_views.sweep, as_json=as_json)
 
 
@@ -37,6 +38,7 @@ def tune(
     data: DataOptions,
     settings: Settings,
     output: OutputOptions,
+    report: ReportOptions,
     as_json: Json = False,
 ) -> None:
     """Search for better settings until --time-limit, and save an ensemble."""
@@ -46,5 +48,5 @@ def tune(
         from densa.workflows.tune import tune
 
     with terminal.reporting() as notes:
-        result = tune(source, data, settings, options, output, notes, started)
+        result = tune(source, data, settings, options, output, report, notes, started)
     views.present(result, search_views.tuning, as_json=as_json)

@@ -10,7 +10,7 @@ from densa.search.grid import as_text, label
 from densa.workflows.options import PARAMETERS
 
 _COLOURS = {"healthy": "green", "diverged": "red", "invalid": "red"}
-_FLAG_NAMES = {parameter: name for name, parameter in PARAMETERS.items()}
+_FLAG_NAMES = {parameter: name for name, parameter in PARAMETERS.items()} | {"gain": "gain"}
 
 
 def sweep(result: Result) -> View:

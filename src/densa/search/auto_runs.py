@@ -37,6 +37,8 @@ class Truth:
         classes = np.unique(y[y >= 0]) if positive is None else [positive]
         counts = np.array([np.bincount(2 * (y != c) + (predictions != c), minlength=4) for c in classes], float)
         true_positives, false_negatives, false_positives, true_negatives = counts.T
+        if self.metric == "balanced_accuracy" and positive is None:
+            return float((true_positives / (true_positives + false_negatives)).mean())
         measure = decision.METRICS[self.metric]
         return float(measure(true_positives, false_positives, false_negatives, true_negatives).mean())
 

@@ -95,10 +95,11 @@ class BareRun:
         except DivergenceError as error:
             error.history = network.history_
             raise
-        return {"network": network.get_state()}
+        # `measure` takes "fitted" out again. Rebuilding it would hold up the other threads for a tenth of a small run.
+        return {"network": network.get_state(), "fitted": network}
 
     def measure(self, results: list[State]) -> tuple[Any, float, float, float]:
-        network, arrays = self.network_type.from_state(results[0]["network"]), self.arrays
+        network, arrays = results[0].pop("fitted"), self.arrays
         score = accuracy if hasattr(network, "classes_") else r2
         train, held = network.predict(arrays.X), network.predict(arrays.X_val)
         return network, network.loss_, score(arrays.y, train), score(arrays.y_val, held)

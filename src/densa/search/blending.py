@@ -17,9 +17,14 @@ LEAST_SHARE = 0.03
 EVENNESS = 10.0
 
 
+def calibrated(outputs: NDArray[Any], task: Task) -> NDArray[Any]:
+    """Logits over their best temperature; amounts as they are."""
+    return np.asarray(outputs * _calibration(outputs, task))
+
+
 def calibrated_error(outputs: NDArray[Any], task: Task) -> float:
     """The Brier score or the squared error. The model gets a temperature later, so confidence alone is not judged."""
-    return _error_and_slope(outputs * _calibration(outputs, task), task)[0]
+    return _error_and_slope(calibrated(outputs, task), task)[0]
 
 
 def weigh(candidates: list[NDArray[Any]], task: Task) -> NDArray[np.float64]:

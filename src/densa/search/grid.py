@@ -29,12 +29,12 @@ class Unreadable:
 
 def expand(grid: Grid, known: Collection[str], repeats: int) -> list[Setting]:
     """Every combination, with the last name varying fastest. A list of grids gives one after another."""
-    parts = list(grid) if isinstance(grid, list | tuple) else [grid]
+    parts: list[Any] = list(grid) if isinstance(grid, list | tuple) else [grid]
     if not parts or not all(isinstance(part, Mapping) and (part or len(parts) > 1) for part in parts):
         raise InputError(
             f"grid is {quoted(grid, 60)}. Give a dict of lists, such as {{'learning_rate_init': [0.01, 0.1]}}."
         )
-    axes = [{name: _values(name, values, known) for name, values in dict(part).items()} for part in parts]
+    axes = [{name: _values(name, values, known) for name, values in part.items()} for part in parts]
     n_runs = repeats * sum(math.prod(map(len, part.values())) for part in axes)
     if n_runs > MAX_RUNS:
         raise InputError(f"The sweep has {n_runs:,} runs, and the limit is {MAX_RUNS:,}. Vary fewer settings at once.")

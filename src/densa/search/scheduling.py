@@ -22,8 +22,8 @@ from densa.search.trials import Judge, Trial, Trials
 PRUNING_FOLDS = 2
 # With a single split, a trial is pruned on a run of this share of its epochs.
 PROBE_SHARE = 0.25
-# No trial may take more than this share of the search's time.
-LARGEST_SHARE = 0.3
+# A trial may take this share of the whole time or, if that is more, this many times as long as a default member.
+LARGEST_SHARE, LARGEST_FACTOR = 0.15, 2.0
 
 
 @dataclass(eq=False)
@@ -140,8 +140,12 @@ class Scheduler:
     def _longest_network(self, left: float) -> float:
         """The seconds that each network of a new trial can have, if every live trial goes on to its end."""
         owed = sum(self._cost(job.member) for live in self._live for job in live.jobs[len(live.results) :])
-        spare = min(left * self._n_cores - owed, LARGEST_SHARE * (self._deadline - self._started) * self._n_cores)
         n_splits, n_rungs = len(self._design.plan.splits), count_rungs(self._judge)
+        largest = max(
+            LARGEST_SHARE * (self._deadline - self._started) * self._n_cores,
+            LARGEST_FACTOR * n_splits * max(map(self._cost, self._design.members)),
+        )
+        spare = min(left * self._n_cores - owed, largest)
         if self._judge.n_splits == 1:
             return min(spare / (PROBE_SHARE + n_splits), left / (PROBE_SHARE + math.ceil(n_splits / self._n_cores)))
         return min(spare / n_splits, left / (n_rungs + math.ceil((n_splits - n_rungs) / self._n_cores)))

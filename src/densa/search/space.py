@@ -13,22 +13,24 @@ Change = dict[str, Any]
 
 # For each change: the setting that it moves, its range, and the value that moves nothing.
 _CHANGES: dict[str, tuple[str, BaseDistribution, Any]] = {
-    "epochs": ("max_iter", FloatDistribution(0.5, 8, log=True), 1.0),
-    "width": ("hidden_layer_sizes", FloatDistribution(0.5, 4, log=True), 1.0),
-    "depth": ("hidden_layer_sizes", IntDistribution(-1, 2), 0),
-    "rate": ("learning_rate_init", FloatDistribution(0.3, 5, log=True), 1.0),
+    "epochs": ("max_iter", FloatDistribution(0.5, 6, log=True), 1.0),
+    "width": ("hidden_layer_sizes", FloatDistribution(0.5, 3, log=True), 1.0),
+    "depth": ("hidden_layer_sizes", IntDistribution(-1, 1), 0),
+    "rate": ("learning_rate_init", FloatDistribution(0.25, 3, log=True), 1.0),
     "batch": ("batch_size", FloatDistribution(0.5, 2, log=True), 1.0),
     "dropout": ("dropout", FloatDistribution(-0.15, 0.3), 0.0),
-    "decay": ("weight_decay", FloatDistribution(0.2, 20, log=True), 1.0),
+    "decay": ("weight_decay", FloatDistribution(0.1, 6, log=True), 1.0),
     "penalty": ("alpha", FloatDistribution(0.01, 100, log=True), 1.0),
+    "gain": ("gain", FloatDistribution(0.5, 3, log=True), 1.0),
     "smoothing": ("label_smoothing", CategoricalDistribution([None, 0.0, 0.1]), None),
     "activation": ("activation", CategoricalDistribution([None, "relu", "mish", "selu"]), None),
 }
 # A short search has too few trials to learn from, so it begins with the moves that most often pay.
 OPENINGS: tuple[Change, ...] = (
-    {"epochs": 3.0, "activation": "relu", "rate": 2.0},
-    {"epochs": 2.0, "dropout": 0.15, "decay": 5.0, "rate": 2.0},
-    {"epochs": 2.0, "width": 2.0, "smoothing": 0.1},
+    {"epochs": 3.0},
+    {"epochs": 1.5, "width": 2.0, "rate": 0.7},
+    {"epochs": 2.0, "gain": 2.0, "dropout": -0.08, "decay": 0.5},
+    {"dropout": 0.15, "decay": 3.0, "gain": 0.7},
 )
 SMALLEST_FACTOR = 0.5
 
@@ -40,7 +42,7 @@ class Space:
         self._members = members
         self.distributions: dict[str, BaseDistribution] = {"member": CategoricalDistribution(range(len(members)))}
         for name, (setting, distribution, _) in _CHANGES.items():
-            if setting not in fixed and any(_applies(setting, m.settings, has_classes) for m in members):
+            if setting not in fixed and any(_applies(setting, m, has_classes) for m in members):
                 self.distributions[name] = distribution
 
     def complete(self, change: Change, member: int) -> Change:
@@ -50,11 +52,13 @@ class Space:
 
     def openings(self) -> list[Change]:
         changes = [self.complete(change, member) for change in OPENINGS for member in range(len(self._members))]
-        return [change for i, change in enumerate(changes) if change not in changes[:i]]
+        members = [*self._members, *map(self.member, changes)]
+        return [change for i, change in enumerate(changes, len(self._members)) if members[i] not in members[:i]]
 
     def member(self, change: Change) -> Member:
         base = self._members[change["member"]]
-        return replace(base, settings=base.settings | _changed(base.settings, change))
+        gain = round(base.gain * change.get("gain", 1), 2)
+        return replace(base, settings=base.settings | _changed(base.settings, change), gain=gain)
 
     def affordable(self, change: Change, fits: Callable[[Member], bool]) -> Member | None:
         """The member for `change`, made shorter and narrower until it `fits`."""
@@ -68,13 +72,15 @@ class Space:
         return member
 
 
-def _applies(setting: str, settings: Settings, has_classes: bool) -> bool:
+def _applies(setting: str, member: Member, has_classes: bool) -> bool:
+    settings = member.settings
     has_layers, is_stochastic = bool(hidden_widths(settings["hidden_layer_sizes"])), settings.get("solver") != "lbfgs"
     return {
         "hidden_layer_sizes": has_layers,
         "activation": has_layers,
         "dropout": has_layers and is_stochastic,
         "label_smoothing": has_classes,
+        "gain": member.sources is not None,
     }.get(setting, bool(settings.get(setting)))
 
 
@@ -93,7 +99,7 @@ def _changed(settings: Settings, change: Change) -> Settings:
             changed[setting] = tuple(max(8, 16 * round(width * value / 16)) for width in hidden_widths(before))
         elif name == "depth":
             widths = hidden_widths(before)
-            changed[setting] = (widths + widths[-1:] * 2)[: max(1, len(widths) + value)]
+            changed[setting] = (widths + widths[-1:])[: max(1, len(widths) + value)]
         elif isinstance(before, int):
             changed[setting] = max(1, round(before * value))
         elif isinstance(before, float):

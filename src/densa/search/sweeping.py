@@ -125,7 +125,7 @@ def _runner(executor: Any, n_jobs: Any) -> Runner:
     if not (n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs != 0)):
         raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or -1 for all cores.")
     if executor is None:
-        return partial(_run_here, count_cores(n_jobs))
+        return partial(_run_here, count_cores(None if n_jobs is None else int(n_jobs)))
     if isinstance(executor, str) or any(kind.__module__.startswith("distributed.") for kind in type(executor).__mro__):
         from densa.search.cluster import run_on_cluster
 

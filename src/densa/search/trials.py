@@ -1,6 +1,7 @@
 """What tuning has tried: Optuna's study, the journal, and the networks that may still join the ensemble."""
 
 import math
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -15,7 +16,7 @@ from densa.errors import InputError
 from densa.models.fitting import Design
 from densa.models.recipes import Member
 from densa.search.auto_runs import source_of
-from densa.search.blending import calibrated_error
+from densa.search.blending import calibrated, calibrated_error
 from densa.search.journal import Journal
 from densa.search.space import Change, Space
 
@@ -31,7 +32,7 @@ _STATES = {
 
 @dataclass
 class Trial:
-    """One member on every split. Errors are relative to the default ensemble's on the same rows.
+    """One member on every split. Errors are those of `Judge.relative_error`.
 
     Attributes
     ----------
@@ -52,28 +53,31 @@ class Trial:
 
 
 class Judge:
-    """Scores outputs on the held-out rows that the search may look at, which are all but the `reserved` ones."""
+    """Asks what a trial would add to the default ensemble, on all the held-out rows but the `reserved` ones.
+
+    A lone network's error would favour more of the same, and count against it the noise that averaging removes.
+    """
 
     def __init__(self, design: Design, reserved: NDArray[np.bool_], default: list[list[State]]) -> None:
-        self._task, self._splits = design.task, [split for split in design.plan.splits if split.scored]
-        self._visible = [~reserved[split.held] for split in self._splits]
-        self.n_splits = len(self._splits)
-        mean = [np.mean([member[i]["outputs"] for member in default], axis=0) for i in range(self.n_splits)]
-        self._default = [self._error(mean[: i + 1]) for i in range(self.n_splits)]
+        splits = [split for split in design.plan.splits if split.scored]
+        self.n_splits = len(splits)
+        self._visible = [~reserved[split.held] for split in splits]
+        self._task = design.task[np.concatenate([split.held[~reserved[split.held]] for split in splits])]
+        self._default = calibrated(np.mean([self._outputs(results) for results in default], axis=0), self._task)
 
     def relative_error(self, results: list[State]) -> float:
-        """`results` are those of the first splits."""
-        outputs = [result["outputs"] for result in results[: self.n_splits]]
-        return self._error(outputs) / self._default[len(outputs) - 1]
-
-    def _error(self, outputs: list[NDArray[Any]]) -> float:
-        parts = list(zip(outputs, self._splits, self._visible, strict=False))
-        rows = np.concatenate([split.held[visible] for _, split, visible in parts])
-        if not len(rows):
+        """The error of the trial's mean with the default, over the default's. `results` are of the first splits."""
+        outputs = self._outputs(results)
+        if not len(outputs):
             return 1.0
+        default, task = self._default[: len(outputs)], self._task[np.arange(len(outputs))]
         with np.errstate(all="ignore"):
-            error = calibrated_error(np.concatenate([own[visible] for own, _, visible in parts]), self._task[rows])
+            blend = (default + calibrated(outputs, task)) / 2
+            error = calibrated_error(blend, task) / calibrated_error(default, task)
         return error if math.isfinite(error) else math.inf
+
+    def _outputs(self, results: list[State]) -> NDArray[Any]:
+        return np.concatenate([result["outputs"][rows] for result, rows in zip(results, self._visible, strict=False)])
 
 
 class Trials:
@@ -89,7 +93,7 @@ class Trials:
 
     def _resume(self, journal: Journal, design: Design) -> None:
         given = {name: design.options.identity[name] for name in sorted(design.options.network)}
-        self._source = source_of(design, given, design.options.seed, design.options.plain, len(design.members))
+        self._source = source_of(design, given, design.options.seed, design.options.plain)
         for record in journal.records():
             if record["source"] != self._source:
                 raise InputError(
@@ -98,7 +102,9 @@ class Trials:
                 )
             self.seconds_spent = max(self.seconds_spent, record["seconds_spent"])
             for trial in record["trials"]:
-                self._keep(Trial(**trial | {"member": Member(**trial["member"])}))
+                # The networks stand alone, so a field that a later recipe has no use for can be passed over.
+                member = {name: value for name, value in trial["member"].items() if name in Member.__dataclass_fields__}
+                self._keep(Trial(**trial | {"member": Member(**member)}))
 
     def add(self, trials: list[Trial], seconds_spent: float) -> None:
         """They reach the journal together or not at all."""
@@ -126,7 +132,8 @@ class Trials:
             pruner=optuna.pruners.MedianPruner(n_startup_trials=1),
         )
         for trial in self.finished:
-            if trial.change.keys() == self.space.distributions.keys():
+            # Optuna refuses a trial from a release with another space. Its networks are still of use.
+            with suppress(ValueError):
                 study.add_trial(self._frozen(trial))
         for change in self.space.openings():
             if all(change != trial.change for trial in self.finished):
@@ -147,17 +154,18 @@ class Trials:
     def table(self, shares: dict[int, float]) -> pd.DataFrame:
         """A row for each trial, with the settings that differ between trials, and its share of the ensemble."""
         trials = sorted(self.finished, key=lambda trial: trial.number)
-        names = dict.fromkeys(name for trial in trials for name in trial.member.settings)
-        varied = [name for name in names if len({repr(trial.member.settings.get(name)) for trial in trials}) > 1]
+        settings = [trial.member.settings | {"gain": trial.member.gain} for trial in trials]
+        names = dict.fromkeys(name for own in settings for name in own)
+        varied = [name for name in names if len({repr(own.get(name)) for own in settings}) > 1]
         return pd.DataFrame(
             {
                 "trial": trial.number,
                 "member": trial.change["member"],
-                **{name: trial.member.settings.get(name) for name in varied},
+                **{name: own.get(name) for name in varied},
                 "state": trial.state,
                 "relative_error": trial.errors[-1],
                 "seconds": trial.seconds,
                 "share": shares.get(trial.number, 0.0),
             }
-            for trial in trials
+            for trial, own in zip(trials, settings, strict=True)
         )

@@ -55,7 +55,8 @@ class Tuner:
         seen = (data.X, data.task.y if data.task.n_classes else np.asarray(y, float), data.groups, data.times)
         file = None if journal is None else Journal(journal, "tune", fingerprint(*seen))
         self._design = fitting.design_fit(model._network_type, fitting.encode(data, options), data, options)
-        self._held = np.sort(np.concatenate([split.held for split in self._design.plan.splits if split.scored] or [[]]))
+        scored = [split.held for split in self._design.plan.splits if split.scored]
+        self._held = np.sort(np.concatenate([np.arange(0), *scored]))
         self._reserved = self._reserve()
         self._trials = Trials(self._design, file)
         self._n_cores = fitting.count_cores(options.n_jobs)

@@ -1,4 +1,4 @@
-"""Where a search keeps its journal, and what the user is told about it."""
+"""The files of a search: keeping them apart from each other and from the inputs, and where the journal goes."""
 
 import os
 from collections.abc import Iterator
@@ -8,7 +8,14 @@ from pathlib import Path
 from densa.errors import InputError
 from densa.search.journal import version_of
 from densa.workflows.notes import Notes
+from densa.workflows.options import DataOptions
 from densa.workflows.outputs import Output
+from densa.workflows.preparing import Prepared
+
+
+def files_read(source: str, data: DataOptions, prepared: Prepared) -> list[str | Path]:
+    named: list[str | Path | None] = [source, data.test, data.labels, data.test_labels]
+    return [*(name for name in named if name), *prepared.files]
 
 
 def refuse_shared_paths(outputs: dict[str, Path | None]) -> None:

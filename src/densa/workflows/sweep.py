@@ -3,20 +3,22 @@
 import time
 from dataclasses import replace
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 from densa.errors import InputError
-from densa.io.cells import counted, quoted
+from densa.io.cells import counted, listed, quoted
 from densa.search import sweeping
 from densa.search.grid import Unreadable
 from densa.search.result import Sweep, table_format
-from densa.workflows.journals import journaling, refuse_shared_paths
+from densa.workflows.journals import files_read, journaling, refuse_shared_paths
 from densa.workflows.model import Model
 from densa.workflows.notes import Notes
-from densa.workflows.options import PARAMETERS, DataOptions, OutputOptions, Settings
+from densa.workflows.options import PARAMETERS, DataOptions, OutputOptions, ReportOptions, Settings
 from densa.workflows.outputs import Output
 from densa.workflows.parsing import flag, options_of
 from densa.workflows.preparing import Prepared, prepare
+from densa.workflows.report import Reporter
 from densa.workflows.search_options import Axis, SweepOptions
 from densa.workflows.train import estimator_for, finish
 
@@ -26,41 +28,49 @@ _SPELLINGS = {parameter: name for name, parameter in PARAMETERS.items()} | {name
 
 
 def sweep(
-    source: str, data: DataOptions, settings: Settings, options: SweepOptions, output: OutputOptions, notes: Notes
+    source: str,
+    data: DataOptions,
+    settings: Settings,
+    options: SweepOptions,
+    output: OutputOptions,
+    report: ReportOptions,
+    notes: Notes,
 ) -> dict[str, Any]:
     """Compare the grid's settings, then score and save the best. docs/sweeps.md describes the result."""
-    grid = _grid(options.grid or (), settings)
-    destination = Output.choose(output.out, source, ".densa")
-    refuse_shared_paths({"--out": destination.path, "--journal": options.journal, "--table": options.table})
-    files = [destination]
-    if options.table:
-        table_format(options.table)
-        files.append(Output(options.table.expanduser(), replaces=True))
+    grid, reporter = _grid(options.grid or (), settings), Reporter(report)
+    destination, table = Output.choose(output.out, source, ".densa"), _table_file(options.table)
+    refuse_shared_paths(
+        {"--out": destination.path, "--journal": options.journal, "--table": options.table, "--report": report.report}
+    )
     prepared = prepare(source, data, notes)
-    for file in files:
-        file.refuse_inputs([*filter(None, (source, data.test, data.labels, data.test_labels)), *prepared.files])
+    reporter.refuse_inputs(read := files_read(source, data, prepared))
+    for file in filter(None, (destination, table)):
+        file.refuse_inputs(read)
 
     started = time.monotonic()
     with journaling(options.journal, destination, notes, resume=output.resume) as journal:
-        found = sweeping.sweep(
-            _estimator(prepared, settings, grid),
-            {PARAMETERS[name]: values for name, values in grid.items()},
-            prepared.train.X,
-            prepared.train.y,
-            groups=prepared.train.groups,
-            time=prepared.times,
-            repeats=options.repeats or 1,
-            executor=options.dask,
-            journal=journal,
-        )
-        seconds, found = time.monotonic() - started, _as_typed(found)
+        found = _run(prepared, settings, grid, options, journal)
+        result: dict[str, Any] = {
+            "grid": list(grid),
+            "repeats": options.repeats or 1,
+            "seconds": time.monotonic() - started,
+        }
         if found.n_resumed:
             notes.add(f"{counted(found.n_resumed, 'run')} came from {journal}.")
-        if options.table:
-            found.save(files[1].path)
-        best = _best(found, prepared, source, destination, notes)
-    about = {"grid": list(grid), "repeats": options.repeats or 1, "metric": found.metric, "method": found.method}
-    return best | about | {"table": found.records(), "best": found.best_index, "seconds": seconds}
+        if table:
+            table.write(found.save)
+        result |= _best(found, prepared, source, destination, notes)
+    result |= {"metric": found.metric, "method": found.method, "table": found.records(), "best": found.best_index}
+    if reporter.is_wanted:
+        result |= reporter.write(_page(found, reporter, prepared, source, result))
+    return result | notes.as_dict()
+
+
+def _table_file(path: Path | None) -> Output | None:
+    if path is None:
+        return None
+    table_format(path)
+    return Output(path.expanduser(), replaces=True, flag="--table")
 
 
 def _grid(axes: tuple[Axis, ...], settings: Settings) -> dict[str, list[Any]]:
@@ -93,8 +103,21 @@ def _estimator(prepared: Prepared, settings: Settings, grid: dict[str, list[Any]
     return estimator.set_params(**{PARAMETERS[name]: defaults[PARAMETERS[name]] for name in present})
 
 
-def _as_typed(found: Sweep) -> Sweep:
-    """With the settings under the command's names."""
+def _run(
+    prepared: Prepared, given: Settings, grid: dict[str, list[Any]], options: SweepOptions, journal: Path
+) -> Sweep:
+    """The result has the settings under the command's names."""
+    found = sweeping.sweep(
+        _estimator(prepared, given, grid),
+        {PARAMETERS[name]: values for name, values in grid.items()},
+        prepared.train.X,
+        prepared.train.y,
+        groups=prepared.train.groups,
+        time=prepared.times,
+        repeats=options.repeats or 1,
+        executor=options.dask,
+        journal=journal,
+    )
     settings = [{_SPELLINGS[name]: value for name, value in setting.items()} for setting in found.settings]
     return replace(found, table=found.table.rename(columns=_SPELLINGS), settings=settings)
 
@@ -102,8 +125,26 @@ def _as_typed(found: Sweep) -> Sweep:
 def _best(found: Sweep, prepared: Prepared, source: str, destination: Output, notes: Notes) -> dict[str, Any]:
     """Only the chosen model ever meets the test rows."""
     if found.best_model is None:
-        return {"task": prepared.task, "n_rows": len(prepared.train), "model": None, **notes.as_dict()}
+        return {"task": prepared.task, "n_rows": len(prepared.train), "model": None}
     result = finish(Model(found.best_model), prepared, source, destination, notes)
     if len(found.settings) > 1:
         result["validation"]["cautions"].append(CHOSEN_ON)
     return result
+
+
+def _page(found: Sweep, reporter: Reporter, prepared: Prepared, source: str, result: dict[str, Any]) -> Any:
+    from densa.reporting.sweeps import sweep_report
+
+    remarks = [f"Every setting was scored by {found.metric.replace('_', ' ')} on {found.method}."]
+    if ties := [label for label, is_tied in zip(found.labels, found.table["tied"], strict=True) if is_tied]:
+        remarks.append(f"Tied with the best: {listed(ties)}.")
+    return sweep_report(
+        found.table.drop(columns=["best", "tied", "train_loss_std", "train_score_std"], errors="ignore"),
+        found.labels,
+        found.histories,
+        title=f"Sweep of {', '.join(result['grid'])}",
+        score=found.curve_score if found.metric in ("accuracy", "r2") else "score",
+        best=found.best_index,
+        notes=remarks,
+        best_report=found.best_model and reporter.of_training(Model(found.best_model), prepared, source, result),
+    )

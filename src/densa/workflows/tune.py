@@ -6,14 +6,15 @@ from typing import Any
 
 from densa.errors import InputError
 from densa.search.tuner import Tuner
-from densa.workflows.journals import journaling, refuse_shared_paths
+from densa.workflows.journals import files_read, journaling, refuse_shared_paths
 from densa.workflows.model import Model
 from densa.workflows.notes import Notes
-from densa.workflows.options import DataOptions, OutputOptions, Settings
+from densa.workflows.options import DataOptions, OutputOptions, ReportOptions, Settings
 from densa.workflows.outputs import Output
 from densa.workflows.preparing import prepare
+from densa.workflows.report import Reporter
 from densa.workflows.search_options import TuneOptions
-from densa.workflows.train import estimator_for, finish
+from densa.workflows.train import charged_from, estimator_for, finish
 
 
 def tune(
@@ -22,22 +23,24 @@ def tune(
     settings: Settings,
     options: TuneOptions,
     output: OutputOptions,
+    report: ReportOptions,
     notes: Notes,
     started: float,
 ) -> dict[str, Any]:
     """The result is that of `train`, with the `trials`. The time limit counts from `started`, a `time.monotonic`."""
     if settings.time_limit is None:
         raise InputError("Tuning goes on for as long as you allow. Say how long, such as --time-limit 60.")
-    destination = Output.choose(output.out, source, ".densa")
-    refuse_shared_paths({"--out": destination.path, "--journal": options.journal})
+    destination, reporter = Output.choose(output.out, source, ".densa"), Reporter(report)
+    refuse_shared_paths({"--out": destination.path, "--journal": options.journal, "--report": report.report})
     prepared = prepare(source, data, notes)
-    destination.refuse_inputs([*filter(None, (source, data.test, data.labels, data.test_labels)), *prepared.files])
+    destination.refuse_inputs(read := files_read(source, data, prepared))
+    reporter.refuse_inputs(read)
 
-    # Where starting and reading have taken most of the time, an overrun is better than an untrained model.
-    started = max(started, time.monotonic() - settings.time_limit / 2)
+    charged = charged_from(started, settings.time_limit, prepared)
     train, estimator = prepared.train, estimator_for(prepared, settings)
     with journaling(options.journal, destination, notes, resume=output.resume) as journal:
-        tuner = Tuner(estimator, train.X, train.y, train.groups, prepared.times, journal, started)
+        tuner = Tuner(estimator, train.X, train.y, train.groups, prepared.times, journal, charged)
         model = tuner.run(options.max_trials or math.inf)
         result = finish(Model(model), prepared, source, destination, notes)
-    return result | {"trials": model.trials_.to_dict("records"), "seconds": time.monotonic() - started}
+    result |= {"trials": model.trials_.to_dict("records"), "seconds": time.monotonic() - started}
+    return result | reporter.after_training(Model(model), prepared, source, result) | notes.as_dict()
