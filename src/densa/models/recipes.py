@@ -15,7 +15,7 @@ Settings = dict[str, Any]
 
 # Rough costs in multiply-adds of one forward pass, and the work that a default fit aims to stay within.
 UPDATE_COST = 12
-WORK_BUDGET = 2e11
+WORK_BUDGETS = {"table": 1.2e12, "image": 2e11, "text": 2e11}
 WORK_PER_SECOND = 1.2e10
 # Roughly, on two cores, for each pixel value or character.
 ENCODING_SECONDS = {"image": 5e-8, "text": 1e-7}
@@ -117,15 +117,15 @@ def plain_recipe(problem: Problem, overrides: Settings) -> Recipe:
 
 
 def default_recipe(problem: Problem, overrides: Settings, time_limit: float | None) -> Recipe:
-    """The first to fit the budget of: five folds of each member, five of the last, or one network and a hold-out."""
+    """The first to fit the budget of: five folds of each member, each member with one hold-out, or the last alone."""
     choose = _sparse if problem.is_sparse else _image if problem.kind == "image" else _table
     members = [replace(m, settings=_overridden(m.settings, overrides)) for m in choose(problem)]
-    budget = min(WORK_BUDGET, (time_limit or math.inf) * WORK_PER_SECOND)
-    for chosen in (members, members[-1:]):
-        if 4 * sum(_work(problem, member.settings) for member in chosen) <= budget:
-            return Recipe(chosen, 5, 0.2)
+    budget = min(WORK_BUDGETS[problem.kind], (time_limit or math.inf) * WORK_PER_SECOND)
+    work = sum(_work(problem, member) for member in members)
+    if 4 * work <= budget:
+        return Recipe(members, 5, 0.2)
     held_rows = min(max(0.05 * problem.n_rows, 2_000), 20_000)
-    return Recipe(members[-1:], 1, min(0.2, held_rows / problem.n_rows))
+    return Recipe(members if work <= budget else members[-1:], 1, min(0.2, held_rows / problem.n_rows))
 
 
 def _table(problem: Problem) -> list[Member]:
@@ -240,11 +240,12 @@ def count_parameters(n_inputs: float, settings: Settings, n_outputs: int) -> int
     return sum((n_in + 1) * n_out for n_in, n_out in pairwise(widths))
 
 
-def _work(problem: Problem, settings: Settings) -> float:
+def _work(problem: Problem, member: Member) -> float:
     """The multiply-adds of one network's forward passes over every row, with its updates counted in that unit."""
+    settings, n_inputs = member.settings, len(member.columns or ()) or problem.n_active
     batch_size = settings.get("batch_size")
     updates = UPDATE_COST / (batch_size if isinstance(batch_size, int) else 200)
-    per_row = count_parameters(problem.n_active * (8 if problem.is_sparse else 1), settings, problem.n_outputs)
+    per_row = count_parameters(n_inputs * (8 if problem.is_sparse else 1), settings, problem.n_outputs)
     return float(per_row * (1 + updates) * problem.n_rows * settings["max_iter"])
 
 
