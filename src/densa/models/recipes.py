@@ -74,7 +74,7 @@ class Recipe:
 PLAIN_FRACTION = 0.2
 TIME_FRACTION = 0.2
 # On fewer held-out rows, the best epoch is mostly luck.
-MIN_ROWS_TO_CHOOSE_EPOCH = 64
+MIN_ROWS_TO_CHOOSE_EPOCH = 8
 MIN_ROWS_TO_SCOUT, SCOUT_ROWS = 60, 20_000
 # The largest matrix that bins may make, and the most first-layer weights of a network for text.
 MOST_BINNED_CELLS, MOST_TEXT_WEIGHTS = 10**8, 4 * 10**6
@@ -139,8 +139,8 @@ def _table(problem: Problem) -> list[Member]:
     restraint = min(1.0, (20_000 / n_rows) ** 0.7)
     shared = _adam(
         batch_size=batch_size,
-        max_iter=_clamp(max(min(48, 6e6 / n_rows), 2_000 * batch_size / n_rows), 6, 150),
-        weight_decay=round(0.2 * restraint, 3),
+        max_iter=_clamp(max(min(48, 6e6 / n_rows), 2_000 * batch_size / n_rows), 6, 80),
+        weight_decay=round(min(80 / n_rows, 1.0) if n_rows < 400 else 0.2 * restraint, 3),
     )
     if problem.is_classification:
         # Smoothing puts a floor under every probability, which would drown a rare class's.
