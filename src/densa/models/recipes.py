@@ -121,7 +121,7 @@ def default_recipe(problem: Problem, overrides: Settings, time_limit: float | No
     choose = _sparse if problem.is_sparse else _image if problem.kind == "image" else _table
     members = [replace(m, settings=_overridden(m.settings, overrides)) for m in choose(problem)]
     budget = min(WORK_BUDGETS[problem.kind], (time_limit or math.inf) * WORK_PER_SECOND)
-    work = sum(_work(problem, member) for member in members)
+    work = sum(count_work(problem, member) for member in members)
     if 4 * work <= budget:
         return Recipe(members, 5, 0.2)
     held_rows = min(max(0.05 * problem.n_rows, 2_000), 20_000)
@@ -240,7 +240,7 @@ def count_parameters(n_inputs: float, settings: Settings, n_outputs: int) -> int
     return sum((n_in + 1) * n_out for n_in, n_out in pairwise(widths))
 
 
-def _work(problem: Problem, member: Member) -> float:
+def count_work(problem: Problem, member: Member) -> float:
     """The multiply-adds of one network's forward passes over every row, with its updates counted in that unit."""
     settings, n_inputs = member.settings, len(member.columns or ()) or problem.n_active
     batch_size = settings.get("batch_size")

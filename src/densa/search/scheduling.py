@@ -52,12 +52,10 @@ def count_rungs(judge: Judge) -> int:
 
 def work_of(design: Design, member: Member, result: State | None = None) -> float:
     """Of one network: as it is planned, or as `result` shows that it ran."""
-    problem, settings = design.encoded.problem, member.settings
-    if member.columns is not None:
-        problem = replace(problem, n_active=min(problem.n_active, len(member.columns)))
     if result and "network" in result:
-        settings = settings | {"max_iter": max(1, len(result["network"]["history"]["loss"]))}
-    return recipes._work(problem, settings)
+        n_epochs = max(1, len(result["network"]["history"]["loss"]))
+        member = replace(member, settings=member.settings | {"max_iter": n_epochs})
+    return recipes.count_work(design.encoded.problem, member)
 
 
 class Scheduler:
