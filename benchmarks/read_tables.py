@@ -2,7 +2,7 @@
 
 python benchmarks/read_tables.py [--rows 100000 1000000] [--tables numbers mixed european] [--folder PATH]
 
-Each table is measured in a new process. Times are the best of a few runs.
+Each table is measured in a new process. The encoding is the Auto estimators' own. Times are the best of a few runs.
 Memory is the peak above that of the process after a tiny warm-up run.
 """
 
@@ -21,6 +21,7 @@ import pyarrow.csv
 
 import densa
 from densa.encoding.table import TableEncoder
+from densa.models.recipes import encoder_options
 
 TABLES = ("numbers", "mixed", "european")
 
@@ -57,8 +58,9 @@ def measure(kind, path):
     warm_up = path.with_name("warm_up.csv")
     write_table(kind, 200, warm_up)
     TableEncoder().fit_transform(densa.read(warm_up, "outcome").X)
-    before, encoder = peak_megabytes(), TableEncoder()
+    before = peak_megabytes()
     data = densa.read(path, "outcome")
+    encoder = TableEncoder(**encoder_options("table", data.X.shape, 1, None, plain=False))
     y = (data.y == "kept").astype(np.int8)
     matrix = encoder.fit_transform(data.X, y)
     peak, encoded, row = peak_megabytes() - before, matrix.nbytes / 1e6, data.X.iloc[:1].copy()
@@ -72,6 +74,7 @@ def measure(kind, path):
         "read s": read,
         "pandas s": peer,
         "read / pandas": read / peer,
+        "bins": encoder.bins,
         "encode s": encode,
         "matrix MB": encoded,
         "peak MB": peak,

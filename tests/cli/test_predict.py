@@ -1,5 +1,6 @@
 import gzip
 import io
+import os
 import tracemalloc
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 
 import densa as library
-from densa.io import delimited, streaming, textfile
+from densa.io import delimited, json_lines, read_parts, textfile
 from densa.workflows import predict
 
 
@@ -110,9 +111,8 @@ def test_a_bad_cell_is_a_clear_error_that_leaves_earlier_predictions_alone(densa
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(streaming, "STREAM_FROM_BYTES", 0)
-    monkeypatch.setattr(streaming, "_PART_RECORDS", 300)
-    monkeypatch.setattr(streaming, "_PART_CHARACTERS", 10_000)
+    monkeypatch.setattr(json_lines, "_BLOCK_ROWS", 300)
+    monkeypatch.setattr("densa.io.lines._PART_CHARACTERS", 10_000)
     monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 30_000)
     monkeypatch.setattr(textfile, "_BLOCK", 30_000)
     monkeypatch.setitem(predict._BLOCK_ROWS, "table", 700)
@@ -137,7 +137,7 @@ WRITERS = {
 def test_a_streamed_table_gives_the_rows_of_a_whole_one(densa, model, customers, small_blocks, name):
     table = customers(6000)
     WRITERS[name](table, name)
-    assert len(list(streaming.stream(name, None, column=None, as_table=True))) > 2
+    assert len(list(read_parts(name, as_table=True))) > 2
     written = pd.read_csv(io.StringIO(densa("predict", model, name).out), dtype={"customer_id": str})
     assert written["customer_id"].tolist() == table["customer_id"].tolist()
     np.testing.assert_allclose(written.iloc[:, 2:], library.load(model).predict_proba(table), atol=1e-6)
@@ -154,7 +154,7 @@ def test_a_key_that_first_appears_late_is_missing_before(densa, model, customers
 def test_streamed_lines_are_the_lines_of_a_whole_file(densa, reviews, small_blocks, line_end):
     lines = [*reviews(1000), "", "next\x85line", "last"]
     Path("a.txt.gz").write_bytes(gzip.compress(line_end.join(lines).encode()))
-    parts = list(streaming.stream("a.txt.gz", None, column=None, as_table=False))
+    parts = list(read_parts("a.txt.gz"))
     assert [text for part in parts for text in part.X] == lines
     assert pd.concat(part.ids for part in parts)["line"].tolist() == list(range(1, 1004))
     assert len(parts) > 2 or line_end == "\r"
@@ -169,3 +169,38 @@ def test_memory_does_not_grow_with_the_file(densa, model, customers, small_block
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+@pytest.fixture
+def piped():
+    """Makes the name of a pipe that holds these bytes."""
+    opened = []
+
+    def pipe(data):
+        reading, writing = os.pipe()
+        os.write(writing, data)
+        os.close(writing)
+        opened.append(reading)
+        return f"/dev/fd/{reading}"
+
+    yield pipe
+    for descriptor in opened:
+        os.close(descriptor)
+
+
+def test_a_piped_table_gives_the_rows_of_a_file(densa, model, customers, piped):
+    table, expected = customers(80, seed=1), densa.predict(model, "test.csv")
+    written = Path("test.csv").read_bytes()
+    for data in (written, gzip.compress(written), table.to_json(orient="records").encode(), table.to_parquet()):
+        assert densa.predict(model, piped(data)) == expected
+    assert densa.predict(model, piped(written + written)) == expected * 2
+    assert len(densa.predict(model, piped(written), "test.csv")) == 160
+    assert densa.train(piped(written), "--target", "left")["n_rows"] == 80
+
+
+def test_the_first_of_some_lines_is_no_header_whatever_their_name(densa, reviews, piped):
+    lines = "\n".join(reviews(40)).encode()
+    Path("reviews.pos").write_bytes(lines)
+    densa.train(piped(lines), "--labels", piped(b"pos\n" * 20 + b"neg\n" * 20), "--out", "m.densa")
+    for source in (piped(lines), "reviews.pos"):
+        assert [row["prediction"] for row in densa.predict("m.densa", source)] == ["pos"] * 20 + ["neg"] * 20

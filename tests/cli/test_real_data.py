@@ -2,6 +2,7 @@
 
 import json
 
+import h5py
 import pytest
 
 MESSY = [
@@ -109,11 +110,18 @@ def test_logistic_regression_on_the_cat_photos(densa, data_dir):
 
 
 def test_two_layers_on_the_cat_photos(densa, data_dir):
-    """The classes are sorted by name, so the output is towards non-cat and the path is not the exercise's own."""
+    """Classes sort by name, so the exercise's output, which is towards cat, needs the file's numbers as labels."""
+    with h5py.File("numbered.h5", "w") as copy:
+        for path in (data_dir / "catvnoncat").glob("*.h5"):
+            with h5py.File(path) as file:
+                copy.update({name: array[()] for name, array in file.items() if name != "list_classes"})
     flags = "--hidden 7 --init 0.01 --seed 1 --lr 0.0075 --epochs 2500 --dtype float64"
-    result = densa.json("train", data_dir / "catvnoncat", *FULL_BATCH, *flags.split())
-    assert result["train"]["accuracy"] == 1
-    assert 0.66 <= result["test"]["accuracy"] <= 0.8
+    result = densa.json("train", "numbered.h5", *FULL_BATCH, *flags.split())
+    assert (result["train"]["accuracy"], result["test"]["accuracy"]) == (1, 36 / 50)
+    loss = densa.json("info", result["model"])["history"]["loss"]
+    assert [loss[0], loss[100], loss[2400]] == pytest.approx(
+        [0.6930497356599888, 0.6464320953428849, 0.048554785628770206], abs=1e-9
+    )
 
 
 def test_the_bag_of_words_on_the_reviews(densa, data_dir):

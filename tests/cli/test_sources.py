@@ -2,7 +2,9 @@
 
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -131,3 +133,22 @@ def test_data_of_another_kind_is_refused(densa, model, photos):
     assert "takes a table, but photos holds images" in densa.refuses("predict", model, photos)
     densa.train(photos, *PIXELS)
     assert "--column" in densa.refuses("predict", "photos.densa", "test.csv")
+
+
+def test_column_options_apply_to_hdf5_and_are_refused_for_photos(densa, photos):
+    rng = np.random.default_rng(0)
+    with h5py.File("a.h5", "w") as file:
+        file["x"], file["y"], file["grade"] = rng.normal(size=(60, 3)), np.arange(60) % 2, np.arange(60) % 3
+    result = densa.train("a.h5", "--target", "grade", "--drop", "x1", "--plain")
+    assert (result["classes"], result["layers"][0][0]) == ([0, 1, 2], 2)
+    assert "'grades'" in densa.refuses("train", "a.h5", "--target", "grades")
+    assert "--target" in densa.refuses("train", photos, "--target", "colour")
+    assert "--drop" in densa.refuses("train", photos, "--drop", "colour")
+
+
+def test_openml_from_training_to_prediction(densa, customers, monkeypatch):
+    frame = customers().astype({"plan": "category", "left": "category"})
+    monkeypatch.setattr("sklearn.datasets.fetch_openml", lambda **_: Mock(frame=frame, target_names=["left"]))
+    assert densa.train("openml:churn")["target"] == "left"
+    assert densa.json("evaluate", "churn.densa", "openml:churn")["is_training_data"]
+    assert densa.predict("churn.densa", "openml:churn") == densa.predict("churn.densa", "train.csv")

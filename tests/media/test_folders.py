@@ -149,5 +149,5 @@ def test_a_column_of_paths(tree):
 
 
 def test_is_media_goes_by_the_name(tmp_path):
-    assert all(map(is_media, [tmp_path, "a.JPG", "a.h5", "a.txt.gz", "t10k-images.idx3-ubyte"]))
-    assert not any(map(is_media, ["a.csv", "a.csv.gz", "a.npy"]))
+    assert all(map(is_media, [tmp_path, "a.JPG", "a.h5", "t10k-images.idx3-ubyte"]))
+    assert not any(map(is_media, ["a.csv", "a.txt.gz", "a.npy"]))

@@ -73,3 +73,10 @@ def test_the_published_reviews(data_dir):
     data = densa.read(data_dir / "imdb" / "test_imdb.txt.gz", ordered_labels=["pos", "neg"])
     assert (len(data), data.y[2499], data.y[2500]) == (5000, "pos", "neg")
     assert any("\x85" in text for text in data.X)
+
+
+def test_a_file_of_labels_is_cleaned_as_a_column_is(tmp_path):
+    data = read(tmp_path, "a\nb\nc\nd\ne", "pos\nPos\npos\nNA\nneg")
+    assert (data.X, data.y.tolist()) == (["a", "b", "c", "e"], ["pos", "pos", "pos", "neg"])
+    assert data.ids["line"].tolist() == [1, 2, 3, 5]
+    assert ["'Pos' as 'pos'" in " ".join(data.notes), data.notes[-1].endswith("no label: 4.")] == [True, True]

@@ -64,6 +64,35 @@ def test_utf8_is_never_taken_for_another_encoding(write, word):
     assert densa.read(write(CLEAN.replace(",b", "," + word)), "kind").y[1] == word
 
 
+@pytest.mark.parametrize("text", ["¡Sí! ¿Qué?", "£5", "à é", "é\0" + " " * 40, "🎬", "Ã©"])
+def test_even_the_shortest_utf8_reads_right(write, text):
+    assert [text] == densa.read(write(text, "texts.txt"), labelled=False).X
+
+
+@pytest.mark.parametrize("padding", range(3))
+def test_utf8_with_no_line_end_for_a_long_way(write, monkeypatch, padding):
+    monkeypatch.setattr("densa.io.textfile._BLOCK", 100)
+    text = "x" * padding + "東京 大阪名古屋" * 50
+    assert [text] == densa.read(write(text, "texts.txt"), labelled=False).X
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1252", "São Côte 25°C £5 Müller"),
+        ("cp1252", "25°C 30°C"),
+        ("cp1251", "Москва Новосибирск Казань Самара"),
+        ("gbk", "这部电影非常好看 我很喜欢 不是一个好的故事"),
+        ("shift_jis", "この映画は面白かったです 大阪に行きました あまり好きではない"),
+        ("utf-16-le", "¡Sí! ¿Qué?"),
+    ],
+)
+def test_legacy_encodings(write, encoding, words):
+    labels = words.split() * 20
+    text = "size,kind\n" + "".join(f"{row % 7},{label}\n" for row, label in enumerate(labels))
+    assert densa.read(write(text, encoding=encoding), "kind").y.tolist() == labels
+
+
 def test_an_accent_far_into_the_file_sets_the_encoding(write):
     assert densa.read(write(HEADER + BODY * 20_000 + "red,1,1,Müller\n", encoding="cp1252"), "kind").y[-1] == "Müller"
 

@@ -121,7 +121,10 @@ def test_labels(written, read):
 def test_rows_with_no_label_are_counted_and_named(write):
     data = densa.read(write("size,kind\n1,a\n2,\n,\n3,NA\n4,b\n"), "kind")
     assert (data.X["size"].tolist(), data.y.tolist()) == ([1, 4], ["a", "b"])
-    assert data.notes == ["Left out 2 rows with no label: rows 2, 3."]
+    assert data.notes == [
+        "Left out 2 rows with no label: rows 2, 3.",
+        "Took 'NA' to mean that a row has no label. If that is a class, give it another name.",
+    ]
 
 
 def test_a_target_takes_the_decimal_mark_of_its_table(write):
@@ -162,3 +165,8 @@ def test_regression_targets():
     for y, shown in ((["1", "ask"], "'ask'"), ([1.0, np.inf], "'inf'")):
         with pytest.raises(densa.InputError, match=f"row 2 has {shown}"):
             as_numbers(y)
+
+
+@pytest.mark.parametrize("regions", [["NA", "EU"], ["NA", "EMEA", "APAC"]])
+def test_na_among_regions_is_a_class(regions):
+    assert clean_labels(regions * 3)[0].tolist() == regions * 3

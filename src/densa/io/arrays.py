@@ -17,7 +17,7 @@ from densa.errors import InputError
 from densa.io.cells import listed, quoted
 from densa.io.dataset import Dataset
 from densa.io.frames import to_pandas
-from densa.io.labels import clean_labels
+from densa.io.labels import clean_labels, unlabelled_notes
 from densa.io.limits import check_decompressed_size, check_image_pixels
 from densa.io.spelling import column_lookup
 from densa.io.table import TableOptions, table_dataset
@@ -148,7 +148,8 @@ def array_dataset(X: NDArray[Any], y: Any, options: TableOptions, name: str) -> 
     if y is not None and options.labelled:
         if len(y) != len(X):
             raise InputError(f"{name} has {len(X):,} rows, but there are {len(y):,} labels. Give one for each row.")
-        data.y, keep, data.notes = clean_labels(y)
+        data.y, keep, notes = clean_labels(y)
+        data.notes = unlabelled_notes(keep) + notes
         if not keep.any():
             raise InputError(f"No row of {name} has a label.")
         if not keep.all():
@@ -162,8 +163,7 @@ def array_dataset(X: NDArray[Any], y: Any, options: TableOptions, name: str) -> 
 def _split_columns(data: Dataset, y: Any, options: TableOptions) -> Any:
     """Take the target out of a 2-D array, unless the labels came from elsewhere."""
     X = data.X
-    stated = {option: getattr(options, option) for option in ("drop", "categorical", "numeric", "text", "date_format")}
-    data.options = {option: value for option, value in stated.items() if value}
+    data.options = options.for_array
     names = [f"x{column}" for column in range(X.shape[1])]
     data.target = options.find_target(names) if y is None and options.labelled else None
     if data.target is None:

@@ -9,6 +9,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from io import StringIO
 from itertools import islice
 from typing import Any
@@ -131,12 +132,12 @@ class Delimited:
         Where `expected` gives a column's type as `WHOLE` or `DECIMAL`, and it is, the numbers come parsed.
         """
         reading = progress.step(f"Reading {self._file.path.name}", self._file.size)
-        with self._file.open() as text, reading as advance, ThreadPoolExecutor(_N_THREADS) as pool:
-            n_read = sum(1 for _ in islice(text, self._n_above))
-            ahead: deque[tuple[str, Future[list[Cells] | None]]] = deque()
+        n_read, unread = self._n_above, self._file.blocks(self._block_size, self._n_above)
+        with closing(unread), reading as advance, ThreadPoolExecutor(_N_THREADS) as pool:
+            ahead: deque[tuple[bytes, Future[list[Cells] | None]]] = deque()
 
             def read_ahead() -> None:
-                while len(ahead) <= _N_THREADS and (block := text.read(self._block_size) + text.readline()):
+                while len(ahead) <= _N_THREADS and (block := next(unread, None)):
                     ahead.append((block, pool.submit(self._parse_plain, block, expected() if expected else None)))
 
             def next_lines() -> list[str]:
@@ -154,10 +155,10 @@ class Delimited:
                 yield columns
                 read_ahead()
 
-    def _parse_plain(self, block: str, types: list[Any] | None) -> list[Cells] | None:
+    def _parse_plain(self, block: bytes, types: list[Any] | None) -> list[Cells] | None:
         if self._padded:
             return None
-        data = np.frombuffer(block.encode() if block.endswith("\n") else block.encode() + b"\n", np.uint8)
+        data = np.frombuffer(block if block.endswith(b"\n") else block + b"\n", np.uint8)
         types = types or [TEXT] * len(self.names)
         if any(kind is WHOLE for kind in types) and _has_padded_cell(data, self.separator):
             types = [TEXT if kind is WHOLE else kind for kind in types]
@@ -181,7 +182,7 @@ class Delimited:
             for cells, kind in zip(columns, types, strict=True)
         ]
 
-    def _parse_carefully(self, block: str, next_lines: Callable[[], list[str]], n_read: int) -> tuple[list[Any], int]:
+    def _parse_carefully(self, block: bytes, next_lines: Callable[[], list[str]], n_read: int) -> tuple[list[Any], int]:
         width, rows = len(self.names), []
         records = _Records(_lines(block), next_lines, self.separator, n_read, width)
         remark = None
@@ -210,8 +211,8 @@ class Delimited:
         return [pa.array([row[at] or None for row in rows], pa.large_string()) for at in range(width)], records.n_read
 
 
-def _lines(block: str) -> list[str]:
-    return StringIO(block, newline="\n").readlines()
+def _lines(block: bytes) -> list[str]:
+    return StringIO(block.decode(), newline="\n").readlines()
 
 
 def _has_padded_cell(data: NDArray[np.uint8], separator: str) -> bool:

@@ -57,7 +57,7 @@ def is_text_identifier(name: str, cells: Cells) -> bool:
 
 
 def is_number_identifier(name: str, values: NDArray[Any]) -> bool:
-    """Whether whole numbers name or count the rows: by their column's name, or by running on without repeats."""
+    """Whether whole numbers name or count the rows: by their column's name, or as a run or as long codes."""
     head = values[:200]
     if len(values) < 2 or not np.isfinite(head).all() or (head != np.round(head)).any():
         return False
@@ -67,6 +67,17 @@ def is_number_identifier(name: str, values: NDArray[Any]) -> bool:
         return len(np.unique(values)) == len(values)
     if len(values) < _FEWEST_ROWS or len(np.unique(head)) < len(head) or _TIME_NAME.search(_words(name)):
         return False
+    if _are_long_codes(values):
+        return bool(len(np.unique(values)) > 0.99 * len(values))
     # Chance gives no such run; a random part of the rows, as in a training split, leaves gaps in it.
     dense = values.max() - values.min() < max(2, len(values) / 50) * len(values)
     return bool(dense and len(np.unique(values)) == len(values))
+
+
+def _are_long_codes(values: NDArray[Any]) -> bool:
+    """Phone, card and account numbers have ten or more digits, as many in each. So do Unix times, which lead with 1."""
+    low, high = float(values.min()), float(values.max())
+    if not 1e9 <= low <= high < 1e20 or (n_digits := len(f"{low:.0f}")) != len(f"{high:.0f}"):
+        return False
+    is_time = n_digits % 3 == 1 and high < 2.2 * 10 ** (n_digits - 1)
+    return not is_time and bool((values % 10 != 0).mean() > 0.5)

@@ -51,10 +51,13 @@ class _Array:
         return np.asarray(self.handle[()], self.handle.dtype.newbyteorder("="))
 
 
-def read_hdf5(files: list[Path], *, x_key: str | None, y_key: str | None, labelled: bool) -> Dataset:
+def read_hdf5(
+    files: list[Path], *, x_key: str | None, y_key: str | None, target: str | None, labelled: bool
+) -> Dataset:
     """Read the training and test arrays in `files`, found by their names or by the keys."""
     with ExitStack() as stack:
         arrays = [array for path in files for array in _list_arrays(path, stack)]
+        y_key = y_key or next((array.name for array in arrays if array.name == target), None)
         names = [array for array in arrays if array.words & _CLASS_WORDS and array.handle.dtype.kind in "OS"]
         labels = _select(arrays, y_key, [a for a in arrays if a.words & _LABEL_WORDS and a not in names])
         guesses = [a for a in arrays if a.words & _INPUT_WORDS and a.handle.ndim > 1 and a not in labels]

@@ -20,10 +20,28 @@ _BLOCK_ROWS = 20_000
 def read_records(file: TextFile) -> Any:
     """A column for each key, in order of first appearance. A nested key is named `outer.inner`."""
     spellings: dict[str, str] = {}
+    parts = [_as_columns(block, spellings) for block in _blocks(file)]
+    return _as_frame(file, spellings, parts)
+
+
+def record_parts(file: TextFile) -> Iterator[Any]:
+    """As `read_records`, a part at a time. A key may first appear on the last line, so a first pass finds them."""
+    spellings: dict[str, str] = {}
+    blocks = _blocks(file)
+    first = [_as_columns(block, spellings) for block in islice(blocks, 1)]
+    n_more = sum(_as_columns(block, spellings)[0] for block in blocks)
+    yield _as_frame(file, spellings, first)
+    for block in islice(_blocks(file), 1, None) if n_more else ():
+        yield _as_frame(file, spellings, [_as_columns(block, spellings)])
+
+
+def _blocks(file: TextFile) -> Iterator[list[dict[str, Any]]]:
     records = _records(file)
-    parts = []
     while block := list(islice(records, _BLOCK_ROWS)):
-        parts.append(_as_columns(block, spellings))
+        yield block
+
+
+def _as_frame(file: TextFile, spellings: dict[str, str], parts: list[tuple[int, dict[str, Any]]]) -> Any:
     if not spellings:
         raise InputError(f"{file.path.name} has no records. Each line should be an object of column names and values.")
     names = list(spellings.values())

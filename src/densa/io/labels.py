@@ -22,15 +22,16 @@ MOST_NUMBERED_CLASSES = 20
 def clean_labels(y: Any, *, decimal: str | None = None) -> tuple[NDArray[Any], NDArray[np.bool_], list[str]]:
     """Merge spellings of one label, and find the rows that have none.
 
-    Returns the labels of the rows that have one, a mask of those rows among all, and notes. Text becomes numbers
-    only where it holds amounts or nothing is lost by that, so `007` stays `007`. Rows of several values pass through.
+    Returns the labels of the rows that have one, a mask of those rows among all, and notes on the labels. Text
+    becomes numbers only where it holds amounts or nothing is lost by that, so `007` stays `007`. Rows of several
+    values pass through.
     """
     if np.ndim(y) == 2:
         rows = np.asarray(y)
         if rows.shape[1] == 1:
             return clean_labels(rows[:, 0], decimal=decimal)
         keep = ~pd.isna(rows).any(axis=1)
-        return rows if keep.all() else rows[keep], keep, _unlabelled_notes(keep)
+        return rows if keep.all() else rows[keep], keep, []
     cells, notes = _cells(y), []
     if is_text(cells):
         numbers = _numbers(cells, decimal)
@@ -41,7 +42,7 @@ def clean_labels(y: Any, *, decimal: str | None = None) -> tuple[NDArray[Any], N
         else:
             return _clean_text(cells)
     keep = ~pd.isna(cells)
-    return cells if keep.all() else _whole_if_possible(cells[keep]), keep, notes + _unlabelled_notes(keep)
+    return cells if keep.all() else _whole_if_possible(cells[keep]), keep, notes
 
 
 def match_labels(y: Any, classes: Sequence[Any] | NDArray[Any]) -> NDArray[Any]:
@@ -151,7 +152,9 @@ def _clean_text(strings: Any) -> tuple[NDArray[Any], NDArray[np.bool_], list[str
     for text, label in zip(texts, merged, strict=True):
         if label is not None and text != label:
             variants[label].append(text)
-    notes = _unlabelled_notes(keep)
+    notes = []
+    if words := sorted({text.strip() for text, label in zip(texts, merged, strict=True) if label is None} - {""}):
+        notes.append(f"Took {listed(words)} to mean that a row has no label. If that is a class, give it another name.")
     if variants:
         merges = "; ".join(f"{listed(variants[label], 4)} as {quoted(label)}" for label in list(variants)[:10])
         notes.append(f"Merged labels that differ only in case, spaces or a final point: read {merges}.")
@@ -171,7 +174,7 @@ def _as_written_numbers(names: list[str]) -> list[Any] | None:
     return None
 
 
-def _unlabelled_notes(keep: NDArray[np.bool_]) -> list[str]:
+def unlabelled_notes(keep: NDArray[np.bool_]) -> list[str]:
     rows = np.flatnonzero(~keep) + 1
     if not len(rows):
         return []

@@ -1,16 +1,23 @@
 """Text files: one text a file, or one text a line."""
 
+import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from densa import progress
 from densa.errors import InputError
 from densa.io.cells import counted, listed
 from densa.io.dataset import Dataset
+from densa.io.labels import clean_labels
 from densa.io.textfile import TextFile, open_bytes
+
+_PART_CHARACTERS = 2**22
 
 
 def read_text(path: Path, notes: list[str]) -> str:
@@ -28,27 +35,53 @@ def read_lines(
     """Read one text a line. Characters such as U+0085 and U+2028 are part of a text, not line ends."""
     notes: list[str] = []
     texts = _lines(path, notes)
-    dataset = Dataset(texts, None, "text", notes=notes, files=[path])
-    rows = list(range(len(texts)))
-    if labelled:
-        if labels and not ordered_labels:
-            dataset.files.append(Path(labels))
-            label_of = _labels_from_file(texts, path, Path(labels), notes)
-        elif ordered_labels and not labels:
-            label_of = _labels_from_order(texts, path, ordered_labels)
-        else:
-            raise InputError(
-                f"{path} has one text a line, and needs labels from one source. Give either --labels FILE, with one "
-                "label a line, or --ordered-labels pos,neg if the lines come in equal blocks."
-            )
-        rows = [row for row, label in label_of.items() if label and texts[row].strip()]
-        if not rows:
-            raise InputError(f"No line of {path} has both a text and a label. Check that the files belong together.")
-        if left_out := sorted(set(range(1, len(texts) + 1)).difference(row + 1 for row in rows)):
-            notes.append(f"Left out {counted(len(left_out), 'line')} with no text or no label: {listed(left_out)}.")
-        dataset.X, dataset.y = [texts[row] for row in rows], np.array([label_of[row] for row in rows], dtype=object)
-    dataset.ids = pd.DataFrame({"line": np.array(rows) + 1})
-    return dataset
+    if not labelled:
+        return _dataset(texts, range(len(texts)), path, notes)
+    label_file = [Path(labels).expanduser()] if labels else []
+    if labels and not ordered_labels:
+        label_of = _labels_from_file(texts, path, label_file[0], notes)
+    elif ordered_labels and not labels:
+        label_of = _labels_from_order(texts, path, ordered_labels)
+    else:
+        raise InputError(
+            f"{path} has one text a line, and needs labels from one source. Give either --labels FILE, with one "
+            "label a line, or --ordered-labels pos,neg if the lines come in equal blocks."
+        )
+    rows = [row for row, label in label_of.items() if label and texts[row].strip()]
+    y = np.array([label_of[row] for row in rows], dtype=object)
+    if labels and rows:
+        # A file of labels is typed by people, as a column is.
+        y, keep, merged = clean_labels(y)
+        rows = list(compress(rows, keep))
+        notes += merged
+    if not rows:
+        raise InputError(f"No line of {path} has both a text and a label. Check that the files belong together.")
+    if left_out := sorted(set(range(1, len(texts) + 1)).difference(row + 1 for row in rows)):
+        notes.append(f"Left out {counted(len(left_out), 'line')} with no text or no label: {listed(left_out)}.")
+    dataset = _dataset([texts[row] for row in rows], rows, path, notes)
+    return replace(dataset, y=y, files=[path, *label_file])
+
+
+def line_parts(path: Path) -> Iterator[Dataset]:
+    """The texts of `read_lines`, with no labels, a part at a time."""
+    file, n_read = TextFile(path), 0
+    with (
+        io.TextIOWrapper(open_bytes(path), file.encoding, newline="\n") as text,
+        progress.step(f"Reading {path.name}", file.size) as advance,
+    ):
+        lines = text.readlines(_PART_CHARACTERS)
+        if not _filled(lines) or not lines[0].endswith("\n"):  # Carriage returns end the lines, if anything does.
+            yield read_lines(path, labels=None, ordered_labels=None, labelled=False)
+            return
+        while lines:
+            texts = [line.removesuffix("\r\n").removesuffix("\n") for line in lines]
+            yield _dataset(texts, range(n_read, n_read := n_read + len(texts)), path, file.notes)
+            advance(sum(map(len, lines)))
+            lines = text.readlines(_PART_CHARACTERS)
+
+
+def _dataset(texts: list[str], rows: Sequence[int], path: Path, notes: list[str]) -> Dataset:
+    return Dataset(texts, None, "text", ids=pd.DataFrame({"line": np.array(rows) + 1}), notes=notes, files=[path])
 
 
 def _lines(path: Path, notes: list[str]) -> list[str]:

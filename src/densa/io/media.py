@@ -14,16 +14,9 @@ from densa.io.images import IMAGE_SUFFIXES
 
 
 def is_media(path: str | os.PathLike[str]) -> bool:
-    """Whether `read_media` is the reader for `path`, going by its name alone."""
+    """Whether `path` is a folder, or by its name an image, HDF5 or IDX file."""
     path = Path(path)
-    suffix = path.suffix.lower()
-    return (
-        path.is_dir()
-        or suffix in IMAGE_SUFFIXES
-        or suffix in hdf5.SUFFIXES
-        or idx.is_idx(path)
-        or path.name.lower().removesuffix(".gz").endswith((".txt", ".text"))
-    )
+    return path.is_dir() or path.suffix.lower() in IMAGE_SUFFIXES | hdf5.SUFFIXES or idx.is_idx(path)
 
 
 def read_media(
@@ -31,6 +24,7 @@ def read_media(
     *,
     x_key: str | None = None,
     y_key: str | None = None,
+    target: str | None = None,
     labels: str | os.PathLike[str] | None = None,
     ordered_labels: str | Sequence[str] | None = None,
     labelled: bool = True,
@@ -40,6 +34,7 @@ def read_media(
     Parameters
     ----------
     x_key, y_key : the names of the inputs and the labels in an HDF5 file
+    target : stands for `y_key` if an array has that name
     labels : for one text a line, a file with one label a line
     ordered_labels : for one text a line, the labels of equal blocks of lines, as a list or joined by commas
     labelled : False reads for prediction: no labels are needed, and every input stays a row
@@ -51,7 +46,7 @@ def read_media(
         files = folders.list_folder(path)[0] if path.is_dir() else [path]
         stores = [file for file in files if file.suffix.lower() in hdf5.SUFFIXES]
         arrays = [file for file in files if idx.is_idx(file)]
-        is_lines = not (path.is_dir() or stores or arrays or path.suffix.lower() in IMAGE_SUFFIXES)
+        is_lines = not is_media(path)
         if (x_key or y_key) and not stores:
             raise InputError(f"--x-key and --y-key name arrays in an HDF5 file, and {path} is none. Leave them out.")
         if (labels or ordered_labels) and not is_lines:
@@ -64,7 +59,7 @@ def read_media(
         if arrays:
             return idx.read_idx(arrays, labelled=labelled)
         if stores and (x_key or y_key or not folders.has_class_folders(path)):
-            return hdf5.read_hdf5(stores, x_key=x_key, y_key=y_key, labelled=labelled)
+            return hdf5.read_hdf5(stores, x_key=x_key, y_key=y_key, target=target, labelled=labelled)
         return folders.read_classes(path) if labelled else folders.read_inputs(path)
     except OSError as error:
         raise InputError(f"Can't read {error.filename or path}: {error.strerror or error}.") from None

@@ -19,9 +19,12 @@ from densa.io import arrays, frames, samples
 from densa.io.columns import as_frame, gather, unique_names
 from densa.io.dataset import Dataset
 from densa.io.delimited import Delimited
-from densa.io.json_lines import read_records
+from densa.io.json_lines import read_records, record_parts
 from densa.io.layout import drop_repeated_headers, trim_footer
+from densa.io.lines import line_parts
+from densa.io.media import is_media, read_media
 from densa.io.numbers import looks_numeric
+from densa.io.pipes import as_file
 from densa.io.spelling import column_lookup
 from densa.io.table import Names, TableOptions, table_dataset
 from densa.io.textfile import TextFile
@@ -59,7 +62,7 @@ def read(
 
     Parameters
     ----------
-    source : a file or folder; `"sample:NAME"` or `"openml:NAME"`; a pandas or polars frame; or a NumPy array
+    source : a file, folder or pipe; `"sample:NAME"` or `"openml:NAME"`; a pandas or polars frame; or a NumPy array
     target : the column to predict, by name or else by position (0 is the first, -1 the last). By default it is the
         column named target, label or class; with no such column, `y` is None
     drop : columns to leave out
@@ -81,8 +84,7 @@ def read(
         return table_dataset(frames.to_pandas(source), options, "The frame", Path(), [])
     if isinstance(source, np.ndarray):
         return arrays.array_dataset(source, arrays.load_labels(labels), options, "The array")
-    path = _existing(source)
-    with _explaining(path):
+    with as_file(source) as file, as_file(labels) as labels, _explaining(path := _existing(file)):
         kind = _format(path)
         has_labels = labels is not None or ordered_labels is not None
         if has_labels and kind not in (None, "npy", "npz"):
@@ -94,41 +96,51 @@ def read(
         elif (table := _read_table(path, options, sheet, has_labels)) is not None:
             data = table
         else:
-            from densa.io.media import read_media
-
-            return read_media(
-                path, x_key=x_key, y_key=y_key, labels=labels, ordered_labels=ordered_labels, labelled=labelled
-            )
-    data.files = [path, *([Path(labels)] if isinstance(labels, str | Path) else []), *data.files]
+            keys = {"x_key": x_key, "y_key": y_key, "target": None if target is None else str(target)}
+            data = read_media(path, **keys, labels=labels, ordered_labels=ordered_labels, labelled=labelled)
+            data.options = options.for_array if data.kind == "table" else {}
+    data.files = list(dict.fromkeys([path, *([Path(labels)] if isinstance(labels, str | Path) else []), *data.files]))
     return data
 
 
 def read_parts(
     source: Any, target: str | None = None, *, column: str | None = None, as_table: bool = False, **options: Any
 ) -> Iterator[Dataset]:
-    """Read for prediction, as `read(..., labelled=False)` does, but a part at a time for CSV and Parquet files.
+    """Read for prediction, as `read(..., labelled=False)` does, but a part at a time where the format allows it.
 
-    The parts' frames are indexed by each row's position in the whole file.
+    CSV, Parquet, JSON Lines and text lines allow it. The parts' frames are indexed by position in the whole file.
     """
-    is_file = isinstance(source, str | os.PathLike) and Path(source).is_file()
-    if not is_file or _format(Path(source)) not in ("delimited", "parquet"):
-        yield read(source, target, column=column, as_table=as_table, labelled=False, **options)
-        return
-    path, notes, n_rows = Path(source), list[str](), 0
-    table_options = TableOptions(target, column=column, as_table=as_table, labelled=False)
-    with _explaining(path):
-        parts = frames.parquet_parts(path, _PART_ROWS) if _format(path) == "parquet" else _delimited_parts(path, notes)
-        for frame in parts:
-            frame.index = pd.RangeIndex(n_rows, n_rows := n_rows + len(frame))
-            data = table_dataset(frame, table_options, path.name, path.parent, notes.copy())
-            data.files = [path, *data.files]
-            table_options = replace(table_options, column=data.column, as_table=data.column is None)
-            notes.clear()
-            yield data
+    table_options, notes = TableOptions(target, column=column, as_table=as_table, labelled=False), list[str]()
+    with as_file(source) as file:
+        path = Path(file).expanduser() if isinstance(file, str | os.PathLike) else None
+        if path is None or not os.path.isfile(path) or any(options.values()):  # noqa: PTH113 (never raises)
+            yield read(file, target, column=column, as_table=as_table, labelled=False, **options)
+            return
+        with _explaining(path):
+            kind = _format(path)
+            if kind == "parquet":
+                yield from _tables(frames.parquet_parts(path, _PART_ROWS), path, table_options, notes)
+            elif kind == "json":
+                yield from _tables(record_parts(TextFile(path)), path, table_options, notes)
+            elif kind in ("delimited", None) and (table := _as_delimited(path, table_options, has_labels=False)):
+                yield from _tables(_delimited_parts(table, notes), path, table_options, notes)
+            elif kind is None and not is_media(path):
+                yield from line_parts(path)
+            else:
+                yield read(path, target, column=column, as_table=as_table, labelled=False)
 
 
-def _delimited_parts(path: Path, notes: list[str]) -> Iterator[Any]:
-    table = Delimited(TextFile(path))
+def _tables(parts: Iterator[Any], path: Path, options: TableOptions, notes: list[str]) -> Iterator[Dataset]:
+    n_rows = 0
+    for frame in parts:
+        frame.index = pd.RangeIndex(n_rows, n_rows := n_rows + len(frame))
+        data = table_dataset(frame, options, path.name, path.parent, notes.copy())
+        options = replace(options, column=data.column, as_table=data.column is None)
+        notes.clear()
+        yield replace(data, files=[path, *data.files])
+
+
+def _delimited_parts(table: Delimited, notes: list[str]) -> Iterator[Any]:
     names = unique_names(table.names)
     held = as_frame(names, [pa.array([], pa.string())] * len(names))
     for block in table.blocks():
@@ -136,7 +148,7 @@ def _delimited_parts(path: Path, notes: list[str]) -> Iterator[Any]:
         if len(held) and len(block[0]) >= 1000:
             yield held
             held = held.iloc[:0]
-        held = pd.concat([held, as_frame(names, block)], ignore_index=True)
+        held = pd.concat([held, drop_repeated_headers(as_frame(names, block), table.names, notes)], ignore_index=True)
     notes += table.notes
     yield trim_footer(held, notes)
 
@@ -177,11 +189,11 @@ def _read_table(path: Path, options: TableOptions, sheet: str | int | None, has_
         frame = frames.read_parquet(path)
     elif kind == "json":
         frame = read_records(TextFile(path))
-    elif (table := Delimited(TextFile(path)) if kind else _as_delimited(path, options, has_labels)) is not None:
+    elif (table := _as_delimited(path, options, has_labels)) is not None:
         names = unique_names(table.names)
         frame = gather(table, names, options.kept_as_text(names))
         notes += table.notes
-        frame = trim_footer(drop_repeated_headers(frame, table.names, notes) if options.labelled else frame, notes)
+        frame = trim_footer(drop_repeated_headers(frame, table.names, notes), notes)
     else:
         return None
     data = table_dataset(frame, options, path.name, path.parent, notes)
@@ -192,15 +204,16 @@ def _read_table(path: Path, options: TableOptions, sheet: str | int | None, has_
 
 def _as_delimited(path: Path, options: TableOptions, has_labels: bool) -> Delimited | None:
     """A file whose name doesn't say what it holds is a table, unless it may be one text a line and looks it."""
-    if has_labels or path.is_dir():
+    if _format(path) == "delimited":
+        return Delimited(TextFile(path))
+    if has_labels or is_media(path):
         return None
-    if not path.name.lower().removesuffix(".gz").endswith(".txt"):
-        from densa.io.media import is_media
-
-        return None if is_media(path) else Delimited(TextFile(path))
-    table = Delimited(TextFile(path))
-    named = options.target is not None and column_lookup(table.names).find(str(options.target)) is not None
-    if named and (options.labelled or len(table.names) > 1):
+    table, is_txt = Delimited(TextFile(path)), path.name.lower().removesuffix(".gz").endswith((".txt", ".text"))
+    find = column_lookup(table.names).find
+    has_target, has_column = (n is not None and find(str(n)) is not None for n in (options.target, options.column))
+    if options.as_table or has_column or (has_target and (options.labelled or len(table.names) > 1)):
+        return table
+    if options.labelled and not is_txt:
         return table
     cells = [cell.strip() for row in table.head[1:] for cell in row]
     has_numbers = sum(map(looks_numeric, cells)) > len(cells) / 10

@@ -17,6 +17,7 @@ TRUTH = {
 _INVISIBLE = "\0\u200b\u200e\u200f\ufeff"
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0+|,00?)")
 _GENOTYPE = re.compile(r"(?:([a-z])/?\1 ?)+")
+_REGIONS = frozenset(("EU", "EMEA", "APAC", "LATAM"))
 _INITIALS = ({"y", "n"}, {"t", "f"}, {"m", "f"})
 
 
@@ -55,6 +56,8 @@ def merge_spellings(texts: Sequence[str], counts: Iterable[int]) -> list[str | N
 def _codes_like_na(texts: Sequence[str]) -> set[str]:
     """Among EU, AS and SA, NA is a place."""
     others = [text for text in texts if text not in MISSING]
+    if _REGIONS.intersection(others):
+        return {"NA"}
     if len(others) < 2 or not all(len(text) == 2 and text.isalpha() and fold(text) not in TRUTH for text in others):
         return set()
     return {"NA" if others[0].isupper() else "na"}

@@ -13,7 +13,7 @@ from densa.errors import InputError
 from densa.io.cells import as_cells, as_strings, counted, is_text, listed, quoted, sample
 from densa.io.dataset import Dataset
 from densa.io.guess import is_free_text, is_id_name, is_number_identifier, is_text_identifier
-from densa.io.labels import clean_labels
+from densa.io.labels import clean_labels, unlabelled_notes
 from densa.io.layout import blank_rows
 from densa.io.numbers import table_mark
 from densa.io.spelling import column_lookup, find_columns
@@ -52,6 +52,12 @@ class TableOptions:
         if wanted.removeprefix("-").isdecimal() and -len(names) <= int(wanted) < len(names):
             return names[int(wanted)]
         raise InputError(f"No column named {quoted(wanted)}. Choose the target from: {listed(names, 40)}.")
+
+    @property
+    def for_array(self) -> dict[str, Any]:
+        """The encoder's options for an array, whose columns are x0, x1 and so on, and none is dropped in reading."""
+        stated = {name: getattr(self, name) for name in ("drop", "categorical", "numeric", "text", "date_format")}
+        return {name: value for name, value in stated.items() if value}
 
     def kept_as_text(self, names: Sequence[str]) -> set[str]:
         """The columns whose exact spelling matters."""
@@ -109,7 +115,7 @@ def _split_labels(X: Any, target: Any, name: str, notes: list[str]) -> tuple[Any
         y, keep, label_notes = clean_labels(target.iloc[rows], decimal=decimal)
     if not keep.any():
         raise InputError(f"The target {quoted(target.name)} is empty in every row of {name}. Choose another column.")
-    notes += label_notes
+    notes += unlabelled_notes(keep) + label_notes
     return X if keep.all() else X[keep], y
 
 

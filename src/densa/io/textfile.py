@@ -1,17 +1,29 @@
 """Opening a text file of any encoding, gzipped or not, without loading it whole."""
 
 import gzip
+import math
+from collections.abc import Generator
 from pathlib import Path
-from typing import IO, TextIO
+from typing import IO, Any, TextIO
 
-from charset_normalizer import from_bytes
+from charset_normalizer import CharsetMatch, from_bytes
 
 from densa.errors import InputError
 from densa.io.limits import check_decompressed_size
 
 _BLOCK = 2**20
-# Given more to choose from, the detector takes some valid UTF-8 and most Western Windows files for something else.
-ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# With "ascii" among them the detector would stop at the first that it likes, and leave no matches to choose from.
+_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_WINDOWS = {
+    "cp1252": "Western",
+    "cp1251": "Cyrillic",
+    "gb18030": "simplified Chinese",
+    "cp932": "Japanese",
+    "cp949": "Korean",
+    "cp950": "traditional Chinese",
+}
+_MOST_MESS = 0.2
+_NOT_ASCII = bytes(range(128, 256))
 
 
 def is_gzipped(path: Path) -> bool:
@@ -28,22 +40,26 @@ class TextFile:
 
     def __init__(self, path: Path) -> None:
         self.path, self.size = path, 0
-        telling = b""
+        telling, has_returns = b"", False
         with open_bytes(path) as file:
             while block := file.read(_BLOCK):
                 if not telling and (b"\0" in block[:1000] or not block.isascii()):
-                    # End on a whole character: a block does in UTF-16, and a line does in the others.
-                    telling = block if b"\0" in block[-1000:] else block + file.readline(_BLOCK)
-                self.size = file.tell()
+                    telling = _whole_characters(block, file)
+                self.size, has_returns = file.tell(), has_returns or b"\r" in block
                 if isinstance(file, gzip.GzipFile):
                     check_decompressed_size(self._projected_size(file), path.name)
-        match = from_bytes(telling, cp_isolation=ENCODINGS).best()
-        if match is None:
+        matches = from_bytes(
+            telling, threshold=math.inf, cp_isolation=[*_UNICODE, *_WINDOWS], preemptive_behaviour=False
+        )
+        match = min(matches, key=_doubt, default=None)
+        if match is None or _doubt(match) > _MOST_MESS:
             raise InputError(f"{path.name} is not text in an encoding that densa knows. Save it as CSV UTF-8, or xlsx.")
-        self.encoding = "utf-8-sig" if match.encoding in ("utf_8", "ascii") else match.encoding
+        self._is_plain = not telling and not has_returns
+        alike = match.could_be_from_charset
+        self.encoding = "utf-8-sig" if "utf_8" in alike else "cp1252" if "cp1252" in alike else match.encoding
         self.notes = []
-        if self.encoding == "cp1252":
-            self.notes.append(f"Read {path.name} as Windows Western text. If letters look wrong, save it as UTF-8.")
+        if script := _WINDOWS.get(self.encoding):
+            self.notes.append(f"Read {path.name} as Windows {script} text. If letters look wrong, save it as UTF-8.")
 
     def _projected_size(self, file: gzip.GzipFile) -> int:
         """Real tables shrink far less than a hundredfold, so at such a rate there is no need to unpack all of it."""
@@ -54,3 +70,38 @@ class TextFile:
         if is_gzipped(self.path):
             return gzip.open(self.path, "rt", encoding=self.encoding)
         return self.path.open(encoding=self.encoding)
+
+    def blocks(self, size: int, n_skipped: int) -> Generator[bytes, None, None]:
+        """The text after `n_skipped` lines, as UTF-8 in runs of whole lines. Plain ASCII is not even decoded."""
+        file: Any
+        with open_bytes(self.path) if self._is_plain else self.open() as file:
+            for _ in range(n_skipped):
+                file.readline()
+            while block := file.read(size) + file.readline():
+                yield block if self._is_plain else block.encode()
+
+
+def _whole_characters(block: bytes, file: IO[bytes] | gzip.GzipFile) -> bytes:
+    """A block ends on a whole character in UTF-16, and a line or a byte of ASCII does in the others."""
+    if b"\0" in block[-1000:]:
+        return block
+    rest = file.readline(_BLOCK)
+    return (block + rest).rstrip(_NOT_ASCII) if len(rest) == _BLOCK else block + rest
+
+
+def _doubt(match: CharsetMatch) -> float:
+    """The detector's own measure of mess, or less than any for the matches to prefer.
+
+    Almost nothing is valid UTF-8 by chance. A few Western letters pass for any script, so another must show a language,
+    or be clean where those are nonsense.
+    """
+    n_zeros = match.raw.count(0)
+    if match.bom or (match.encoding == "utf_8" and n_zeros <= len(match.raw) / 20):
+        return -3
+    if match.encoding not in _WINDOWS:
+        return match.chaos / 10 if n_zeros else math.inf
+    if n_zeros:
+        return match.chaos
+    if "cp1252" in match.could_be_from_charset:
+        return -1 if match.chaos <= 1 else _MOST_MESS
+    return -2 if match.coherence and match.chaos < 0.3 else match.chaos

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,9 +22,11 @@ from densa.io.dataset import Dataset
 from densa.io.folders import name_some
 from densa.io.guess import is_id_name
 from densa.io.images import UnreadableImage, find_unreadable
+from densa.io.pipes import as_file
+from densa.io.reading import read_parts
 from densa.io.spelling import column_lookup, find_columns
-from densa.io.streaming import stream
 from densa.models.inputs import blocks
+from densa.workflows.explain import Explainer
 from densa.workflows.model import Model, require_kind
 from densa.workflows.notes import Notes
 from densa.workflows.options import InputOptions, PredictionOptions
@@ -47,7 +49,10 @@ def predict(
     notes: Notes,
     write: Callable[[str], object] | None = None,
 ) -> dict[str, Any]:
-    """Write CSV to `options.out`, or else through `write`. With neither, the result holds the rows."""
+    """Write CSV to `options.out`, or else through `write`. With neither, the result holds the rows.
+
+    With `options.explain` the result holds the reasons too, and nothing goes through `write`.
+    """
     destination = None if options.out is None else _destination(options.out, [path, *sources])
     job = _Job(Model.load(path), sources, inputs, options, notes, destination)
     result: dict[str, Any] = {}
@@ -59,10 +64,16 @@ def predict(
             ):
                 _write_csv(output, file.write)
             result["out"] = str(destination.path)
+        elif write and job.explainer:
+            for _ in output:
+                if job.explainer.is_done:
+                    break
         elif write:
             _write_csv(output, write)
         else:
             result["predictions"] = [row for block in output for row in pa.table(block).to_pylist()]
+    if job.explainer:
+        result |= {"kind": job.model.kind, "explanations": job.explainer.finish(notes)}
     return {"task": job.model.task, "n_rows": job.n_rows, "model": path, **result, **notes.as_dict()}
 
 
@@ -91,7 +102,10 @@ class _Job:
     ) -> None:
         if options.log_odds and model.classes is None:
             raise InputError("--log-odds is for classes, and this model predicts amounts. Leave it out.")
+        if options.row and not options.explain:
+            raise InputError("--row chooses the input for --explain. Add --explain, or leave it out.")
         self.model, self.n_rows = model, 0
+        self.explainer = Explainer(model, options.row) if options.explain else None
         self._sources, self._options, self._notes, self._destination = sources, options, notes, destination
         self._inputs = replace(inputs, column=inputs.column or model.origin.column)
         self._identifiers = column_lookup(model.identifiers)
@@ -101,6 +115,11 @@ class _Job:
 
     def blocks(self) -> Generator[Block, None, None]:
         """Every block has the same columns. With several sources, those are found first, from each one's first rows."""
+        with ExitStack() as stack:
+            self._files = {source: stack.enter_context(as_file(source)) for source in dict.fromkeys(self._sources)}
+            yield from self._blocks()
+
+    def _blocks(self) -> Iterator[Block]:
         names = [name for source in self._sources for name in self._first_names(source)] if self._several else []
         for source in self._sources:
             for data, beside in self._parts(source):
@@ -111,7 +130,10 @@ class _Job:
                 for rows, X in blocks(data.X, self._block_rows):
                     n_rows = min(rows.stop, len(data)) - rows.start
                     copied = {name: beside[name][rows] if name in beside else pa.nulls(n_rows) for name in names}
-                    yield _side_by_side(copied, self._predicted(X, source))
+                    predicted = self._predicted(X, source)
+                    if self.explainer:
+                        self.explainer.offer(X, copied, next(iter(predicted.values())).is_valid())
+                    yield _side_by_side(copied, predicted)
                     self.n_rows += n_rows
         if self._unreadable:
             self._notes.warn(
@@ -134,7 +156,7 @@ class _Job:
         target, n_read = self.model.origin.target, 0
         if target and column_lookup(self._options.keep or ()).find(target) is not None:
             target = ""  # Names no column, so that none is set aside.
-        for whole in stream(source, target, **vars(self._inputs), as_table=self.model.kind == "table"):
+        for whole in read_parts(self._files[source], target, **vars(self._inputs), as_table=self.model.kind == "table"):
             named = {"": whole} if whole.test is None else {"train": whole, "test": whole.test}
             for name, data in named.items():
                 require_kind(data, self.model.kind, source)

@@ -2,22 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import densa
 from densa.errors import InputError
-from densa.io.cells import listed
+from densa.io.cells import listed, quoted
 from densa.io.dataset import Dataset, Kind
 from densa.io.guess import is_id_name
-from densa.io.labels import clean_labels
+from densa.io.media import is_media
 from densa.io.spelling import column_lookup, find_columns
 from densa.io.table import TableOptions, table_dataset
 from densa.models.inputs import group_numbers
 from densa.workflows.model import require_kind
 from densa.workflows.notes import Notes
 from densa.workflows.options import DataOptions, InputOptions, LabelOptions
+from densa.workflows.parsing import flag
 
 FEWEST_GROUPS = 10
 """An identifier with fewer different values than this is a category, such as a shop's number."""
@@ -33,7 +33,8 @@ def read_for_training(source: str, options: DataOptions) -> tuple[Dataset, str |
     reading = {name: getattr(options, name) for name in (*vars(LabelOptions()), *vars(InputOptions()))}
     types = {name: getattr(options, name) for name in ("categorical", "numeric", "text", "date_format")}
     data = densa.read(source, **reading, **types, drop=[name for name in drop if lookup.find(name) is None])
-    data = _with_labels(data, source)
+    _require_labels(data, source)
+    _refuse_unused(data, options, source)
     if not side_columns:
         return data, None, None
     table = table_of(data)
@@ -64,7 +65,7 @@ def read_for_scoring(
     `as_written` names the columns whose spelling matters, though in this file they may hold only numbers.
     """
     data = densa.read(source, **vars(labels), **vars(inputs), categorical=as_written, as_table=kind == "table")
-    data = _with_labels(data, source)
+    _require_labels(data, source)
     notes.add_about(source, data.notes)
     name = source
     if data.test is not None and data.test.y is not None:
@@ -103,13 +104,20 @@ def _without(data: Dataset, columns: set[str | None], source: str) -> Dataset:
     return replace(data, X=rest.X, kind=rest.kind, ids=rest.ids, column=rest.column, options=rest.options)
 
 
-def _with_labels(data: Dataset, source: str) -> Dataset:
-    if data.y is not None and data.column is None and data.ids is not None and "line" in data.ids:
-        # A file of labels is typed by people, as a column is.
-        y, keep, notes = clean_labels(data.y)
-        return replace(data, X=list(compress(data.X, keep)), y=y, ids=data.ids[keep], notes=[*data.notes, *notes])
+def _refuse_unused(data: Dataset, options: DataOptions, source: str) -> None:
+    """A column that the user believes to be the target, or to be left out, must not silently be neither."""
+    if data.column is not None or hasattr(data.X, "columns"):
+        return
+    if options.target and is_media(Path(source).expanduser()) and data.target != options.target:
+        raise InputError(f"{source} has no column or array named {quoted(options.target)}. Leave out --target.")
+    given = [flag(name) for name in ("drop", "categorical", "numeric", "text") if getattr(options, name)]
+    if given and data.kind != "table":
+        raise InputError(f"{given[0]} names columns, but {source} holds {data.kind}s. Leave it out.")
+
+
+def _require_labels(data: Dataset, source: str) -> None:
     if data.y is not None:
-        return data
+        return
     if (table := table_of(data)) is not None or data.column:
         names = [*([] if table is None else table.columns), *([data.column] if data.kind == "text" else [])]
         raise InputError(
