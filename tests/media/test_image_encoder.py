@@ -193,11 +193,11 @@ def test_a_photo_of_any_size_is_resized_as_in_training(tmp_path, photo):
 
 @pytest.mark.parametrize("dtype", ["u1", "u2"])
 def test_a_large_set_encodes_in_blocks_to_the_same_bits(monkeypatch, dtype):
-    monkeypatch.setattr("densa.encoding.pictures._VALUES_PER_BLOCK", 1)
     X = np.tile(STACK, (15, 1, 1, 1)).astype(dtype)
     X[333] *= 9
-    in_blocks, at_once = ImageEncoder(), ImageEncoder()
-    np.testing.assert_array_equal(in_blocks.fit_transform(list(X)), at_once.transform(at_once.fit_pictures(list(X))))
+    at_once = ImageEncoder().fit_transform(X)
+    monkeypatch.setattr("densa.encoding.pictures._VALUES_PER_BLOCK", 1)
+    np.testing.assert_array_equal(ImageEncoder().fit_transform(list(X)), at_once)
 
 
 def test_one_colour_image_among_grey_ones_is_enough_for_colour(photo):
@@ -209,16 +209,6 @@ def test_size_and_scale_options():
     np.testing.assert_array_equal(dense(fitted(STACK, scale="none").transform(STACK)), STACK.reshape(40, -1))
     channels = dense(fitted(STACK, scale="standard").transform(STACK)).reshape(-1, 3)
     np.testing.assert_allclose([channels.mean(axis=0), channels.std(axis=0)], [[0] * 3, [1] * 3], atol=1e-4)
-
-
-@pytest.mark.parametrize("features", ["pixels", "gradients"])
-def test_moves_mirror_and_shift_the_pictures(features):
-    encoder = ImageEncoder(features=features)
-    pictures = encoder.fit_pictures(list(STACK))
-    right = np.concatenate([STACK[:, :, :1], STACK[:, :, :-1]], axis=2)
-    up = np.concatenate([STACK[:, 1:], STACK[:, -1:]], axis=1)
-    for move, expected in (("mirror", STACK[:, :, ::-1]), ("right", right), ("up", up)):
-        np.testing.assert_array_equal(dense(encoder.transform(pictures, move=move)), dense(encoder.transform(expected)))
 
 
 @pytest.mark.parametrize("direction", range(12))

@@ -325,3 +325,41 @@ def test_drift_warns(table, change, warning):
     encoder.transform(table.iloc[100:])
     with pytest.warns(DataWarning, match=warning):
         encoder.transform(change(table.iloc[100:]))
+
+
+def test_long_codes_are_identifiers_but_times_and_amounts_are_not(rng):
+    table = pd.DataFrame(
+        {
+            "phone": rng.integers(2 * 10**9, 10**10, N),
+            "card": rng.integers(4 * 10**15, 5 * 10**15, N),
+            "created": rng.integers(1_600_000_000, 1_700_000_000, N),
+            "revenue": rng.lognormal(23, 1, N).round(),
+            "bytes": rng.integers(3 * 10**6, 9 * 10**6, N) * 1000,
+        }
+    )
+    encoder = TableEncoder()
+    encoder.fit_transform(table)
+    assert encoder.identifier_columns == ["phone", "card"]
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_no_row_s_exact_number_is_stored(rng, monkeypatch, is_large):
+    monkeypatch.setattr("densa.encoding.table.is_large", lambda X: is_large)
+    X = np.column_stack([rng.lognormal(10, 2, N), rng.normal(size=N) * 1e-6, np.zeros(N), np.full(N, np.nan)])
+    X[7, 2:] = 123456.789
+    X = X[:, :3] if is_large else X
+    encoder = TableEncoder(bins=16)
+    encoder.fit_transform(X)
+    for column, values in zip(encoder.get_state()["columns"], X.T, strict=True):
+        stored = np.hstack([value for value in column.values() if isinstance(value, float | list)] or [0])
+        stored = np.append(stored, 1 / stored[stored != 0])
+        assert not np.isclose(stored[:, None], values[values != 0], rtol=1e-9, atol=0).any()
+        if column["type"] == "number":
+            assert column["low"] <= values.min() <= values.max() <= column["high"]
+            assert column["high"] - column["low"] < 1.4 * np.ptp(values)
+
+
+def test_bins_of_repeated_values_stay_exact():
+    encoder = TableEncoder(bins=4)
+    encoder.fit_transform(np.repeat([[0.123], [4.56], [78.9]], 10, axis=0))
+    assert encoder.columns[0].edges == [0.123, 4.56, 78.9]

@@ -23,6 +23,7 @@ from densa.encoding.columns import (
     UnreadCellError,
     as_texts,
 )
+from densa.encoding.rounding import outwards, rounded_edges, unless_shared
 from densa.errors import InputError
 from densa.io import dates
 from densa.io.cells import Cells, as_strings, counted, distinct, is_missing, is_text, quoted, sample
@@ -31,7 +32,9 @@ from densa.io.numbers import Numbers, has_leading_zeros, looks_numeric, parse_nu
 from densa.io.spelling import fold, merge_spellings
 
 IDENTIFIER, CONSTANT, EMPTY, NO_REPEATS, DROPPED = "identifier", "constant", "empty", "no value repeats", "dropped"
+ALMOST_EMPTY = "almost empty"
 
+_FEWEST_VALUES = 5
 _MOST_LEVELS = 10_000
 _CYCLE_ROWS = 20_000
 _ANSWERS = ({"yes", "y", "no", "n"}, {"true", "t", "false", "f"})
@@ -179,22 +182,26 @@ class ColumnFitter:
         finite = ordered[np.searchsorted(ordered, -np.inf, "right") : np.searchsorted(ordered, np.inf)]
         if not len(finite) or (finite[0] == finite[-1] and n_present == len(values)):
             return LeftOut(column.name, CONSTANT if n_present else EMPTY), None
+        # The summaries of so few values would give each of them away.
+        if len(finite) < min(_FEWEST_VALUES, len(values) / 4) and not isinstance(column, Boolean):
+            return LeftOut(column.name, ALMOST_EMPTY), None
         if len(finite) < n_present:
             cells = counted(n_present - len(finite), "infinite value")
             self.notes.append(f"Took {cells} in the column {quoted(column.name)} as its largest or smallest number.")
         np.clip(finite, -1e150, 1e150, out=finite)
-        column.low, column.high = float(finite[0]), float(finite[-1])
-        column.missing_share = 1 - n_present / len(values)
+        ends, column.missing_share = finite[[0, -1]], 1 - n_present / len(values)
         if isinstance(column, Boolean):
-            column.fill = float(finite.mean())
+            column.low, column.high, column.fill = *ends.tolist(), float(finite.mean())
             return column, values
         column.fill = float(_quantiles(finite, np.array([0.5]))[0])
+        column.low, column.high = unless_shared(ends, outwards(ends, column.fill), finite).tolist()
         scale = "standard" if self.scale == "none" and isinstance(column, Date) else self.scale
         center, spread = _center_and_spread(finite, scale)
         column.center, column.factor, column.clip = center, 1 / spread if spread > 1e-300 else 1.0, scale == "robust"
         if self.bins:
             edges = np.unique(_quantiles(finite, np.linspace(0, 1, self.bins + 1), interpolate=False))
-            column.edges = edges.tolist() if len(edges) > 2 else []
+            if len(edges) > 2:
+                column.edges = np.unique(unless_shared(edges, rounded_edges(edges), finite)).tolist()
         return column, values
 
     def _category(self, name: str, cells: Cells) -> Fitted:
@@ -266,5 +273,5 @@ def _center_and_spread(ordered: NDArray[np.float64], scale: str) -> tuple[float,
     lower, median, upper = _quantiles(ordered, np.array([0.25, 0.5, 0.75])).tolist()
     if upper > lower or ordered[0] == ordered[-1]:
         return median, upper - lower
-    # Most rows share one value, so the unit is how far the others typically are from it.
-    return median, float(np.median(np.abs(ordered[ordered != median] - median)))
+    # Most rows share one value, so the unit is about how far the others are from it. There may be only one other.
+    return median, float(f"{np.median(np.abs(ordered[ordered != median] - median)):.2g}")

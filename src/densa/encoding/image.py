@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, fields
 from itertools import product
 from numbers import Integral
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,11 +22,8 @@ from densa.io import limits
 from densa.io.dataset import Kind
 from densa.progress import step
 
-Move = Literal["mirror", "left", "right", "up", "down"]
-
 _FEATURES = ("auto", "pixels", "gradients", "patches")
 _SCALES = ("minmax", "standard", "robust", "none")
-_SHIFTS = {"left": (0, -1), "right": (0, 1), "up": (-1, 0), "down": (1, 0)}
 _ROWS_SAMPLED = 256
 _USUAL_PIXELS = 64 * 64
 _MOST_PIXELS_KEPT = 128 * 128
@@ -84,24 +81,23 @@ class ImageEncoder:
 
     def fit_transform(self, X: Any, y: NDArray[Any] | None = None) -> Matrix:
         """Learn the size, the brightness scale and the features. `y` is not used."""
-        return self.transform(self._fit(as_images(X), keep_pictures=False))
+        return self.transform(self._fit(as_images(X)))
 
-    def fit_pictures(self, X: Any) -> Images:
-        """Fit, and return what `transform` takes in place of `X` without decoding the files again."""
-        return self._fit(as_images(X), keep_pictures=True)
+    def fit(self, X: Any) -> Self:
+        self._fit(as_images(X))
+        return self
 
-    def transform(self, X: Any, *, move: Move | None = None) -> Matrix:
-        """Encode images. `move` mirrors each picture, or shifts it a little, to make more training rows."""
+    def transform(self, X: Any) -> Matrix:
         images = as_images(X, self._frame)
         if self._backbone:
             blocks = self._frame.blocks(images)
-            return self._backbone.encode((one for block in blocks for one in _moved(block, move)), len(images))
+            return self._backbone.encode((one for block in blocks for one in block), len(images))
         if not self._fixed:
-            return self._pixel_rows(images, move)
+            return self._pixel_rows(images)
         matrix, done = np.empty((len(images), self.n_features_out), np.float32), 0
         with step("Encoding images", len(images)) as advance:
             for block in self._frame.blocks(images):
-                self._fixed.write(_moved(block, move), matrix[done : done + len(block)])
+                self._fixed.write(block, matrix[done : done + len(block)])
                 done += len(block)
                 advance(len(block))
         return matrix
@@ -157,7 +153,8 @@ class ImageEncoder:
         encoder.features = encoder._backbone.source if encoder._backbone else encoder.method
         return encoder
 
-    def _fit(self, images: Images, keep_pictures: bool) -> Images:
+    def _fit(self, images: Images) -> Images:
+        """Returns what `transform` takes in place of `images`, decoded already if that takes little memory."""
         source = source_named_by(self.features, "image", _FEATURES)
         if self.scale not in _SCALES:
             raise InputError(f"scale is {self.scale!r}. Choose from: {', '.join(_SCALES)}.")
@@ -167,7 +164,7 @@ class ImageEncoder:
         self._backbone = Backbone("image", source) if source else None
         self._frame = frame = self._choose_frame(images)
         # Pictures are larger than their features, so a big set's are made again later, a block at a time.
-        keep_pictures = keep_pictures or self.features == "pixels" or len(images) <= 2 * _ROWS_SAMPLED
+        keep_pictures = self.features == "pixels" or len(images) <= 2 * _ROWS_SAMPLED
         if keep_pictures and not frame.fits(images) and not self._backbone:
             images = frame.learn(images)
         else:
@@ -209,14 +206,14 @@ class ImageEncoder:
             self._gain = 1 / sample.std(axis=0, dtype=np.float64).clip(min=1.0)
             self._offset = -sample.mean(axis=0, dtype=np.float64) * self._gain
 
-    def _pixel_rows(self, images: Images, move: Move | None) -> Rows:
+    def _pixel_rows(self, images: Images) -> Rows:
         """An array that needs no resizing is never copied: its brightness scale joins the gain."""
         gain, offset = self._gain, self._offset
-        levels = self._frame.shared_levels(images) if move is None else None
+        levels = self._frame.shared_levels(images)
         if levels:
             gain = gain * (WHITE / (levels[1] - levels[0]))
             offset = offset - gain * levels[0]
-        pictures = np.asarray(images) if levels else _moved(self._frame.apply(images), move)
+        pictures = np.asarray(images) if levels else self._frame.apply(images)
         n_pixels = self._frame.height * self._frame.width
         scale, shift = (
             float(term[0]) if (term == term[0]).all() else np.tile(term, n_pixels) for term in (gain, offset)
@@ -231,14 +228,3 @@ def _stated_size(size: Any) -> tuple[int, int]:
         raise InputError(f"size is {size!r}. Give a side in pixels, or a height and a width.")
     limits.check_image_pixels(int(sides[0]) * int(sides[1]), "The resized image")
     return int(sides[0]), int(sides[1])
-
-
-def _moved(pictures: NDArray[Any], move: Move | None) -> NDArray[Any]:
-    """A shift is by about a thirtieth of the side, and repeats the edge."""
-    if move is None:
-        return pictures
-    if move == "mirror":
-        return pictures[:, :, ::-1]
-    axis = 1 if _SHIFTS[move][0] else 2
-    side = pictures.shape[axis]
-    return pictures.take(np.arange(side) - sum(_SHIFTS[move]) * max(1, round(side / 30)), axis=axis, mode="clip")

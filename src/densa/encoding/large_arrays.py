@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from densa.encoding.columns import Number
 from densa.encoding.matrix import MatrixLayout
+from densa.encoding.rounding import outwards
 from densa.engine.rows import Rows
 from densa.io.arrays import LARGE_BYTES, row_chunks
 
@@ -48,6 +49,7 @@ def fit_affine(X: NDArray[Any], names: list[str], scale: str) -> list[Number]:
     factor = np.divide(1, spread, out=np.zeros(len(spread)), where=(high > low) & (spread > 0))
     if scale == "none":
         center, factor = np.zeros(len(names)), np.ones(len(names))
+    low, high = outwards(np.array([low, high]), mean.clip(low, high))
     about = np.column_stack([center, factor, mean, low, high, n_missing / len(X)]).tolist()
     return [
         Number(name, center, factor, False, *rest) for name, (center, factor, *rest) in zip(names, about, strict=True)

@@ -17,7 +17,7 @@ PATCH = 4
 _PATCHES_SAMPLED = 20_000
 _CLUSTERING_ROUNDS = 6
 # Added to variances, so that noise in flat patches and in weak directions is not amplified.
-_CONTRAST_FLOOR = 10 / 255**2
+CONTRAST_FLOOR = 10 / 255**2
 _WHITENING_FLOOR = 0.1
 
 
@@ -25,8 +25,8 @@ def shrink(pictures: Floats, height: int, width: int) -> Floats:
     """Soft averages over a grid of cells: (n, h, w, c) to (n, height, width, c)."""
     n, h, w, channels = pictures.shape
     if height != h:
-        pictures = (_tents(height, h) @ pictures.reshape(n, h, w * channels)).reshape(n, height, w, channels)
-    return pictures if width == w else _tents(width, w) @ pictures
+        pictures = (cell_shares(height, h) @ pictures.reshape(n, h, w * channels)).reshape(n, height, w, channels)
+    return pictures if width == w else cell_shares(width, w) @ pictures
 
 
 def gradient_histograms(grey: Floats, rows: int, columns: int) -> Floats:
@@ -42,10 +42,10 @@ def gradient_histograms(grey: Floats, rows: int, columns: int) -> Floats:
     gradients[:, 0] = across[:, :-2] + 2 * across[:, 1:-1] + across[:, 2:]
     gradients[:, 1] = down[:, :, :-2] + 2 * down[:, :, 1:-1] + down[:, :, 2:]
     gradients[:, 2] = np.sqrt(gradients[:, 0] ** 2 + gradients[:, 1] ** 2)
-    votes = _directions() @ gradients.reshape(n, 3, h * w)
+    votes = direction_votes() @ gradients.reshape(n, 3, h * w)
     np.maximum(votes, 0, out=votes)
-    by_column = votes.reshape(n, DIRECTIONS * h, w) @ _tents(columns, w).T
-    cells = _tents(rows, h) @ by_column.reshape(n, DIRECTIONS, h, columns)
+    by_column = votes.reshape(n, DIRECTIONS * h, w) @ cell_shares(columns, w).T
+    cells = cell_shares(rows, h) @ by_column.reshape(n, DIRECTIONS, h, columns)
     return cells.transpose(0, 2, 3, 1)
 
 
@@ -60,7 +60,7 @@ def learn_filters(pictures: Floats, n_filters: int) -> Floats:
     picked = windows[tuple(rng.integers(n, size=_PATCHES_SAMPLED) for n in windows.shape[:3])]
     patches = picked.reshape(len(picked), -1)
     patches -= patches.mean(axis=1, keepdims=True)
-    patches /= np.sqrt(patches.var(axis=1, keepdims=True) + _CONTRAST_FLOOR)
+    patches /= np.sqrt(patches.var(axis=1, keepdims=True) + CONTRAST_FLOOR)
     variances, axes = np.linalg.eigh(patches.T @ patches / len(patches))
     whiten = axes / np.sqrt(variances + _WHITENING_FLOOR) @ axes.T
     patches = patches @ whiten
@@ -80,10 +80,11 @@ def patch_responses(pictures: Floats, filters: Floats, rows: int, columns: int) 
     windows = _windows(pictures)
     n, h, w = windows.shape[:3]
     patches = windows.reshape(n, h * w, -1)
-    length = patches.shape[2]
-    variances = np.einsum("ijk,ijk->ij", patches, patches) / length - np.einsum("ijk->ij", patches) ** 2 / length**2
+    # Centred first: in a flat region, the mean square less the squared mean would be mostly rounding.
+    patches = patches - np.einsum("ijk->ij", patches)[..., None] / patches.shape[2]
+    variances = np.einsum("ijk,ijk->ij", patches, patches) / patches.shape[2]
     responses = patches @ filters
-    responses /= np.sqrt(variances.clip(min=0) + _CONTRAST_FLOOR)[..., None]
+    responses /= np.sqrt(variances + CONTRAST_FLOOR)[..., None]
     np.abs(responses, out=responses)
     return shrink(responses.reshape(n, h, w, -1), rows, columns)
 
@@ -96,7 +97,7 @@ def _windows(pictures: Floats) -> NDArray[Any]:
 
 
 @cache
-def _tents(n_cells: int, n_pixels: int) -> Floats:
+def cell_shares(n_cells: int, n_pixels: int) -> Floats:
     """Each cell's share of each pixel, falling to zero at the centres of the cells beside it."""
     position = (np.arange(n_pixels) + 0.5) * n_cells / n_pixels - 0.5
     shares = (1 - np.abs(position - np.arange(n_cells)[:, None]) / max(1, n_cells / n_pixels)).clip(min=0)
@@ -104,7 +105,8 @@ def _tents(n_cells: int, n_pixels: int) -> Floats:
 
 
 @cache
-def _directions() -> Floats:
+def direction_votes() -> Floats:
+    """The matrix from a gradient's two parts and its length to its vote for each direction."""
     angles = np.arange(DIRECTIONS) * 2 * np.pi / DIRECTIONS
     edge = np.cos(angles[1])
     rows = np.stack([np.cos(angles), np.sin(angles), np.full(DIRECTIONS, -edge)], axis=1)

@@ -171,7 +171,7 @@ def _encode_mapped_images(encoder: Any, X: NDArray[Any]) -> Matrix:
     """Pixels are read where they lie. Features may be no smaller than the file, so they go to a file too."""
     if encoder.features == "pixels" and encoder.size is None:
         return encoder.fit_transform(X)
-    encoder.fit_pictures(X[:: math.ceil(len(X) / IMAGES_SAMPLED)])
+    encoder.fit(X[:: math.ceil(len(X) / IMAGES_SAMPLED)])
     shape = (len(X), encoder.n_features_out)
     return on_disk(shape, np.float32, lambda rows: as_rows(encoder.transform(X[rows]), np.float32).toarray())
 

@@ -50,7 +50,7 @@ def _shrink(planes: Tensor, size: Grid, grid: Grid) -> Tensor:
     return (
         planes
         if tuple(size) == tuple(grid)
-        else vision._tents(grid[0], size[0]) @ planes @ vision._tents(grid[1], size[1]).T
+        else vision.cell_shares(grid[0], size[0]) @ planes @ vision.cell_shares(grid[1], size[1]).T
     )
 
 
@@ -69,7 +69,7 @@ def _votes(planes: Tensor, size: Grid, channels: int) -> Tensor:
 
     right, down = sobel(3, 2), sobel(2, 3)
     gradients = concatenate([right, down, np.sqrt(right * right + down * down)]).reshape(0, 3, size[0] * size[1])
-    votes: Tensor = np.maximum(vision._directions() @ gradients, 0)
+    votes: Tensor = np.maximum(vision.direction_votes() @ gradients, 0)
     return votes.reshape(0, vision.DIRECTIONS, *size)
 
 
@@ -79,4 +79,4 @@ def _responses(planes: Tensor, filters: Any, channels: int) -> Tensor:
 
     centred = applied(np.eye(len(filters)) - 1 / len(filters))
     variances = (centred * centred).indexed("ReduceMean", [1])
-    return np.abs(applied(filters) / np.sqrt(variances + vision._CONTRAST_FLOOR))
+    return np.abs(applied(filters) / np.sqrt(variances + vision.CONTRAST_FLOOR))
