@@ -13,7 +13,6 @@ import numpy as np
 import pytest
 
 import densa as library
-from densa.workflows import overlap
 
 LEFT = ("train", "train.csv", "--target", "left", "--epochs", "1", "--hidden", "4")
 DENSA = (sys.executable, "-m", "densa")
@@ -76,7 +75,8 @@ def test_a_default_name_never_replaces_a_file_and_out_does(densa, customers):
 
 
 def test_a_name_taken_during_training_is_not_replaced_either(densa, customers, monkeypatch):
-    monkeypatch.setattr(overlap, "fingerprint", lambda keys: str(Path("train.densa").write_text("another run's")))
+    claim = Path("train.densa").write_text
+    monkeypatch.setattr("densa.workflows.train.fingerprint", lambda keys: str(claim("another run's")))
     assert densa.json(*LEFT)["model"] == "train-2.densa"
     assert Path("train.densa").read_text() == "another run's"
 
@@ -122,7 +122,7 @@ def test_test_data_that_cannot_be_scored_is_refused_before_training(densa, custo
 
 def test_ctrl_c_while_scoring_keeps_both_the_old_model_and_the_new(densa, model, monkeypatch):
     before = Path(model).read_bytes()
-    monkeypatch.setattr(overlap, "input_keys", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr("densa.workflows.train.score_validation", Mock(side_effect=KeyboardInterrupt))
     assert "model-2.densa" in densa(*LEFT, "--out", model, status=130).err
     assert Path(model).read_bytes() == before
     assert len(densa.predict("model-2.densa", "test.csv")) == 80

@@ -1,3 +1,4 @@
+import time
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,8 @@ import pytest
 from sklearn.metrics import accuracy_score, log_loss, r2_score, root_mean_squared_error
 
 import densa as library
+from densa.models import fitting
+from densa.models.training import run_jobs
 
 LEFT = ("train.csv", "--target", "left")
 
@@ -200,3 +203,15 @@ def test_a_model_saved_from_python_works_with_every_command(densa, customers, ba
         X, y
     )
     assert "calls" in densa("info", "python.densa").out
+
+
+def test_the_time_limit_counts_reading(densa, customers, monkeypatch):
+    """Reading is made to seem to take 100 of the 400 seconds."""
+    clock, read, deadlines = [0.0], library.read, []
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(library, "read", lambda *a, **k: clock.insert(0, 100.0) or read(*a, **k))
+    monkeypatch.setattr(fitting, "run_jobs", lambda *a: deadlines.append(a[-1]) or run_jobs(*a))
+    for more in ((), ("--test", "test.csv")):
+        clock[0] = 0.0
+        densa.train(*LEFT, "--time-limit", "400", *more)
+    assert 300 < deadlines[1] < deadlines[0] < 400

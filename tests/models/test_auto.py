@@ -284,3 +284,14 @@ def test_bad_input_is_named_and_leaves_the_model_unfitted(model, X, y, cause):
     with pytest.raises(InputError, match=cause):
         model.fit(X, y)
     assert not [name for name in vars(model) if name.endswith("_")]
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_an_adaptive_rate_adapts(made_up, plain):
+    X, y = made_up("table", 400)
+    model = AutoClassifier(plain=plain, learning_rate="adaptive", max_iter=30, tol=0.05, hidden_layer_sizes=(8,))
+    rates = model.fit(X, y).history_["learning_rate"]
+    assert rates[-1] < rates[0] / 20
+    assert model.score(X, y) > 0.9
+    with pytest.raises(InputError, match="would ignore"):
+        model.set_params(solver="adam").fit(X, y)

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated
@@ -28,7 +29,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
 
-_DATA_HELP = "A table, a folder of images or texts, HDF5, .npy, sample:iris, sample:digits or openml:NAME."
+_DATA_HELP = "A table, a folder of images or texts, HDF5, .npy, sample:iris, openml:NAME, or - for piped input."
 Data = Annotated[str, typer.Argument(metavar="DATA", help=_DATA_HELP, show_default=False)]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A .densa file.", show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.", rich_help_panel="Output")]
@@ -72,12 +73,13 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a model, score it and save it."""
+    started = time.monotonic()
     with _importing():
         from densa.cli import terminal, views
         from densa.workflows.train import train
 
     with terminal.reporting() as notes:
-        result = train(source, data, settings, output, report, notes)
+        result = train(source, data, settings, output, report, notes, started)
     views.present(result, views.training, as_json=as_json)
 
 

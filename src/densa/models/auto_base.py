@@ -90,6 +90,7 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
         time: Any = None,
         checkpoint: str | os.PathLike[str] | None = None,
         resume: bool = False,
+        started: float | None = None,
     ) -> Self:
         """Choose an encoding and a recipe, and train. A fit that fails leaves the model as it was.
 
@@ -102,8 +103,9 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
         time : a date or number for each row, or a column's name. Validation is then on the latest rows.
         checkpoint : a file to write on Ctrl-C and once a minute. It is removed when the fit ends.
         resume : go on from `checkpoint`, if it exists, to the same bits as an uninterrupted run
+        started : the `time.monotonic()` from which `time_limit` counts; by default, now
         """
-        started = clock.monotonic()
+        started = clock.monotonic() if started is None else started
         if resume and checkpoint is None:
             raise InputError("resume=True needs the checkpoint's path. Pass checkpoint= too.")
         fitted, data, options = self._begin(X, y, groups, time)

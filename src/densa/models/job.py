@@ -21,6 +21,7 @@ from densa.models.targets import Task
 from densa.models.training import Pause
 
 CENTRE_ROWS = 1000
+ADAPTIVE_PATIENCE = 2
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,14 @@ class NetworkJob:
         if isinstance(network.batch_size, Integral):
             network.batch_size = min(int(network.batch_size), len(split.train))
         arguments, held, chooser = self._training_arguments(rows, split.train), rows[split.held], None
+        settings, patience = self.member.settings, None
+        if network.learning_rate == "adaptive":
+            # Running out of patience then lowers the rate, and does not end the run.
+            settings, patience = settings | {"n_iter_no_change": None}, network.n_iter_no_change or ADAPTIVE_PATIENCE
+            network.set_params(n_iter_no_change=patience)
         if network.early_stopping:
-            chooser = EpochChooser(held, task[split.held], split.half, self.member.settings, before.get("epochs"))
-            network.set_params(early_stopping=False, n_iter_no_change=None, callbacks=[chooser])
+            chooser = EpochChooser(held, task[split.held], split.half, settings, before.get("epochs"))
+            network.set_params(early_stopping=False, n_iter_no_change=patience, callbacks=[chooser])
         elif len(held):
             arguments |= {"X_val": held, "y_val": _flattened(task.y[split.held])}
         elif self.watched:

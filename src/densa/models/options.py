@@ -82,6 +82,11 @@ def check_options(params: dict[str, Any], kind: Kind, network_type: Any) -> Opti
         raise InputError(f"{' and '.join(unused)} can't be set for {kind} data. Leave it out.")
 
     network = {name: value for name, value in given.items() if name not in _NOT_FOR_NETWORKS}
+    schedule = network.get("learning_rate")
+    if schedule in ("adaptive", "invscaling") and (solver := network.setdefault("solver", "sgd")) != "sgd":
+        raise InputError(
+            f"The schedule {schedule!r} is for the solver 'sgd', and {solver!r} would ignore it. Drop one."
+        )
     try:
         network_type(**network, device=params["device"])._validate_params()
     except ValueError as error:

@@ -50,7 +50,8 @@ def _at_random(recipe: Recipe, options: Options, related: Index, strata: NDArray
 
     suffix = ", by group" if grouped else ""
     n_copies = 0 if grouped else n_rows - n_groups
-    notes = [f"{n_copies:,} of the rows repeat another's inputs. Copies are held out together."] if n_copies else []
+    repeat = f"{n_copies:,} of the rows {'repeats' if n_copies == 1 else 'repeat'} another's inputs."
+    notes = [f"{repeat} Copies are held out together."] if n_copies else []
     if recipe.n_folds > 1:
         n_folds = min(recipe.n_folds, n_groups)
         splits = splitting.folds(related, strata, n_folds, seed)

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
@@ -39,7 +40,10 @@ def run_jobs(
 ) -> list[State]:
     """Run every job, going on from `saved`, and return their results in order. `deadline` is a `time.monotonic`."""
     slots = saved or [None] * len(jobs)
-    with progress.step(f"Training {len(jobs)} networks" if len(jobs) > 1 else "Training", len(jobs)) as advance:
+    title = f"Training {len(jobs)} networks" if len(jobs) > 1 else "Training"
+    with progress.step(title, len(jobs)) as advance, warnings.catch_warnings():
+        # A recipe means to use all of its epochs, even under a schedule that has a patience.
+        warnings.filterwarnings("ignore", "Stochastic Optimizer: Maximum iterations")
         _Crew(jobs, slots, checkpoint, n_cores, deadline, advance).run()
     return [slot["result"] for slot in slots if slot]
 

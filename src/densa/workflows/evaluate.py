@@ -6,6 +6,7 @@ from typing import Any
 from densa import progress
 from densa.analysis import evaluation
 from densa.io.dataset import Dataset
+from densa.models.duplicates import fingerprint
 from densa.workflows import overlap, sources
 from densa.workflows.model import Model, spelt_columns
 from densa.workflows.notes import Notes
@@ -57,6 +58,4 @@ def _is_training_data(model: Model, data: Dataset) -> bool:
     origin = model.origin
     if origin.fingerprint is None:
         return evaluation.is_training_data(model, model.inputs(data.X))
-    return len(data) == origin.n_rows and (
-        overlap.fingerprint(overlap.input_keys(data, model.encoder)) == origin.fingerprint
-    )
+    return len(data) == origin.n_rows and fingerprint(overlap.input_keys(data, model)) == origin.fingerprint

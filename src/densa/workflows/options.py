@@ -117,7 +117,7 @@ class Settings:
 
     seed: int | None = _running("The same seed gives the same model. 0 by default.", SEED, parameter="random_state")
     time_limit: float | None = _running(
-        "Finish encoding and training in this time.", number("a number of seconds above 0", lambda s: s > 0, "SECONDS")
+        "Finish in this time, reading included.", number("a number of seconds above 0", lambda s: s > 0, "SECONDS")
     )
     device: str | None = _running("Where to train. cpu by default.", _NAME)
     jobs: int | None = _running("How many cores to use. All by default.", COUNT, parameter="n_jobs")

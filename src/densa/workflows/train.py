@@ -16,6 +16,7 @@ from densa.errors import DataWarning, InputError
 from densa.io.cells import quoted
 from densa.io.labels import match_labels
 from densa.models.auto import AutoClassifier, AutoRegressor
+from densa.models.duplicates import fingerprint
 from densa.workflows import overlap, sources
 from densa.workflows.diagnosis import diagnosis_with_flags
 from densa.workflows.journals import refuse_shared_paths
@@ -30,12 +31,24 @@ from densa.workflows.scoring import Scored, score_data, score_validation, true_v
 
 SMALL_PHOTO_SET = 20_000
 POOR_ACCURACY = 0.9
+# Roughly, how much longer a row takes to score than to read.
+SCORING_TO_READING = 2
+SAVING_SECONDS = 0.2
 
 
 def train(
-    source: str, data: DataOptions, settings: Settings, output: OutputOptions, report: ReportOptions, notes: Notes
+    source: str,
+    data: DataOptions,
+    settings: Settings,
+    output: OutputOptions,
+    report: ReportOptions,
+    notes: Notes,
+    started: float,
 ) -> dict[str, Any]:
-    """Train the recipe with these overrides, score it and save it. docs/command.md describes the result."""
+    """Train the recipe with these overrides, score it and save it. docs/command.md describes the result.
+
+    A time limit counts from `started`, a `time.monotonic`.
+    """
     destination = Output.choose(output.out, source, ".densa")
     reporter = Reporter(report)
     refuse_shared_paths({"--out": destination.path, "--report": report.report})
@@ -45,7 +58,7 @@ def train(
     reporter.refuse_inputs(prepared.files)
     estimator = estimator_for(prepared, settings)
 
-    started = time.monotonic()
+    ready = time.monotonic()
     with _checkpointing(destination, notes, resume=output.resume):
         estimator.fit(
             prepared.train.X,
@@ -54,10 +67,21 @@ def train(
             time=prepared.times,
             checkpoint=destination.checkpoint,
             resume=output.resume,
+            started=settings.time_limit and charged_from(started, settings.time_limit, prepared),
         )
-    seconds = time.monotonic() - started
+    seconds = time.monotonic() - ready
     result = finish(Model(estimator), prepared, source, destination, notes) | {"seconds": seconds}
     return result | reporter.after_training(Model(estimator), prepared, source, result) | notes.as_dict()
+
+
+def charged_from(started: float, time_limit: float, prepared: Prepared) -> float:
+    """The moment from which a fit's time limit should count, so that the job that began at `started` ends on time.
+
+    Where starting and reading have taken most of the time, an overrun is better than an untrained model.
+    """
+    now, n_test = time.monotonic(), 0 if prepared.test is None else len(prepared.test)
+    scoring = SCORING_TO_READING * (now - started) * n_test / (n_test + len(prepared.train))
+    return max(started - scoring - SAVING_SECONDS, now - time_limit / 2)
 
 
 def estimator_for(prepared: Prepared, settings: Settings) -> Any:
@@ -84,10 +108,10 @@ def finish(model: Model, prepared: Prepared, source: str, destination: Output, n
     with _rescuing(model, destination):
         notes.add(*model.estimator.notes_)
         with progress.step("Scoring"):
-            keys = overlap.input_keys(train, model.encoder)
+            keys = model.estimator.row_keys_ if train.kind == "table" else overlap.input_keys(train, model)
             scores = _scores(model, prepared, keys)
         kept = {part: _without_rows(scored) for part, scored in scores.items()}
-        model.estimator.metadata_["origin"] |= {"fingerprint": overlap.fingerprint(keys), "scores": kept}
+        model.estimator.metadata_["origin"] |= {"fingerprint": fingerprint(keys), "scores": kept}
         path = destination.write(model.estimator.save)
     scored_on = next(iter(scores))
     return {
@@ -138,7 +162,7 @@ def _scores(model: Model, prepared: Prepared, train_keys: Any) -> dict[str, Scor
     if test is not None:
         with about_test(prepared.test_name):
             scores["test"] = scored = score_data(model, test, prepared.test_name)
-        scored["n_shared"] = int(np.isin(overlap.input_keys(test, model.encoder), train_keys).sum())
+        scored["n_shared"] = int(np.isin(overlap.input_keys(test, model), train_keys).sum())
         if scored["n_shared"]:
             scored["cautions"].append(
                 f"{scored['n_shared']:,} of the {len(test):,} test rows {'has' if scored['n_shared'] == 1 else 'have'} "
