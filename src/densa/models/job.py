@@ -53,6 +53,9 @@ class NetworkJob:
             # Running out of patience then lowers the rate, and does not end the run.
             settings, patience = settings | {"n_iter_no_change": None}, network.n_iter_no_change or ADAPTIVE_PATIENCE
             network.set_params(n_iter_no_change=patience)
+        if not split.kept:
+            # It is there to score the latest rows. Choosing its epoch on any of them would show it the future.
+            network.set_params(early_stopping=False)
         if network.early_stopping:
             chooser = EpochChooser(held, task[split.held], split.half, settings, before.get("epochs"))
             network.set_params(early_stopping=False, n_iter_no_change=patience, callbacks=[chooser])
