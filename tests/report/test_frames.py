@@ -59,7 +59,7 @@ def test_the_weights_give_the_models_own_logits(quick, customers):
     weights = analysis.weights(model)["yes"]
     logits = model.encoder_.transform(X) @ weights[:-1] + weights["(intercept)"]
     no, yes = model.predict_proba(X).T
-    np.testing.assert_allclose(logits / model.temperature_, np.log(yes / no), atol=1e-4)
+    np.testing.assert_allclose(logits, np.log(yes / no), atol=1e-4)
     assert weights["plan = basic"] > weights["plan = pro"]
 
 
@@ -84,3 +84,20 @@ def test_a_label_that_training_never_saw_is_a_mistake(table, parse):
     assert report.confusion.loc["perhaps"].sum() == 3
     assert {0, 1, 2} <= set(report.mistakes["row"])
     assert "training never saw: 'perhaps'" in parse(report.html).text
+
+
+def test_of_thousands_of_columns_the_one_that_matters_is_tried():
+    X = np.random.default_rng(0).normal(size=(500, 1_500)).astype(np.float32)
+    X[:, 1_400] *= 20
+    model = densa.MLPClassifier((), max_iter=20, learning_rate_init=0.01, n_iter_no_change=None, random_state=0)
+    found = analysis.importance(analysis.evaluate(model.fit(X, y := X[:, 1_400] > 0), X, y))
+    assert (found["input"][0], len(found)) == ("x1400", 1_000)
+
+
+def test_a_table_of_numbers_may_have_columns_that_the_model_leaves_out(quick):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"name": [f"N{at:04}" for at in range(300)], "a": rng.random(300), "b": rng.random(300)})
+    model = densa.AutoRegressor(**quick).fit(X, y := 10 * X["b"])
+    report = densa.report(model, X[["b", "a"]], y)
+    assert report.importance["input"].tolist() == ["b", "a"]
+    assert report.importance["importance"][0] == pytest.approx(10 / 3, rel=0.15)

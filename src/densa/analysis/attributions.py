@@ -24,7 +24,6 @@ Span = tuple[int, int]
 
 _WORK_PER_ROW = 2e9
 _MOST_DONORS = 24
-_MOST_COLUMNS = 1_000
 _MOST_WORDS, _MOST_WORDS_IF_PRETRAINED, _FEWEST_WORDS = 600, 40, 8
 _CHARACTERS_PER_TEXT = 3_000_000
 _REGIONS_ACROSS, _REGIONS_ACROSS_IF_PRETRAINED = 7, 4
@@ -101,7 +100,7 @@ def _of_table(subject: Subject, X: Any, contrasts: NDArray[Any], background: Any
     cut, n_rows = parts.columns_of(subject, X), count_rows(X)
     tried = _columns_to_try(subject, cut)
     if background is None or sparse.issparse(X):
-        others = parts.typical_rows(subject)
+        others = parts.columns_of(subject, parts.typical_rows(subject)).values
     else:
         background = subject.inputs(background)
         n_donors = int(np.clip(_WORK_PER_ROW / subject.cost / max(map(len, tried)), 2, _MOST_DONORS))
@@ -115,12 +114,12 @@ def _of_table(subject: Subject, X: Any, contrasts: NDArray[Any], background: Any
     return pd.DataFrame({"row": rows, "input": names, "value": pd.Series(values, dtype=object), "effect": effects})
 
 
-def _columns_to_try(subject: Subject, cut: Parts) -> list[Index]:
-    """For each row: all of them; of sparse input, those that it has; of too many, those with the largest weights."""
-    strengths, values = parts.strengths(subject), cut.values
-    if sparse.issparse(values):
-        return [row.indices[np.argsort(-np.abs(row.data) * strengths[row.indices])[:_MOST_COLUMNS]] for row in values]
-    return [np.argsort(-strengths, kind="stable")[:_MOST_COLUMNS]] * count_rows(values)
+def _columns_to_try(subject: Subject, cut: parts.Columns) -> list[Index]:
+    """For each row. Of sparse input, only the columns that it has can be taken away."""
+    if not sparse.issparse(cut.values):
+        return [parts.worth_trying(subject, cut)] * count_rows(cut.values)
+    say = parts.strengths(subject)
+    return [row.indices[np.argsort(-np.abs(row.data) * say[row.indices])[: parts.MOST_COLUMNS]] for row in cut.values]
 
 
 def _of_images(subject: Subject, X: Any, contrasts: NDArray[Any]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densa.analysis.metrics import Scores, classification_scores, regression_scores
-from densa.analysis.subject import Subject, as_subject, count_rows, some_rows
+from densa.analysis.subject import Subject, as_subject, count_rows, some_rows, true_values
 from densa.errors import DataWarning, InputError
 from densa.io.cells import counted
 from densa.models.duplicates import fingerprint, row_keys, sample_fingerprint
@@ -73,8 +73,9 @@ class Evaluation:
 
     @cached_property
     def units(self) -> NDArray[np.float64]:
-        """What makes the errors of a regression's outputs comparable: their deviations, or 1 for a single output."""
-        deviations = self.truth.reshape(len(self), -1).std(axis=0)
+        """What makes the errors of a regression's outputs comparable: their mean deviations; for one output, 1."""
+        truth = self.truth.reshape(len(self), -1)
+        deviations = np.abs(truth - truth.mean(axis=0)).mean(axis=0)
         return np.where((deviations > 0) & (len(deviations) > 1), deviations, 1.0)
 
     @cached_property
@@ -116,7 +117,7 @@ def labelled(subject: Subject, X: Any, y: Any, groups: Any = None) -> Labelled:
         raise InputError("Some rows of y have several labels or none. A report needs exactly one class for each row.")
     if groups is not None:
         groups = group_numbers(side_column(X if isinstance(groups, str) else range(n_rows), groups, "groups"))
-    return Labelled(inputs, subject.true_values(y), groups)
+    return Labelled(inputs, true_values(np.asarray(y) if subject.is_multilabel else y, subject.classes), groups)
 
 
 def evaluate(model: Any, X: Any, y: Any, *, groups: Any = None, scored_on: Part | None = None) -> Evaluation:

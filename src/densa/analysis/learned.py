@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import stats
 
 from densa.analysis import parts
 from densa.analysis.evaluation import Evaluation
@@ -16,7 +16,6 @@ INTERCEPT = "(intercept)"
 
 _WORK = 4e10
 _MOST_TRIALS, _FEWEST_TRIALS = 4_000, 60
-_MOST_COLUMNS = 1_000
 _SMALLEST_PROBABILITY = 1e-7
 _TEXTS_READ, _WORDS_TRIED, _FEWEST_SIGHTINGS = 2_000, 2_000, 5
 
@@ -32,12 +31,12 @@ def importance(evaluation: Evaluation) -> pd.DataFrame | None:
     if subject.kind == "text" or subject.is_pretrained or len(evaluation) < 2:
         return None
     across = 7 if _WORK / subject.cost > 49 * 2 * _FEWEST_TRIALS else 4
-    n_parts = across**2 if subject.kind == "image" else min(len(parts.strengths(subject)), _MOST_COLUMNS)
+    n_parts = across**2 if subject.kind == "image" else min(len(parts.strengths(subject)), parts.MOST_COLUMNS)
     n_trials = int(np.clip(_WORK / subject.cost / n_parts, _FEWEST_TRIALS, _MOST_TRIALS))
     chosen = some_rows(len(evaluation), n_trials)
     X = evaluation.inputs(chosen)
     cut = parts.regions_of(subject, X, across) if subject.kind == "image" else parts.columns_of(subject, X)
-    tried = _parts_to_try(subject, cut)
+    tried = parts.worth_trying(subject, cut) if isinstance(cut, parts.Columns) else np.arange(len(cut.names))
     n_repeats, rng = min(max(1, n_trials // len(chosen)), 10), np.random.default_rng(0)
     donors = np.concatenate([rng.permutation(len(chosen)) for _ in range(n_repeats * len(tried))])
     rows, which = np.tile(np.arange(len(chosen)), n_repeats * len(tried)), tried.repeat(n_repeats * len(chosen))
@@ -49,7 +48,8 @@ def importance(evaluation: Evaluation) -> pd.DataFrame | None:
     frame = pd.DataFrame({"input": [cut.names[at] for at in tried]})
     if isinstance(cut, parts.Regions):
         frame[["top", "bottom", "left", "right"]] = cut.boxes
-    frame["importance"], frame["standard_error"] = rises.mean(axis=1), rises.std(axis=1, ddof=1) / len(chosen) ** 0.5
+    unit = np.abs(rises).max() or 1  # keeps the squares of huge amounts finite
+    frame["importance"], frame["standard_error"] = rises.mean(axis=1), unit * stats.sem(rises / unit, axis=1)
     if subject.classes is not None:
         frame["accuracy_lost"] = more_errors.mean(axis=1)
     return frame.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
@@ -59,7 +59,7 @@ def weights(model: Any) -> pd.DataFrame | None:
     """With no hidden layer: a line for each feature and then the intercept, and a column for each class or output.
 
     Two classes share one column, the second's. An ensemble's weights are averaged, as its outputs are. They apply to
-    the encoded features, and for an Auto regressor give the scaled target. It is None where there is a hidden layer.
+    the encoded features, and give calibrated logits or the target's own units. It is None with a hidden layer.
     """
     subject = as_subject(model)
     if any(len(widths) > 2 for widths in subject.layers):
@@ -68,7 +68,10 @@ def weights(model: Any) -> pd.DataFrame | None:
     for columns, layer in subject.first_layers():
         total[:-1][columns] += layer
     total[-1] = sum(network.intercepts_[0] for network in subject.networks)
-    return _by_output(subject, total / len(subject.networks), pd.Index([*subject.names(), INTERCEPT], name="feature"))
+    factor, shift = _output_units(subject)
+    total *= factor / len(subject.networks)
+    total[-1] += shift
+    return _by_output(subject, total, pd.Index([*subject.names(), INTERCEPT], name="feature"))
 
 
 def telling_words(evaluation: Evaluation) -> pd.DataFrame | None:
@@ -90,23 +93,24 @@ def telling_words(evaluation: Evaluation) -> pd.DataFrame | None:
     return _by_output(subject, moves, pd.Index(words, name="word"))
 
 
+def _output_units(subject: Subject) -> tuple[Any, Any]:
+    """The factor and shift from a network's last layer to the model's output, as far as that step is linear."""
+    estimator = subject.estimator
+    if subject.encoder is None or estimator.output_activation not in (None, "identity"):
+        return 1.0, 0.0
+    if subject.classes is not None:
+        return 1 / estimator.temperature_, 0.0
+    scale = estimator.target_scale_
+    if estimator.loss == "poisson":
+        return 1.0, np.log(scale.spread)
+    return np.where(scale.heavy, 1.0, scale.spread), np.where(scale.heavy, 0.0, scale.centre)
+
+
 def _by_output(subject: Subject, values: NDArray[Any], index: pd.Index) -> pd.DataFrame:
     n_outputs = values.shape[1]
     if subject.classes is not None:
         return pd.DataFrame(values, index, subject.classes[-n_outputs:].tolist())
     return pd.DataFrame(values, index, ["target"] if n_outputs == 1 else [f"output {at}" for at in range(n_outputs)])
-
-
-def _parts_to_try(subject: Subject, cut: parts.Parts) -> NDArray[np.int64]:
-    """All of them, or else the columns whose weights and spread give them most say."""
-    if len(cut.names) <= _MOST_COLUMNS:
-        return np.arange(len(cut.names))
-    say, values = parts.strengths(subject), cut.values
-    if sparse.issparse(values):
-        say = say * np.sqrt(np.ravel(values.astype(np.float64).power(2).mean(axis=0)))
-    elif not subject.encoder:
-        say = say * values.std(axis=0)
-    return np.sort(np.argsort(-say, kind="stable")[:_MOST_COLUMNS])
 
 
 def _losses(evaluation: Evaluation, X: Any, chosen: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -44,11 +44,11 @@ def measure(evaluation: Evaluation) -> tuple[NDArray[np.int64], pd.DataFrame, di
         return chosen, pd.DataFrame({"inputs that are not zero": evaluation.inputs(chosen).getnnz(axis=1)}), _ENDS
     chosen = some_rows(len(evaluation), min(_MOST_ROWS, max(1_000, _MOST_CELLS // X.shape[1])))
     cut = parts.columns_of(subject, evaluation.inputs(chosen))
-    if not subject.encoder:
-        return chosen, pd.DataFrame(cut.values, columns=cut.names), {}
-    texts = [column.name for column in parts.used_columns(subject) if column.type == "text"]
-    lengths = {f"characters in {name}": cut.values[name].str.len().astype(float) for name in texts}
-    return chosen, pd.concat([cut.values.drop(columns=texts), pd.DataFrame(lengths)], axis=1), {}
+    frame = cut.frame(parts.worth_trying(subject, cut))
+    known = parts.used_columns(subject) if subject.encoder else []
+    texts = [column.name for column in known if column.type == "text" and column.name in frame]
+    lengths = pd.DataFrame({f"characters in {name}": frame[name].str.len().astype(float) for name in texts})
+    return chosen, pd.concat([frame.drop(columns=texts), lengths], axis=1), {}
 
 
 def _of_images(evaluation: Evaluation, chosen: NDArray[np.int64]) -> pd.DataFrame:

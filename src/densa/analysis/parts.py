@@ -21,6 +21,10 @@ from densa.io.cells import as_strings, is_text
 
 Index = NDArray[np.int64]
 
+MOST_COLUMNS = 1_000
+
+# A frame costs time for each of its columns, once for every few columns that are tried.
+_FRAME_CELLS = 200_000
 _BATCH_VALUES = 2**22
 _MILLISECONDS_A_DAY = 86_400_000
 _TYPICAL_ROWS = 12
@@ -53,15 +57,23 @@ class Parts:
         return replace(self, values=np.concatenate([self.values, more.toarray() if sparse.issparse(more) else more]))
 
 
+@dataclass(frozen=True, eq=False)
 class Columns(Parts):
-    """`values` is a frame of the columns that an Auto estimator reads, already parsed, or a bare network's matrix."""
+    """`values` is a parsed frame, or where all are numbers a matrix, with each named column at one of `places`."""
+
+    places: Index
+
+    def frame(self, chosen: Index) -> pd.DataFrame:
+        if isinstance(self.values, pd.DataFrame):
+            return self.values.iloc[:, chosen]
+        return pd.DataFrame(self.values[:, self.places[chosen]], columns=[self.names[at] for at in chosen])
 
     def mixed(self, rows: Index, parts: Index, donors: Index) -> Any:
         values = self.values
         if isinstance(values, pd.DataFrame):
             columns = enumerate(values.items())
             return pd.DataFrame({name: c.array.take(np.where(parts == at, donors, rows)) for at, (name, c) in columns})
-        mixed, at = values[rows], np.arange(len(rows))
+        mixed, at, parts = values[rows], np.arange(len(rows)), self.places[parts]
         if not sparse.issparse(values):
             mixed[at, parts] = values[donors, parts]
             return mixed
@@ -86,11 +98,31 @@ class Regions(Parts):
 def columns_of(subject: Subject, X: Any) -> Columns:
     """Parsed once, a cell means the same beside any other, whatever its file's decimal mark or order of dates."""
     if not subject.encoder:
-        return Columns(X, subject.names())
+        return Columns(X, subject.names(), np.arange(subject.n_features))
     cells = subject.encoder.cells(X)
     mark = subject.encoder.decimal_mark(cells)
-    frame = pd.DataFrame({c.name: _parsed(c, cells[c.name], mark) for c in used_columns(subject)})
-    return Columns(frame, list(frame.columns))
+    used, known = used_columns(subject), subject.encoder.columns
+    parsed = {column.name: _parsed(column, cells[column.name], mark) for column in used}
+    if not all(isinstance(column, Number) for column in used):
+        return Columns(pd.DataFrame(parsed), list(parsed), np.arange(len(used)))
+    # The encoder takes a matrix many times faster than a wide frame.
+    matrix = np.zeros((count_rows(X), len(known)))
+    places = np.flatnonzero([column.name in parsed for column in known])
+    matrix[:, places] = np.transpose(list(parsed.values()))
+    return Columns(matrix, list(parsed), places)
+
+
+def worth_trying(subject: Subject, cut: Columns) -> Index:
+    """Every column; or of very many, those whose first-layer weights, and spread, give them most say."""
+    say, values = strengths(subject), cut.values
+    most = min(MOST_COLUMNS, max(50, _FRAME_CELLS // len(say))) if isinstance(values, pd.DataFrame) else MOST_COLUMNS
+    if len(say) <= most:
+        return np.arange(len(say))
+    if sparse.issparse(values):
+        say = say * np.ravel(abs(values).mean(axis=0))
+    elif not subject.encoder and len(values) > 1:
+        say = say * values.std(axis=0)
+    return np.sort(np.argsort(-say, kind="stable")[:most])
 
 
 def as_written(subject: Subject, X: Any, chosen: Index) -> pd.DataFrame:
@@ -126,7 +158,7 @@ def typical_rows(subject: Subject) -> Any:
 
 
 def strengths(subject: Subject) -> NDArray[np.float64]:
-    """How large each column's first-layer weights are. In a wide table, this says which columns are worth trying."""
+    """How large each column's first-layer weights are."""
     squares = np.zeros(subject.n_features)
     for columns, weights in subject.first_layers():
         squares[columns] += np.square(weights, dtype=np.float64).sum(axis=1)

@@ -133,14 +133,6 @@ class Subject:
             )
         return X
 
-    def true_values(self, y: Any) -> NDArray[Any]:
-        """`y` as numbers, or spelt as the classes are."""
-        if self.classes is None:
-            return as_numbers(y)
-        if np.ndim(y) == 2 and np.shape(y)[1] > 1:
-            y = (one_hot_classes(y) if self.encoder else np.arange(np.shape(y)[1]))[one_hot_codes(np.asarray(y))]
-        return match_labels(y, self.classes)
-
     def codes(self, labels: Any) -> NDArray[np.intp]:
         """Each label's position among the classes, or -1."""
         return np.asarray(pd.Index(self.classes, dtype=object).get_indexer(pd.Index(labels, dtype=object)))
@@ -191,6 +183,8 @@ def as_subject(
             f"The model is a {type(model).__name__}. Give one of densa's Auto or MLP estimators; for a pipeline, its "
             "last step, with X as that step receives it."
         )
+    if hasattr(model, "history_") and not hasattr(model, "coefs_") and not isinstance(model, AutoEstimator):
+        raise InputError("The model diverged, so it has no weights to predict with. densa.diagnose(model) says why.")
     check_is_fitted(model)
     subject = Subject(model, image_shape, feature_names)
     if subject.encoder and (image_shape is not None or feature_names is not None):
@@ -205,6 +199,15 @@ def as_subject(
             f"feature_names has {len(feature_names):,} names, but the model takes {subject.n_features:,} columns."
         )
     return subject
+
+
+def true_values(y: Any, classes: NDArray[Any] | None) -> NDArray[Any]:
+    """`y` as numbers, or spelt as `classes` are."""
+    if classes is None:
+        return as_numbers(y)
+    if np.ndim(y) == 2 and np.shape(y)[1] > 1:
+        y = one_hot_classes(y)[one_hot_codes(np.asarray(y))]
+    return match_labels(y, classes)
 
 
 def count_rows(X: Any) -> int:

@@ -87,7 +87,7 @@ def refit_out_of_fold(subject: Subject, data: Labelled) -> Evaluation:
 
 
 def _refit_bare(subject: Subject, data: Labelled) -> Evaluation:
-    X, truth, classes = data.X, data.truth, subject.classes
+    X, truth, classes = data.X, data.truth.squeeze(), subject.classes
     strata = truth.reshape(len(truth), -1)[:, 0] if classes is None else subject.codes(truth)
     if classes is not None and strata.min() < 0:
         raise InputError("Some labels are not among the model's classes. Correct those rows first, or leave them out.")

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from densa.io.cells import counted, listed
+
 SCORE_NAMES = {
     "accuracy": "accuracy",
     "balanced_accuracy": "balanced accuracy",
@@ -65,3 +67,12 @@ def cell(value: Any) -> str:
     if isinstance(value, np.datetime64 | pd.Timestamp):
         return str(pd.Timestamp(value).round("s")).removesuffix(" 00:00:00")
     return str(value)
+
+
+def about_unseen(labels: dict[str, int]) -> list[str]:
+    """A caution, if there are `labels` that training never saw; each has its number of rows."""
+    caution = (
+        f"The label of {counted(sum(labels.values()), 'row')} is one that training never saw: "
+        f"{listed(list(labels))}. Such a row counts as a mistake, and is left out of the log loss."
+    )
+    return [caution] if labels else []

@@ -180,4 +180,6 @@ def _piece(text: str, share: float = 0.0, effect: float = 0.0) -> Card:
 
 
 def _clipped(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1].rstrip() + "…"
+    """Cut after a word, if one ends near enough."""
+    space = text.rfind(" ", 3 * length // 4, length)
+    return text if len(text) <= length else text[: space if space > 0 else length - 1] + "…"

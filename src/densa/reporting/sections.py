@@ -12,8 +12,8 @@ from densa.analysis import performance
 from densa.analysis.evaluation import Evaluation
 from densa.analysis.study import Study
 from densa.analysis.subject import Subject
-from densa.analysis.wording import SCORE_NAMES
-from densa.io.cells import counted, listed
+from densa.analysis.wording import SCORE_NAMES, about_unseen
+from densa.io.cells import counted
 from densa.io.dataset import Dataset
 from densa.reporting import plots
 from densa.reporting.examples import NOUNS, examples_context
@@ -77,6 +77,7 @@ def page_context(
         "noun": NOUNS[subject.kind],
         "is_classification": subject.classes is not None,
         "part": e.part,
+        "has_learned_rows": _has_learned_rows(e),
         "n_rows": len(e),
         "answer": _answer(study, presentation),
         "diagnosis": presentation.diagnosis or (study.diagnosis and study.diagnosis.to_dict()),
@@ -95,6 +96,13 @@ def page_context(
 
 def records(frame: pd.DataFrame) -> list[Context]:
     return list(frame.head(MOST_LINES).to_dict("records"))
+
+
+def _has_learned_rows(evaluation: Evaluation) -> bool:
+    """Rows held out of one fold trained the other folds' networks. Only a single hold-out stays unseen."""
+    if evaluation.part != "validation":
+        return evaluation.part == "train"
+    return not evaluation.subject.estimator.validation_.method.startswith("a hold-out")
 
 
 def _about(subject: Subject) -> str:
@@ -134,12 +142,7 @@ def _cautions(evaluation: Evaluation) -> list[str]:
             f"{'All' if share == 1 else f'About {share:.0%}'} of these rows have the same inputs as a row of the "
             "training data. Unless new data repeats them too, that flatters the score."
         )
-    if unseen := evaluation.scores.unseen_labels:
-        cautions.append(
-            f"The label of {counted(sum(unseen.values()), 'row')} is one that training never saw: "
-            f"{listed(list(unseen))}. Such a row counts as a mistake, and is left out of the log loss."
-        )
-    return cautions
+    return cautions + about_unseen(evaluation.scores.unseen_labels)
 
 
 def _data(study: Study, trained_on: NDArray[Any] | None, quotes_cells: bool) -> Context:

@@ -52,6 +52,7 @@ class SweepReport(Page):
             "rows": list(zip(*cells, strict=True)),
             "colours": sweep_colours(self.histories),
             "notes": self.notes,
+            "has_repeats": "val_score_std" in names,
             "losses": svg(sweep_losses, *runs, legend=False),
             "scores": svg(sweep_scores, *runs, score=self.score, legend=False),
         }

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densa.analysis.metrics import classification_scores, regression_scores
+from densa.analysis.subject import true_values as true_values
+from densa.analysis.wording import about_unseen
 from densa.errors import InputError
-from densa.io.cells import counted, listed
+from densa.io.cells import counted
 from densa.io.dataset import Dataset
-from densa.io.labels import as_numbers, match_labels
-from densa.models.targets import one_hot_codes
 from densa.workflows.model import Model
 
 Scored = dict[str, Any]
@@ -41,17 +41,9 @@ def score_validation(model: Model, data: Dataset) -> Scored:
     return _scored(model, held.y, held.predictions, held.probabilities, groups, held.method)
 
 
-def true_values(y: NDArray[Any], classes: NDArray[Any] | None) -> NDArray[Any]:
-    """`y` as numbers, or spelt as `classes` are."""
-    if classes is None:
-        return as_numbers(y)
-    return match_labels(one_hot_codes(y) if y.ndim == 2 else y, classes)
-
-
 def _scored(
     model: Model, y: NDArray[Any], predictions: NDArray[Any], probabilities: Any, groups: Any, on: str
 ) -> Scored:
-    cautions = []
     if model.classes is not None:
         scores = classification_scores(
             y,
@@ -69,9 +61,4 @@ def _scored(
             f"The model predicts {counted(predictions.size // len(y), 'value')} for each row, but {on} has "
             f"{y.size // len(y)}. Give the same targets as in training."
         )
-    if unseen := scores.unseen_labels:
-        cautions.append(
-            f"The label of {counted(sum(unseen.values()), 'row')} is one that training never saw: "
-            f"{listed(list(unseen))}. Such a row counts as a mistake, and is left out of the log loss."
-        )
-    return {**scores.as_dict(), "on": on, "cautions": cautions}
+    return {**scores.as_dict(), "on": on, "cautions": about_unseen(scores.unseen_labels)}

@@ -106,7 +106,7 @@ def _score_key(histories: Sequence[History | None]) -> str:
 def _overlay(
     ax: Axes, labels: Sequence[object], histories: Sequence[History | None], curves: Sequence[Any], legend: bool
 ) -> None:
-    named = {}
+    named: dict[Any, str] = {}
     for label, (x, y), colour in zip(labels, curves, sweep_colours(histories), strict=True):
         if len(x):
             line = _line(ax, x, y, colour, zorder=1.5 if colour == PALE else 2)

@@ -1,5 +1,7 @@
 """How good the predictions are. Each plot takes the frame of the same name from a report or from `densa.analysis`."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -25,11 +27,11 @@ def confusion_matrix(confusion: pd.DataFrame, ax: Axes | None = None) -> Axes:
     if n > _MOST_CLASSES_WITH_NAMES:
         ax.set(xticks=[], yticks=[], xlabel=f"predicted ({n:,} classes, in order)")
         return ax
-    size = {"fontsize": "x-small"} if n > _MOST_CLASSES_WITH_COUNTS else {}
+    size: dict[str, Any] = {"fontsize": "x-small"} if n > _MOST_CLASSES_WITH_COUNTS else {}
     across = [literal(label, 16) for label in confusion.columns]
     is_crowded = len(across) * max(map(cell_len, across)) > 30
-    slant = {"rotation": 90 if size else 40, "ha": "right", "va": "center" if size else "top"} if is_crowded else {}
-    ax.set_xticks(range(len(across)), across, rotation_mode="anchor", **size, **slant)
+    slant: dict[str, Any] = {"rotation": 90 if size else 40, "ha": "right", "va": "center" if size else "top"}
+    ax.set_xticks(range(len(across)), across, rotation_mode="anchor", **size, **(slant if is_crowded else {}))
     ax.set_yticks(range(n), [literal(label, 16) for label in confusion.index], **size)
     if n <= _MOST_CLASSES_WITH_COUNTS:
         room = 210 if is_crowded else 320
@@ -45,9 +47,9 @@ def roc_curves(roc: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax, named = _unit_square(ax, "false positive rate", "true positive rate"), {}
     curves = sorted(roc.groupby("class", sort=False), key=lambda pair: pair[1]["auc"].iloc[0])
     for rank, (label, curve) in enumerate(curves):
-        look = {"color": PALETTE[rank], "zorder": 3} if rank < _ROC_CURVES_NAMED else {"color": PALE, "linewidth": 1}
-        (line,) = ax.plot(curve["false_positive_rate"], curve["true_positive_rate"], **look)
+        (line,) = ax.plot(curve["false_positive_rate"], curve["true_positive_rate"], color=PALE, linewidth=1)
         if rank < _ROC_CURVES_NAMED:
+            line.set(color=PALETTE[rank], linewidth=1.5, zorder=3)
             area = curve["auc"].iloc[0]
             named[line] = f"AUC {area:.{4 if 0.999 < area < 1 else 3}f} for “{literal(label, 18)}”"
     if named:
