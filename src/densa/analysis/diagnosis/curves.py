@@ -92,7 +92,7 @@ def measure(network: Any, history: History) -> Curves:
     constant, constant_score, least = _baseline(network, history, loss - penalty, n_rows)
     span = max(constant - least, np.finfo(float).tiny)
     total, steps = (loss - least) / span, (history["batch_loss"] - least) / span
-    penalty = np.minimum(np.nan_to_num(penalty / span), total)
+    penalty = np.minimum(np.fmax(penalty / span, 0), total)
     epochs, late = total - penalty, max(1, n_epochs // 10)
     pace = _pace(network, history)
     # One epoch's mean hides how far the loss came within it.
@@ -195,15 +195,24 @@ def _validation(history: History, kept: int, constant: float, times: Array) -> d
 
 def _blocks(values: Array, count: int) -> Array:
     """The means of at most `count` runs of neighbours."""
-    starts = np.unique(np.arange(count) * len(values) // count)
-    return np.asarray(np.add.reduceat(values, starts) / np.diff(starts, append=len(values)))
+    if len(values) <= count:
+        return values
+    edges = np.arange(count + 1) * len(values) // count
+    return np.asarray(np.add.reduceat(values, edges[:-1]) / (edges[1:] - edges[:-1]))
+
+
+def median(values: Any) -> float:
+    """As `np.median`, whose overhead would be a large part of diagnosing each run of a sweep."""
+    ordered = np.sort(values)
+    return nan if np.isnan(ordered[-1]) else float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
 
 
 def _running_median(values: Array) -> Array:
     """Over three points, so that one lucky or unlucky epoch counts for nothing. A steady curve is left as it is."""
     if len(values) < 3:
         return values
-    middle = np.median([values[:-2], values[1:-1], values[2:]], axis=0)
+    before, own, after = values[:-2], values[1:-1], values[2:]
+    middle = np.maximum(np.minimum(before, own), np.minimum(np.maximum(before, own), after))
     return np.concatenate([values[:1], middle, values[-1:]])
 
 
@@ -216,7 +225,7 @@ def _fall(curve: Array, times: Array) -> float:
     along -= along.mean()
     spread = np.square(along).sum()
     # Second differences measure noise and ignore a smooth bend.
-    noise = np.median(np.abs(np.diff(half, 2))) / 1.65 if len(half) > 4 else 0.0
+    noise = median(np.abs(np.diff(half, 2))) / 1.65 if len(half) > 4 else 0.0
     return float(-(along * half).sum() / spread - 2 * noise / np.sqrt(spread))
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from densa.analysis.diagnosis.curves import median
 from densa.analysis.diagnosis.run import Run
 
 MOSTLY = 0.5
@@ -96,9 +97,9 @@ def _vanishing(run: Run) -> Finding | None:
         return None
     # A tiny start shrinks every layer's gradient alike, so it is also held against the size of the loss.
     usual = np.maximum(norms[:, -1], 0.1 * np.sqrt(run.history["loss"]) if run.curves.end > 0.9 else 0)
-    ratio = float(np.median(norms[:, 0] / usual))
+    ratio = median(norms[:, 0] / usual)
     if not 0 < ratio < VANISHED or run.curves.growth > 20:
         return None
-    first, last = np.median(norms[:, [0, -1]], axis=0)
+    first, last = median(norms[:, 0]), median(norms[:, -1])
     message = f"Gradients vanish: their norm is {first:.1g} in the first layer and {last:.1g} in the last."
     return Finding("vanishing_gradients", message, float(first), 1)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 
-from densa.analysis.diagnosis.curves import Curves, anneals, has_overflowed, is_stream, measure
+from densa.analysis.diagnosis.curves import Curves, anneals, has_overflowed, is_stream, measure, median
 from densa.engine.history import History
 from densa.errors import InputError
 from densa.models.auto_base import AutoEstimator
@@ -109,7 +109,7 @@ def read_run(model: Any) -> Run:
         is_auto=is_auto,
         is_recipe=is_auto and not model.plain,
         can_scale=is_auto and model.encoder_.kind != "text",
-        commonest_prediction=float(model.history_.get("commonest_decision", [np.median(shares)])[0]),
+        commonest_prediction=float(model.history_.get("commonest_decision", [median(shares)])[0]),
     )
 
 
@@ -133,7 +133,7 @@ def _typical(members: list[Curves]) -> Curves:
     if len(members) == 1:
         return members[0]
     table = {name: [getattr(member, name) for member in members] for name in asdict(members[0])}
-    medians = {name: float(np.median(values)) for name, values in table.items()}
+    medians = {name: median(values) for name, values in table.items()}
     # Scores on a few rows move in steps, which a mean smooths and a median doesn't.
     means = {
         name: float(np.mean(table[name])) for name in ("score", "val_score", "best_val_score", "val_baseline_score")
