@@ -2,10 +2,13 @@ import gzip
 import io
 import os
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 import densa as library
@@ -204,3 +207,22 @@ def test_the_first_of_some_lines_is_no_header_whatever_their_name(densa, reviews
     densa.train(piped(lines), "--labels", piped(b"pos\n" * 20 + b"neg\n" * 20), "--out", "m.densa")
     for source in (piped(lines), "reviews.pos"):
         assert [row["prediction"] for row in densa.predict("m.densa", source)] == ["pos"] * 20 + ["neg"] * 20
+
+
+@pytest.mark.parametrize("target", [0, 2, 4])
+@pytest.mark.parametrize("suffix", [".csv", ".npy"])
+def test_unnamed_columns_are_the_same_with_or_without_the_target(densa, target, suffix):
+    X = np.random.default_rng(0).normal(size=(60, 4))
+    save = np.save if suffix == ".npy" else partial(np.savetxt, delimiter=",")
+    save("with" + suffix, np.insert(X, target, X[:, 1] > 0, axis=1))
+    save("without" + suffix, X)
+    densa.train("with" + suffix, "--target", target)
+    rows = densa.predict("with.densa", "without" + suffix)
+    assert rows == densa.predict("with.densa", "with" + suffix)
+    assert np.mean([float(row["prediction"]) for row in rows] == (X[:, 1] > 0)) > 0.9
+
+
+def test_a_long_identifier_with_gaps_comes_back_whole(densa, model, customers):
+    table = pa.Table.from_pandas(customers(2)).set_column(0, "customer_id", pa.array([2**60 + 1, None]))
+    pyarrow.parquet.write_table(table.replace_schema_metadata(), "a.parquet")
+    assert [row["customer_id"] for row in densa.predict(model, "a.parquet")] == [str(2**60 + 1), ""]

@@ -142,6 +142,9 @@ def test_column_options_apply_to_hdf5_and_are_refused_for_photos(densa, photos):
     result = densa.train("a.h5", "--target", "grade", "--drop", "x1", "--plain")
     assert (result["classes"], result["layers"][0][0]) == ([0, 1, 2], 2)
     assert "'grades'" in densa.refuses("train", "a.h5", "--target", "grades")
+    np.savez("a.npz", X=rng.normal(size=(60, 3)), y=np.arange(60) % 2, grade=np.arange(60) % 3)
+    assert densa.train("a.npz", "--target", "grade")["classes"] == [0, 1, 2]
+    assert "'grades'" in densa.refuses("train", "a.npz", "--target", "grades")
     assert "--target" in densa.refuses("train", photos, "--target", "colour")
     assert "--drop" in densa.refuses("train", photos, "--drop", "colour")
 

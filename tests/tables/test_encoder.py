@@ -363,3 +363,20 @@ def test_bins_of_repeated_values_stay_exact():
     encoder = TableEncoder(bins=4)
     encoder.fit_transform(np.repeat([[0.123], [4.56], [78.9]], 10, axis=0))
     assert encoder.columns[0].edges == [0.123, 4.56, 78.9]
+
+
+def test_an_amount_in_thousands_is_drift_however_wide_the_range(rng):
+    table = pd.DataFrame({"income": rng.lognormal(10, 1, N), "age": rng.normal(40, 9, N)})
+    encoder = TableEncoder()
+    encoder.fit_transform(table)
+    with pytest.warns(DataWarning, match="'income' is well outside"):
+        encoder.transform(table.assign(income=table["income"] / 1000))
+
+
+@pytest.mark.parametrize("unit", ["s", "ms"])
+def test_later_dates_may_be_unix_times(unit):
+    dates = np.datetime64("2021-03-01") + np.arange(40) * 9
+    encoder = TableEncoder()
+    expected = encoder.fit_transform(pd.DataFrame({"when": dates.astype(str)}))
+    ticks = dates.astype(f"datetime64[{unit}]").view(np.int64)
+    np.testing.assert_array_equal(encoder.transform(pd.DataFrame({"when": ticks})), expected)

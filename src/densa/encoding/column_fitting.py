@@ -191,7 +191,7 @@ class ColumnFitter:
         np.clip(finite, -1e150, 1e150, out=finite)
         ends, column.missing_share = finite[[0, -1]], 1 - n_present / len(values)
         if isinstance(column, Boolean):
-            column.low, column.high, column.fill = *ends.tolist(), float(finite.mean())
+            (column.low, column.high), column.fill = ends.tolist(), float(finite.mean())
             return column, values
         column.fill = float(_quantiles(finite, np.array([0.5]))[0])
         column.low, column.high = unless_shared(ends, outwards(ends, column.fill), finite).tolist()

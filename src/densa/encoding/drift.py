@@ -22,8 +22,11 @@ _MOST_WARNINGS = 10
 
 def warn_of_drift(layout: MatrixLayout, x: NDArray[np.float64], levels: Sequence[NDArray[Any]], n_trained: int) -> None:
     """`x` and `levels` are the scaled columns and the categories of some of the new rows."""
-    margin = _RANGE_MARGIN * (layout.high - layout.low)
-    outside = ((x < layout.low - margin) | (x > layout.high + margin)).sum(axis=0)
+    # An amount in other units may be much nearer zero, yet not far outside a wide range.
+    below, above = (
+        np.minimum(_RANGE_MARGIN * (layout.high - layout.low), np.abs(end) / 2) for end in (layout.low, layout.high)
+    )
+    outside = ((x < layout.low - below) | (x > layout.high + above)).sum(axis=0)
     missing = np.isnan(x).sum(axis=0)
     found = []
     for at in np.flatnonzero(np.maximum(outside, missing) >= FEWEST_ROWS):

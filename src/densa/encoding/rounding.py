@@ -9,8 +9,8 @@ Values = NDArray[np.float64]
 
 
 def outwards(ends: Values, inner: Any) -> Values:
-    """Round numbers beyond `ends` as seen from `inner`, by at most a third of that distance."""
-    step = _round_step(np.abs(ends - inner))
+    """Round numbers beyond `ends` as seen from `inner`, by at most a third of the way there or to zero."""
+    step = _round_step(np.minimum(np.abs(ends - inner), np.abs(ends)))
     above, below = np.maximum(np.ceil(ends / step) * step, ends), np.minimum(np.floor(ends / step) * step, ends)
     return np.where(ends > inner, above, np.where(ends < inner, below, ends))
 

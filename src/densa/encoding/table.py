@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -36,9 +35,8 @@ from densa.io.cells import Cells, is_text, listed, quoted
 from densa.io.dataset import Kind
 from densa.io.numbers import table_mark
 from densa.io.spelling import find_columns
+from densa.io.table import Names
 from densa.io.threads import thread_map
-
-Names = Sequence[str] | str | None
 
 _SCALES = ("robust", "standard", "minmax", "none")
 _DRIFT_CELLS = 2**18

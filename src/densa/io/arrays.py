@@ -99,8 +99,8 @@ def read_npz(path: Path, options: TableOptions, x_key: str | None, y_key: str | 
     for key in (x_key, y_key):
         if key is not None and key not in keys:
             raise InputError(f"{path.name} has no array named {quoted(key)}. It has: {listed(keys, 40)}.")
-    if y_key is None and str(options.target) in keys:
-        y_key = str(options.target)
+    target = str(options.target) if y_key is None and str(options.target) in keys else None
+    y_key = y_key or target
     usual_x, usual_y = _usual_keys(keys, "train") or _usual_keys(keys, "") or (None, None)
     y_key = y_key or (usual_y if x_key in (None, usual_x) else None)
     others = [key for key in keys if key != y_key]
@@ -113,6 +113,7 @@ def read_npz(path: Path, options: TableOptions, x_key: str | None, y_key: str | 
         return array_dataset(load_array(path, x_key), y, options, path.name)
 
     data = part(x_key, y_key, labels)
+    data.target = data.target or target
     if (test := _usual_keys(keys, "test")) and x_key == usual_x:
         data.test = part(*test, None)
     return data

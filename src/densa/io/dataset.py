@@ -7,6 +7,7 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 Kind = Literal["table", "image", "text"]
+STATED_TYPES = "densa"
 
 
 @dataclass
@@ -39,6 +40,11 @@ class Dataset:
     files: list[Path] = field(default_factory=list)
     column: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # A frame carries its stated types, so that they hold in `fit(data.X, data.y)` and after a split.
+        if self.options and hasattr(self.X, "attrs"):
+            self.X.attrs[STATED_TYPES] = self.options
 
     def __len__(self) -> int:
         return int(self.X.shape[0]) if hasattr(self.X, "shape") else len(self.X)

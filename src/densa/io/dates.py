@@ -61,8 +61,14 @@ def days_since_1970(moments: NDArray[np.datetime64]) -> NDArray[np.float64]:
 
 
 def days_from_numbers(values: NDArray[Any]) -> NDArray[np.float64]:
-    """Read spreadsheet serial numbers (1954 to 2064) and numbers like 20240131 as dates. Others give NaN."""
+    """Read spreadsheet serial numbers (1954 to 2064), numbers like 20240131 and Unix times as dates.
+
+    Unix times are in seconds, or in milliseconds as JSON often has them, from 1973 to 2096. Other numbers give NaN.
+    """
     days = np.where((values >= 20_000) & (values < 60_000), values.astype(np.float64) - _SERIAL_OF_1970, np.nan)
+    for per_second in (1, 1000):
+        unix = (values >= 1e8 * per_second) & (values < 4e9 * per_second)
+        days[unix] = values[unix] / (86_400 * per_second)
     compact = (values >= 19_000_101) & (values <= 21_001_231)
     if compact.any():
         days[compact] = parse_with_format(as_strings(values[compact]), "%Y%m%d")

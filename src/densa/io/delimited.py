@@ -108,6 +108,7 @@ class Delimited:
             raise InputError(f"{file.path.name} is empty. A table needs a row of column names and rows of data.")
         layout = find_layout(self.head)
         self.names, self.notes = layout.names, file.notes + layout.notes
+        self.has_header = layout.has_header
         self.first_row = self.head[layout.start] if layout.start < len(self.head) else []
         self._n_above = numbered[layout.start][0] - 1 if layout.start < len(numbered) else records.n_read
         self._padded = self.separator == " " or any(f'{self.separator} "' in line for line in lines)

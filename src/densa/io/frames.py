@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from densa.errors import InputError
 from densa.io.columns import unique_names
@@ -33,11 +34,22 @@ def _from_arrow(table: Any) -> Any:
     for position, column in enumerate(table.schema):
         if pa.types.is_decimal(column.type):
             table = table.set_column(position, column.name, table.column(position).cast(pa.float64()))
+        elif (
+            pa.types.is_integer(column.type)
+            and not table.schema.pandas_metadata
+            and _would_round(table.column(position))
+        ):
+            table = table.set_column(position, column.name, table.column(position).cast(pa.string()))
         elif pa.types.is_dictionary(column.type):
             table = table.set_column(
                 position, column.name, table.column(position).cast(pa.dictionary(pa.int32(), column.type.value_type))
             )
     return table.to_pandas(split_blocks=True, date_as_object=False)
+
+
+def _would_round(integers: Any) -> bool:
+    """With gaps, whole numbers that pandas did not write become floats, which changes a long identifier."""
+    return bool(integers.null_count and (pc.max(integers).as_py() or 0) > 2**53)
 
 
 def read_parquet(path: Path) -> Any:

@@ -30,6 +30,7 @@ class Layout:
     names: list[str]
     start: int
     notes: list[str] = field(default_factory=list)
+    has_header: bool = True
 
 
 def find_layout(head: Sequence[Row]) -> Layout:
@@ -50,7 +51,7 @@ def find_layout(head: Sequence[Row]) -> Layout:
         notes.append(f"Passed over {counted(skipped, 'row')} above the header.")
     if _is_data(header, below):
         notes.append(f"The first row holds data rather than names, so the columns are x0 to x{len(header) - 1}.")
-        return Layout([f"x{column}" for column in range(len(header))], at, notes)
+        return Layout([f"x{column}" for column in range(len(header))], at, notes, has_header=False)
     names = [header[0].removeprefix("# "), *header[1:]]
     if len(below) > 1 and {len(cells) for cells in below} == {len(names) + 1}:
         # R leaves row names out of the header; other programs end each data row with a separator.

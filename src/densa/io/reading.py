@@ -104,11 +104,18 @@ def read(
 
 
 def read_parts(
-    source: Any, target: str | None = None, *, column: str | None = None, as_table: bool = False, **options: Any
+    source: Any,
+    target: str | None = None,
+    *,
+    column: str | None = None,
+    as_table: bool = False,
+    names: Sequence[str] = (),
+    **options: Any,
 ) -> Iterator[Dataset]:
     """Read for prediction, as `read(..., labelled=False)` does, but a part at a time where the format allows it.
 
     CSV, Parquet, JSON Lines and text lines allow it. The parts' frames are indexed by position in the whole file.
+    `names` are for the columns of a CSV file that has no header and just that many.
     """
     table_options, notes = TableOptions(target, column=column, as_table=as_table, labelled=False), list[str]()
     with as_file(source) as file:
@@ -123,6 +130,8 @@ def read_parts(
             elif kind == "json":
                 yield from _tables(record_parts(TextFile(path)), path, table_options, notes)
             elif kind in ("delimited", None) and (table := _as_delimited(path, table_options, has_labels=False)):
+                if not table.has_header and len(names) == len(table.names):
+                    table.names = list(names)
                 yield from _tables(_delimited_parts(table, notes), path, table_options, notes)
             elif kind is None and not is_media(path):
                 yield from line_parts(path)

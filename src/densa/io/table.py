@@ -13,15 +13,16 @@ from densa.errors import InputError
 from densa.io.cells import as_cells, as_strings, counted, is_text, listed, quoted, sample
 from densa.io.dataset import Dataset
 from densa.io.guess import is_free_text, is_id_name, is_number_identifier, is_text_identifier
+from densa.io.images import IMAGE_SUFFIXES, find_unreadable
 from densa.io.labels import clean_labels, unlabelled_notes
 from densa.io.layout import blank_rows
+from densa.io.media import image_paths
 from densa.io.numbers import table_mark
 from densa.io.spelling import column_lookup, find_columns
 
 Names = Sequence[str] | str | None
 
 _TARGET_NAMES = ("target", "label", "labels", "class")
-_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm", ".avif")
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ def _holds_image_paths(data: Dataset, column: str) -> bool:
     if _is_stated(data, column):
         return False
     paths = sample(as_strings(as_cells(data.X[column].iloc[:20])), 20)
-    return sum(path.lower().endswith(_IMAGE_SUFFIXES) for path in paths) > len(paths) / 2
+    return sum(path.lower().endswith(tuple(IMAGE_SUFFIXES)) for path in paths) > len(paths) / 2
 
 
 def _is_text_column(data: Dataset, column: str) -> bool:
@@ -161,9 +162,6 @@ def _texts(data: Dataset, column: str) -> Dataset:
 
 
 def _images(data: Dataset, column: str, folder: Path, required: bool) -> Dataset:
-    from densa.io.images import find_unreadable
-    from densa.io.media import image_paths
-
     paths = image_paths(data.X[column], folder) or image_paths(data.X[column], Path())
     if paths is None:
         problem = f"The column {quoted(column)} names images, but most of them are not in {os.fspath(folder)!r}."

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 import densa
@@ -58,6 +59,19 @@ class Model(Subject):
             if isinstance(stored, dict)
             else Origin()
         )
+
+    @property
+    def numbered_inputs(self) -> list[str]:
+        """If the training data had no header: its columns' names, x0, x1 and so on, less the target's."""
+        n_inputs, target = getattr(self.estimator, "n_features_in_", 0), self.origin.target
+        names = [f"x{at}" for at in range(n_inputs + 1) if f"x{at}" != target]
+        trained = list(getattr(self.estimator, "feature_names_in_", names))
+        return names if len(names) == n_inputs and names == trained else []
+
+    def without_target(self, X: Any) -> Any:
+        """Rows of an array that, like the training array, may still hold the target."""
+        inputs = self.numbered_inputs if isinstance(X, np.ndarray) else []
+        return X[:, [int(name[1:]) for name in inputs]] if inputs and X.shape[1] == len(inputs) + 1 else X
 
     def summary(self) -> dict[str, Any]:
         """The networks' layer sizes, inputs first, and the decision rule if one was asked for."""

@@ -127,8 +127,8 @@ class _Job:
                 if self._destination:
                     self._destination.refuse_inputs(files_of(data))
                 names = list(dict.fromkeys(names or beside))
-                for rows, X in blocks(data.X, self._block_rows):
-                    n_rows = min(rows.stop, len(data)) - rows.start
+                for rows, block in blocks(data.X, self._block_rows):
+                    X, n_rows = self.model.without_target(block), min(rows.stop, len(data)) - rows.start
                     copied = {name: beside[name][rows] if name in beside else pa.nulls(n_rows) for name in names}
                     predicted = self._predicted(X, source)
                     if self.explainer:
@@ -156,7 +156,8 @@ class _Job:
         target, n_read = self.model.origin.target, 0
         if target and column_lookup(self._options.keep or ()).find(target) is not None:
             target = ""  # Names no column, so that none is set aside.
-        for whole in read_parts(self._files[source], target, **vars(self._inputs), as_table=self.model.kind == "table"):
+        as_table, names = self.model.kind == "table", self.model.numbered_inputs
+        for whole in read_parts(self._files[source], target, **vars(self._inputs), as_table=as_table, names=names):
             named = {"": whole} if whole.test is None else {"train": whole, "test": whole.test}
             for name, data in named.items():
                 require_kind(data, self.model.kind, source)

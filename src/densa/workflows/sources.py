@@ -108,7 +108,8 @@ def _refuse_unused(data: Dataset, options: DataOptions, source: str) -> None:
     """A column that the user believes to be the target, or to be left out, must not silently be neither."""
     if data.column is not None or hasattr(data.X, "columns"):
         return
-    if options.target and is_media(Path(source).expanduser()) and data.target != options.target:
+    is_another = data.target is None or (is_media(Path(source).expanduser()) and data.target != options.target)
+    if options.target and is_another:
         raise InputError(f"{source} has no column or array named {quoted(options.target)}. Leave out --target.")
     given = [flag(name) for name in ("drop", "categorical", "numeric", "text") if getattr(options, name)]
     if given and data.kind != "table":
