@@ -20,6 +20,7 @@ NAMES = [
     "table_classifier",
     "table_regressor",
     "image_classifier",
+    "photo_classifier",
     "text_classifier",
     "mlp_classifier",
     "mlp_regressor",
