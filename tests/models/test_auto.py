@@ -295,3 +295,15 @@ def test_an_adaptive_rate_adapts(made_up, plain):
     assert model.score(X, y) > 0.9
     with pytest.raises(InputError, match="would ignore"):
         model.set_params(solver="adam").fit(X, y)
+
+
+def test_column_types_given_to_read_hold_in_fit():
+    frame = pd.DataFrame(
+        {"code": np.arange(60) % 3, "floor": np.arange(60) % 4, "day": ["01/02/2024", "03/04/2024"] * 30}
+    ).assign(label=np.arange(60) % 5 > 1)
+    data = densa.read(frame, "label", categorical=["code", "floor"], date_format="%d/%m/%Y")
+    X, _, y, _ = train_test_split(data.X.drop(columns="floor"), data.y, random_state=0)
+    model = AutoClassifier(**QUICK).fit(X, y)
+    assert [column.type for column in model.encoder_.columns] == ["category", "date"]
+    assert model.categorical is None
+    assert not frame.attrs

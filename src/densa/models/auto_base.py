@@ -123,7 +123,9 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
         fitted = type(self)(**self.get_params(deep=False))
         X = inputs.as_sequence(X)
         kind = inputs.kind_of(X)
-        options = check_options(self.get_params(deep=False), kind, self._network_type)
+        params = self.get_params(deep=False)
+        params |= {option: value for option, value in inputs.stated_types(X).items() if params[option] is None}
+        options = check_options(params, kind, self._network_type)
         task = fitted._learn_targets(y)
         if len(task.y) != len(X):
             raise InputError(f"X and y have inconsistent numbers of samples: {len(X):,} and {len(task.y):,}.")
@@ -132,7 +134,7 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
             kind,
             task,
             None if groups is None else inputs.group_numbers(inputs.side_column(X, groups, "groups")),
-            None if time is None else inputs.moments(inputs.side_column(X, time, "time"), self.date_format),
+            None if time is None else inputs.moments(inputs.side_column(X, time, "time"), params["date_format"]),
         )
         if isinstance(groups, str):
             options = options.dropping(groups)

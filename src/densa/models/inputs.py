@@ -12,7 +12,7 @@ from scipy import sparse
 
 from densa.errors import InputError
 from densa.io import cells, dates
-from densa.io.dataset import Dataset, Kind
+from densa.io.dataset import STATED_TYPES, Dataset, Kind
 from densa.io.frames import is_frame, to_pandas
 from densa.io.numbers import parse_numbers
 
@@ -74,6 +74,15 @@ def kind_of(X: Any) -> Kind:
         f"Expected 2D array, got 1D array instead, starting {X[:3]}. Reshape your data: X.reshape(-1, 1) if it is "
         "one column, X.reshape(1, -1) if it is one row."
     )
+
+
+def stated_types(X: Any) -> dict[str, Any]:
+    """The column types that `densa.read` was given for this frame, for the columns that it still has."""
+    stated = getattr(X, "attrs", {}).get(STATED_TYPES, {})
+    return {
+        option: value if option == "date_format" else [name for name in value if name in X]
+        for option, value in stated.items()
+    }
 
 
 def _is_image(item: Any) -> bool:
