@@ -41,7 +41,7 @@ def tune(
     report: ReportOptions,
     as_json: Json = False,
 ) -> None:
-    """Search for better settings until --time-limit, and save an ensemble."""
+    """Search for a better model until --time-limit."""
     started = time.monotonic()
     with _importing():
         from densa.cli import search_views, terminal, views

@@ -101,8 +101,14 @@ class BareRun:
     def measure(self, results: list[State]) -> tuple[Any, float, float, float]:
         network, arrays = results[0].pop("fitted"), self.arrays
         score = accuracy if hasattr(network, "classes_") else r2
-        train, held = network.predict(arrays.X), network.predict(arrays.X_val)
-        return network, network.loss_, score(arrays.y, train), score(arrays.y_val, held)
+        recorded, n_held = network.history_["val_score"], len(arrays.y_val)
+        is_last_epoch = network.solver != "lbfgs" and not network.early_stopping and not self.time_limit
+        if score is accuracy and is_last_epoch and network.class_weight is None:
+            # The last epoch has already counted the hits of these weights.
+            val_score = round(recorded[-1] * n_held) / n_held
+        else:
+            val_score = score(arrays.y_val, network.predict(arrays.X_val))
+        return network, network.loss_, score(arrays.y, network.predict(arrays.X)), val_score
 
     def model(self, results: list[State]) -> Any:
         """The scaling moves into the first layer, so that the model is a plain network that takes raw inputs."""

@@ -1,5 +1,6 @@
 """Judging held-out outputs, and weighing candidates into an ensemble."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from scipy.special import softmax
 from densa.models.decision import class_logits, fit_temperature
 from densa.models.targets import Task
 
-MOST_VALUES = 2**17
+# How many outputs the weights are fitted on, and how many one temperature is.
+MOST_VALUES, MOST_VALUES_TO_CALIBRATE = 2**17, 2**15
 MOST_MEMBERS = 8
 LEAST_SHARE = 0.03
 # The log-likelihood that it takes to move the weights one nat away from equal. Few rows thus give a plain average.
@@ -29,7 +31,7 @@ def calibrated_error(outputs: NDArray[Any], task: Task) -> float:
 
 def weigh(candidates: list[NDArray[Any]], task: Task) -> NDArray[np.float64]:
     """A weight for each candidate's outputs, such that the weighted sum predicts well. Most weights are 0."""
-    rows = np.arange(0, len(task.y), max(1, candidates[0].size // MOST_VALUES))
+    rows = np.arange(0, len(task.y), math.ceil(candidates[0].size / MOST_VALUES))
     task = task[rows]
     factors = np.array([_calibration(outputs[rows], task) for outputs in candidates])
     stacked = np.stack(
@@ -44,7 +46,8 @@ def weigh(candidates: list[NDArray[Any]], task: Task) -> NDArray[np.float64]:
 
 
 def _calibration(outputs: NDArray[Any], task: Task) -> float:
-    return 1 / fit_temperature(outputs, task.y) if task.n_classes else 1.0
+    every = max(1, outputs.size // MOST_VALUES_TO_CALIBRATE)
+    return 1 / fit_temperature(outputs[::every], task.y[::every]) if task.n_classes else 1.0
 
 
 def _fit(stacked: NDArray[Any], task: Task) -> NDArray[np.float64]:

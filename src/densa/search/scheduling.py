@@ -20,6 +20,8 @@ from densa.search.runs import attempt
 from densa.search.trials import Judge, Trial, Trials
 
 PRUNING_FOLDS = 2
+# How many suggestions in a row may be too costly, even when cut down, before a core gives up.
+MOST_DRAWS = 3
 # With a single split, a trial is pruned on a run of this share of its epochs.
 PROBE_SHARE = 0.25
 # A trial may take this share of the whole time or, if that is more, this many times as long as a default member.
@@ -126,14 +128,15 @@ class Scheduler:
         has_time = any(space.affordable(space.complete({}, i), fits) for i in range(len(self._design.members)))
         if not has_time or len(self._trials.finished) + len(self._live) >= self._max_trials:
             return None
-        handle = self._study.ask(space.distributions)
-        if (member := space.affordable(handle.params, fits)) is None:
+        for _ in range(MOST_DRAWS):
+            handle = self._study.ask(space.distributions)
+            if member := space.affordable(handle.params, fits):
+                trial = Trial(self._next_number, handle.params, member)
+                self._next_number += 1
+                self._live.append(_Live(trial, handle, self._jobs(trial), count_rungs(self._judge)))
+                return self._live[-1]
             self._study.tell(handle, state=TrialState.FAIL)
-            return None
-        trial = Trial(self._next_number, handle.params, member)
-        self._next_number += 1
-        self._live.append(_Live(trial, handle, self._jobs(trial), count_rungs(self._judge)))
-        return self._live[-1]
+        return None
 
     def _longest_network(self, left: float) -> float:
         """The seconds that each network of a new trial can have, if every live trial goes on to its end."""

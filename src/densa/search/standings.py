@@ -2,9 +2,8 @@
 
 import math
 from collections import Counter
-from typing import Any
+from statistics import fmean, stdev
 
-import numpy as np
 import pandas as pd
 
 from densa.encoding.base import State
@@ -12,6 +11,8 @@ from densa.search.grid import Setting, Unreadable
 from densa.search.runs import MEASURES
 
 _FAILED = ("invalid", "diverged")
+# A figure beyond this counts as infinite, since a sum of such figures would be.
+_HUGE = 1e300
 
 
 class Standings:
@@ -51,14 +52,11 @@ class Standings:
     def _has_model(self, setting: int) -> bool:
         """A run that diverged may end with finite weights, and even a lucky score, but it is never the best."""
         outcomes = self._outcomes[setting].values()
-        return all(run["verdict"] not in _FAILED and math.isfinite(run["val_score"]) for run in outcomes)
+        return all(run["verdict"] not in _FAILED and abs(run["val_score"]) < _HUGE for run in outcomes)
 
     def _merit(self, setting: int) -> tuple[float, int]:
         """Rounded, because equal means of different repeats can differ in their last bit. The earlier wins a tie."""
-        return round(float(self._measures(setting, "val_score").mean()), 12), -setting
-
-    def _measures(self, setting: int, name: str) -> Any:
-        return np.array([self._outcomes[setting][repeat][name] for repeat in range(self.repeats)])
+        return round(fmean(run["val_score"] for run in self._outcomes[setting].values()), 12), -setting
 
     def table(self, settings: list[Setting]) -> pd.DataFrame:
         rows = [self._row(setting) for setting in range(len(settings))]
@@ -73,14 +71,12 @@ class Standings:
 
     def _row(self, setting: int) -> State:
         row: State = {}
-        for name in MEASURES:
-            values = self._measures(setting, name)
-            values = values[np.isfinite(values)]
-            with np.errstate(over="ignore"):
-                row[name] = float(values.mean()) if len(values) else math.nan
-                if self.repeats > 1:
-                    row[f"{name}_std"] = float(values.std(ddof=1)) if len(values) > 1 else math.nan
         outcomes = [self._outcomes[setting][repeat] for repeat in range(self.repeats)]
+        for name in MEASURES:
+            values = [outcome[name] for outcome in outcomes if abs(outcome[name]) < _HUGE]
+            row[name] = fmean(values) if values else math.nan
+            if self.repeats > 1:
+                row[f"{name}_std"] = stdev(values) if len(values) > 1 else math.nan
         counts = Counter(outcome["verdict"] for outcome in outcomes)
         verdict = next((name for name in _FAILED if name in counts), counts.most_common(1)[0][0])
         remark = next(outcome["remark"] for outcome in outcomes if outcome["verdict"] == verdict)

@@ -22,6 +22,8 @@ from densa.search.space import Change, Space
 
 POOL_SIZE = 16
 RANDOM_TRIALS = 5
+# Judging holds the other cores up, so with many rows and classes it looks at a sample.
+MOST_VALUES_JUDGED = 2**19
 _STATES = {
     "default": TrialState.COMPLETE,
     "complete": TrialState.COMPLETE,
@@ -61,8 +63,10 @@ class Judge:
     def __init__(self, design: Design, reserved: NDArray[np.bool_], default: list[list[State]]) -> None:
         splits = [split for split in design.plan.splits if split.scored]
         self.n_splits = len(splits)
-        self._visible = [~reserved[split.held] for split in splits]
-        self._task = design.task[np.concatenate([split.held[~reserved[split.held]] for split in splits])]
+        every = max(1, sum(len(split.held) for split in splits) * design.task.n_outputs // MOST_VALUES_JUDGED)
+        self._visible = [np.flatnonzero(~reserved[split.held])[::every] for split in splits]
+        judged = [split.held[rows] for split, rows in zip(splits, self._visible, strict=True)]
+        self._task = design.task[np.concatenate(judged)]
         self._default = calibrated(np.mean([self._outputs(results) for results in default], axis=0), self._task)
 
     def relative_error(self, results: list[State]) -> float:

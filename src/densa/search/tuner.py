@@ -30,7 +30,7 @@ from densa.search.trials import Judge, Trial, Trials
 # The share of the held-out rows that the search never looks at, so that they can give the reported score.
 RESERVED_SHARE = 0.25
 # Rough seconds for each held-out output that the ensemble is weighed on.
-SECONDS_TO_WEIGH = 5e-6
+SECONDS_TO_WEIGH = 1e-5
 
 
 class Tuner:
@@ -76,13 +76,12 @@ class Tuner:
         return np.isin(np.arange(len(design.task.y)), held[chosen])
 
     def run(self, max_trials: float) -> Any:
-        trials, n_values = self._trials, min(len(self._held) * self._design.task.n_outputs, 2 * blending.MOST_VALUES)
-        to_weigh = min(n_values * SECONDS_TO_WEIGH, self._limit / 5)
-        deadline = self._started + self._limit * (1 - fitting.TIME_IN_RESERVE)
+        trials, n_values = self._trials, min(len(self._held) * self._design.task.n_outputs, blending.MOST_VALUES)
+        to_weigh = min(n_values * SECONDS_TO_WEIGH, self._limit / 10)
+        deadline = self._started + self._limit * (1 - fitting.TIME_IN_RESERVE) - to_weigh
         fitting.load_engine(self._design.options.dtype)
         default = [trial.results for trial in trials.finished if trial.state == "default" and trial.results]
         judge = Judge(self._design, self._reserved, default) if default else self._train_default(deadline)
-        deadline -= to_weigh
         with _quiet_optuna(), progress.step("Tuning", max(deadline - time.monotonic(), 1e-3)) as advance:
             scheduler = Scheduler(self._design, trials, judge, self._n_cores, self._started, deadline, max_trials)
             with progress.shown_by(None):
