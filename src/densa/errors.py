@@ -7,6 +7,10 @@ class InputError(ValueError):
     """Data, a file or a setting can't be used. The message names the cause and the remedy."""
 
 
+class DeviceError(InputError):
+    """The GPU is missing, has too little memory, or can't do what was asked."""
+
+
 class DivergenceError(ValueError):
     """Training left the weights or the loss infinite or NaN.
 

@@ -57,6 +57,7 @@ def mish(z: Value) -> tuple[Value, Value]:
 
 ACTIVATIONS = {f.__name__: f for f in (identity, relu, logistic, tanh, selu, silu, mish)}
 IDENTITY = 0
+DROPOUT_LAYER_GAP = 0x3779B1F  # a unit's counter is layer * this + row * width + column
 
 
 def dropout_gain(counter: Value, key: Value, cutoff: Value, gain: Value) -> Value:

@@ -13,6 +13,11 @@ def _clip(p: Value, eps: Value) -> Value:
     return np.minimum(np.maximum(p, eps), 1 - eps)
 
 
+def weighted(value: Value, weight: Value) -> Value:
+    """A row with no weight counts for nothing, even if its value is not finite."""
+    return np.where(weight == 0, 0.0, value * weight)
+
+
 def squared_error(z: Value, y: Value, smoothing: Value, eps: Value) -> tuple[Value, Value, Value]:
     error = z - y
     return 0.5 * error * error, error, error * error

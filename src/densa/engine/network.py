@@ -92,6 +92,7 @@ class Settings:
     patience: float = np.inf
     max_time: float | None = None
     n_jobs: int | None = None
+    device: str = "cpu"
 
     @property
     def rule(self) -> int:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from densa.engine import control, span
+from densa.engine import control, devices, span
 from densa.engine.cpu.machine import SLICE_SECONDS
-from densa.engine.cpu.trainer import MOMENTS, Trainer
 from densa.engine.history import COLUMNS, History, Log
 from densa.engine.network import Examples, Network, Settings, Weights
+from densa.engine.updates import MOMENTS
 
 State = dict[str, Any]
 
@@ -70,7 +70,7 @@ class Training:
             network = network._replace(widths=weights.widths)
             training = replace(training, X=self._span.inputs)
             validation = None if validation is None else self._span.project(validation)
-        self._trainer = Trainer(
+        self._trainer = devices.trainer_type(settings.device)(
             network, settings, self.control, training, validation, twister if settings.shuffle else None
         )
         self._log = Log(len(weights.coefs), settings.epochs, self._planned_steps)

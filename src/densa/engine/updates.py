@@ -52,4 +52,5 @@ def regularised(rule: Rule) -> Rule:
 
 RULES = {f.__name__: regularised(f) for f in (descent, momentum, nesterov, adam, gradient)}
 DESCENT, MOMENTUM, NESTEROV, ADAM, GRADIENT = range(len(RULES))
+MOMENTS = ("first_moments", "second_moments")
 N_MOMENTS = {DESCENT: 0, MOMENTUM: 1, NESTEROV: 1, ADAM: 2, GRADIENT: 1}

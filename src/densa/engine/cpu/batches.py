@@ -9,9 +9,7 @@ from numba.core import types
 from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.host import CACHE_LINE, HAS_FLOAT16
 from densa.engine.cpu.job import Job, Scratch, Source
-from densa.engine.cpu.pointers import I64, present, returns
 from densa.engine.cpu.vectors import (
-    cases,
     elementwise,
     emit_load,
     emit_store,
@@ -23,6 +21,8 @@ from densa.engine.cpu.vectors import (
     store,
     vector_of,
 )
+from densa.engine.formulas import cases
+from densa.engine.pointers import I64, present, returns
 from densa.engine.structs import Ints, Reals
 
 # The first three are read a vector at a time, and the others an element at a time.

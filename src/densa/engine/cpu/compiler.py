@@ -18,7 +18,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from densa.engine.cpu.host import VECTOR_BYTES
-from densa.engine.cpu.pointers import builtin
+from densa.engine.pointers import builtin
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.job import CSR, LISTED, Block, Job, Scratch
-from densa.engine.cpu.pointers import present
 from densa.engine.cpu.products import list_nonzeros, multiply, multiply_sparse, sparse_dots, sum_columns, transpose
 from densa.engine.cpu.vectors import elementwise, lanes_of, prefetch
+from densa.engine.pointers import present
 from densa.engine.structs import Reals
 from densa.engine.updates import RULES
 

@@ -2,6 +2,7 @@
 
 from densa.engine.control import Control
 from densa.engine.structs import Bytes, Doubles, Indices, Ints, Reals, Struct
+from densa.engine.tallies import Tally
 
 TRAIN, PREDICT, HELP = range(3)  # commands
 LEARN, EVALUATE, UPDATE = range(3)  # phases
@@ -70,15 +71,6 @@ class Scratch(Struct):
     values: Reals
     indices: Indices
     signals: Ints  # the last phases claimed and finished for this thread's share
-
-
-class Tally(Struct):
-    """Sums over rows, and how far they have come."""
-
-    loss: float
-    misses: float
-    weight: float
-    n_rows: int
 
 
 class Job(Struct):

@@ -1,29 +1,26 @@
 """The training loop: rounds of rows make a step, and steps make an epoch. It can pause after any round."""
 
-import math
-
-from densa.engine import control
-from densa.engine.control import DIVERGED, RUNNING, TRAINING_LOSS, VALIDATION_SCORE
+from densa.engine import control, tallies
+from densa.engine.control import DIVERGED, RUNNING
 from densa.engine.cpu.compiler import kernel
-from densa.engine.cpu.job import EVALUATE, HELP, LEARN, TRAIN, UPDATE, Job, Tally
+from densa.engine.cpu.job import EVALUATE, HELP, LEARN, TRAIN, UPDATE, Job
 from densa.engine.cpu.phases import rows_per_part
-from densa.engine.cpu.pointers import present, struct_at
 from densa.engine.cpu.products import transpose
 from densa.engine.cpu.shuffling import shuffle
 from densa.engine.cpu.system import FLUSH_DENORMALS, float_state, set_float_state
 from densa.engine.cpu.team import help_out, lead_phase
 from densa.engine.cpu.vectors import lanes_of, load, store
-from densa.engine.history import LOSS, N_COLUMNS, RATE, SCORE, STALLED, VAL_LOSS, VAL_SCORE
+from densa.engine.history import LOSS, N_COLUMNS, STALLED
+from densa.engine.pointers import present, struct_at
 
 _prepare_step = kernel(control.prepare_step)
 _finish_step = kernel(control.finish_step)
 _finish_epoch = kernel(control.finish_epoch)
+_clear = kernel(tallies.clear)
+_add_batch = kernel(tallies.add_batch)
+_log_training = kernel(tallies.log_training)
+_log_validation = kernel(tallies.log_validation)
 _job_at = struct_at(Job)
-
-
-@kernel
-def _clear(tally: Tally) -> None:
-    tally.loss, tally.misses, tally.weight, tally.n_rows = 0.0, 0.0, 0.0, 0
 
 
 @kernel
@@ -62,16 +59,11 @@ def _take_step(job: Job) -> None:
                 norms[job.n_layers + block.layer] += sums[1] * batch.n_rows
         loss = (batch.loss * job.loss_scale + 0.5 * run.alpha * squares) * job.per_row
     job.step_log[run.step // job.thinning] += loss
-    epoch.loss += loss * batch.n_rows
-    epoch.misses += batch.misses
-    epoch.weight += batch.weight
-    epoch.n_rows += batch.n_rows
+    _add_batch(run, epoch, batch, loss)
     _clear(batch)
     _finish_step(run)
     if job.inputs_kept:
         job.inputs_kept = 2
-    if loss - loss != 0:
-        run.status = DIVERGED
 
 
 @kernel
@@ -79,23 +71,10 @@ def _end_epoch(job: Job) -> None:
     """Log the epoch, with the validation sums that `job.batch` holds, and decide whether to go on."""
     run, epoch, checked = job.control, job.epoch, job.batch
     log = job.epoch_log + run.epoch * job.log_stride
-    log[LOSS] = epoch.loss / epoch.n_rows
-    log[SCORE] = (job.training.best_score * epoch.weight - epoch.misses) / epoch.weight
-    log[RATE] = run.scheduled_rate
-    for column in range(N_COLUMNS, job.log_stride):
-        log[column] = math.sqrt(log[column] / epoch.n_rows)
+    _log_training(run, log, job.log_stride, epoch, job.training.best_score)
+    value = -log[LOSS]
     if present(job.validation):
-        log[VAL_LOSS] = checked.loss * job.loss_scale / checked.weight
-        log[VAL_SCORE] = (job.validation.best_score * checked.weight - checked.misses) / checked.weight
-        if log[VAL_LOSS] - log[VAL_LOSS] != 0:
-            run.status, log[VAL_SCORE] = DIVERGED, math.nan
-    value = (
-        -log[LOSS]
-        if run.monitor == TRAINING_LOSS
-        else log[VAL_SCORE]
-        if run.monitor == VALIDATION_SCORE
-        else -log[VAL_LOSS]
-    )
+        value = _log_validation(run, log, checked, job.loss_scale, job.validation.best_score)
     is_best, log[STALLED] = _finish_epoch(run, epoch.n_rows, value)
     if is_best and present(job.best_parameters):
         for at in range(0, job.n_parameters, lanes_of(job.zeros)):

@@ -13,7 +13,7 @@ from densa.engine.control import Control
 from densa.engine.cpu import compiler, loop
 from densa.engine.cpu.batches import ELEMENTS
 from densa.engine.cpu.host import VECTOR_BYTES
-from densa.engine.cpu.job import CSR, DENSE, HELP, LISTED, Job, Layer, Scratch, Source, Tally
+from densa.engine.cpu.job import CSR, DENSE, HELP, LISTED, Job, Layer, Scratch, Source
 from densa.engine.cpu.pacing import Pacer
 from densa.engine.cpu.plan import Plan
 from densa.engine.cpu.team import RESTING
@@ -21,6 +21,7 @@ from densa.engine.cpu.threads import Helpers
 from densa.engine.losses import LOSSES
 from densa.engine.network import Array, Examples, Network, Weights
 from densa.engine.rows import Rows
+from densa.engine.tallies import Tally
 
 APART = 128  # bytes between buffers: cores fetch cache lines in pairs
 SLICE_SECONDS = 0.05

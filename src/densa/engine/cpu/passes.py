@@ -1,25 +1,15 @@
 """The forward and backward passes over a panel of rows. `slot` is the panel's first row in the layers' buffers."""
 
-from typing import Any
-
-from densa.engine.activations import ACTIVATIONS, IDENTITY, dropout_gain
+from densa.engine.activations import ACTIVATIONS, DROPOUT_LAYER_GAP, IDENTITY
 from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.job import CSR, LISTED, Job, Layer, Scratch, Source
-from densa.engine.cpu.pointers import emitter, present
 from densa.engine.cpu.products import list_nonzeros, multiply, multiply_sparse, sparse_dots
 from densa.engine.cpu.tiles import dot_tile
-from densa.engine.cpu.tracing import Traced, splat
-from densa.engine.cpu.vectors import Vector, elementwise, lane_numbers, lanes_of, load, store, vector_of
+from densa.engine.cpu.vectors import elementwise, lanes_of, load, store, zeros_like
+from densa.engine.formulas import dropout_gains
+from densa.engine.pointers import present
 
 _activate = elementwise([lambda z, slope, f=f: f(z) for f in ACTIVATIONS.values()], n_written=2)
-
-
-@emitter(lambda like, *others: Vector(like.dtype))
-def _dropout_gains(builder: Any, like: Any, first_unit: Any, key: Any, cutoff: Any, gain: Any) -> Any:
-    real = vector_of(like.type.pointee)
-    lanes = lane_numbers(real.count)
-    counter, key, cutoff = (Traced(builder, splat(builder, x, lanes.type), real) for x in (first_unit, key, cutoff))
-    return dropout_gain(counter + counter.wrap(lanes), key, cutoff, Traced(builder, splat(builder, gain, real))).value
 
 
 @kernel
@@ -61,9 +51,9 @@ def _drop_units(job: Job, number: int, slot: int, n_rows: int, batch_row: int) -
     outputs, slopes, width, stride = layer.outputs, layer.deltas, layer.width, layer.stride
     key, cutoff, gain = job.control.dropout_key, int(drop * 4294967296.0), 1 / (1 - drop)
     for row in range(n_rows):
-        first_unit, at = (batch_row + row) * width + number * 0x3779B1F, (slot + row) * stride
+        first_unit, at = (batch_row + row) * width + number * DROPOUT_LAYER_GAP, (slot + row) * stride
         for j in range(0, width, lanes_of(outputs)):
-            gains = _dropout_gains(outputs, first_unit + j, key, cutoff, gain)
+            gains = dropout_gains(zeros_like(outputs), first_unit + j, key, cutoff, gain)
             store(outputs + (at + j), load(outputs + (at + j)) * gains)
             store(slopes + (at + j), load(slopes + (at + j)) * gains)
 

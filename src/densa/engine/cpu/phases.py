@@ -8,9 +8,9 @@ from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.gradients import block_gradient, update_block
 from densa.engine.cpu.job import CSR, LEARN, UPDATE, Job
 from densa.engine.cpu.passes import backward, forward
-from densa.engine.cpu.pointers import present
 from densa.engine.cpu.scoring import score
 from densa.engine.cpu.vectors import lanes_of, load, store
+from densa.engine.pointers import present
 
 
 @kernel

@@ -8,25 +8,16 @@ from densa.engine import losses
 from densa.engine.activations import IDENTITY
 from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.job import LEARN, Job, Source
-from densa.engine.cpu.pointers import present
 from densa.engine.cpu.products import transpose
-from densa.engine.cpu.vectors import (
-    choice_of,
-    elementwise,
-    formula,
-    lanes_of,
-    load,
-    ones_below,
-    store,
-    total,
-    zeros_like,
-)
+from densa.engine.cpu.vectors import elementwise, lanes_of, load, ones_below, store, total, zeros_like
+from densa.engine.formulas import choice_of, formula
 from densa.engine.losses import BINARY, SOFTMAX
+from densa.engine.pointers import present
 from densa.engine.structs import Doubles, Ints, Reals
 
 _exp = formula(np.exp)
 _at_most = formula(np.minimum)
-_weighted = formula(lambda value, weight: np.where(weight == 0, 0.0, value * weight))
+_weighted = formula(losses.weighted)
 _leader = formula(losses.softmax_leader, 2)
 _softmax_delta = formula(losses.softmax_delta, 2)
 _softmax_loss = formula(losses.softmax_loss, 2)

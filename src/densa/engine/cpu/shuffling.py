@@ -2,16 +2,12 @@
 
 from densa.engine.cpu.compiler import kernel
 from densa.engine.structs import Ints
+from densa.engine.twister import MIDDLE_WORD, N_WORDS, tempered, twisted
 
-# MT19937 (Matsumoto and Nishimura, 1998).
-N_WORDS, MIDDLE_WORD, TWIST = 624, 397, 0x9908B0DF
 SCRATCH_WORDS = 2 * N_WORDS
 
-
-@kernel
-def _twisted(word: int, following: int) -> int:
-    joined = (word & 0x80000000) | (following & 0x7FFFFFFF)
-    return (joined >> 1) ^ (TWIST & -(joined & 1))
+_twisted = kernel(twisted)
+_tempered = kernel(tempered)
 
 
 @kernel
@@ -43,11 +39,7 @@ def shuffle(order: Ints, n: int, twister: Ints, scratch: Ints) -> None:
         # However many are accepted, this many draws can't take `top` below the range of this mask.
         count = top - (mask >> 1) if top - (mask >> 1) < N_WORDS - position else N_WORDS - position
         for i in range(count):
-            draw = twister[position + i]
-            draw ^= draw >> 11
-            draw ^= (draw << 7) & 0x9D2C5680
-            draw ^= (draw << 15) & 0xEFC60000
-            draws[i] = ((draw ^ (draw >> 18)) & mask) - top
+            draws[i] = (_tempered(twister[position + i]) & mask) - top
         n_accepted = 0
         for i in range(count):
             partners[n_accepted] = draws[i]

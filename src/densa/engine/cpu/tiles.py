@@ -7,9 +7,10 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from densa.engine.cpu.host import HAS_AVX512, N_REGISTERS, VECTOR_BYTES
-from densa.engine.cpu.pointers import I8, I32, I64, call, emitter, returns
-from densa.engine.cpu.tracing import splat, suffix
-from densa.engine.cpu.vectors import Vector, cases, emit_load, emit_store, lane_numbers, loop, vector_of
+from densa.engine.cpu.vectors import emit_load, emit_store, like_first, loop, vector_of
+from densa.engine.formulas import cases, lane_numbers
+from densa.engine.pointers import I8, I32, I64, call, emitter, returns
+from densa.engine.tracing import splat, suffix
 
 # TALLEST[v] is the most rows in a tile v vectors wide: its sums, one row of B and one element of A fill the registers.
 TALLEST = (0, 8, 8, 8, 6) if N_REGISTERS == 32 else (0, 8, 6, 4)
@@ -95,7 +96,7 @@ def _exchange(builder: Any, x: Any, y: Any, distance: int) -> tuple[Any, Any]:
     )
 
 
-@emitter(lambda depth, u, matrix, stride: Vector(u.dtype))
+@emitter(lambda depth, u, matrix, stride: like_first(u))
 def dot_tile(builder: Any, depth: Any, u: Any, matrix: Any, stride: Any) -> Any:
     """The vector whose lane i is sum_k u[k] * matrix[i, k]. `depth` is rounded up to whole vectors."""
     kind = vector_of(u.type.pointee)

@@ -10,9 +10,7 @@ from densa.engine.cpu.shuffling import SCRATCH_WORDS
 from densa.engine.cpu.threads import count_threads
 from densa.engine.history import Log
 from densa.engine.network import Array, Examples, Network, Settings
-from densa.engine.updates import N_MOMENTS
-
-MOMENTS = ("first_moments", "second_moments")
+from densa.engine.updates import MOMENTS, N_MOMENTS
 
 
 class Trainer(Machine):

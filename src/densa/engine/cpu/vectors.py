@@ -1,31 +1,16 @@
-"""The host's SIMD vector as a Numba type, and NumPy formulas compiled to work on it."""
+"""The host's SIMD vector: loads, stores, and formulas applied to whole matrices."""
 
-import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import lower_builtin, models, register_model, type_callable
 
 from densa.engine.cpu.host import VECTOR_BYTES
-from densa.engine.cpu.pointers import I32, I64, call, emitter, returns
-from densa.engine.cpu.tracing import Traced, splat, suffix
-
-Formula = Callable[..., Any]
-
-
-class Vector(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"vector<{dtype}>")
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, vector_of(manager.lookup(vector.dtype).get_value_type()))
+from densa.engine.formulas import Formula, Vector, cases, emit_formula, lane_numbers
+from densa.engine.pointers import I32, I64, call, emitter, returns
+from densa.engine.tracing import splat, suffix
 
 
 def size_of(element: Any) -> int:
@@ -36,10 +21,6 @@ def size_of(element: Any) -> int:
 
 def vector_of(element: Any) -> Any:
     return ir.VectorType(element, VECTOR_BYTES // size_of(element))
-
-
-def lane_numbers(count: int) -> Any:
-    return ir.VectorType(I32, count)(list(range(count)))
 
 
 def emit_load(builder: Any, pointer: Any, count: Any = None, lanes: int | None = None) -> Any:
@@ -75,18 +56,6 @@ def emit_total(builder: Any, value: Any) -> Any:
     return builder.fpext(builder.extract_element(value, I32(0)), ir.DoubleType())
 
 
-def cases(builder: Any, selector: Any, options: Iterable[tuple[int, Any]]) -> Iterator[Any]:
-    """Emit a switch. Yields each option with the builder inside the branch for its number."""
-    end = builder.append_basic_block("switch.end")
-    switch = builder.switch(selector, end)
-    for number, option in options:
-        builder.position_at_end(builder.append_basic_block("switch.case"))
-        switch.add_case(I64(number), builder.block)
-        yield option
-        builder.branch(end)
-    builder.position_at_end(end)
-
-
 @contextmanager
 def loop(builder: Any, stop: Any, step: int = 1) -> Iterator[Any]:
     """Emit `for index in range(0, stop, step)`. It is never unrolled: that would only lengthen compilation."""
@@ -99,11 +68,12 @@ def loop(builder: Any, stop: Any, step: int = 1) -> Iterator[Any]:
     last.terminator.set_metadata("llvm.loop", options)
 
 
-def _like_first(first: Any, *others: Any) -> Any:
-    return Vector(first.dtype)
+def like_first(first: Any, *others: Any) -> Vector:
+    """The host's vector of what the pointer `first` points to."""
+    return Vector(first.dtype, 8 * VECTOR_BYTES // first.dtype.bitwidth)
 
 
-load = emitter(_like_first)(emit_load)
+load = emitter(like_first)(emit_load)
 store = returns(types.none)(emit_store)
 total = returns(types.float64)(emit_total)
 
@@ -114,12 +84,12 @@ def lanes_of(builder: Any, pointer: Any) -> Any:
     return I64(vector_of(pointer.type.pointee).count)
 
 
-@emitter(_like_first)
+@emitter(like_first)
 def zeros_like(builder: Any, pointer: Any) -> Any:
     return vector_of(pointer.type.pointee)(None)
 
 
-@emitter(_like_first)
+@emitter(like_first)
 def ones_below(builder: Any, pointer: Any, count: Any) -> Any:
     """1 in the first `count` lanes, and 0 in the others."""
     kind = vector_of(pointer.type.pointee)
@@ -130,52 +100,6 @@ def ones_below(builder: Any, pointer: Any, count: Any) -> Any:
 def prefetch(builder: Any, pointer: Any) -> None:
     address = builder.bitcast(pointer, ir.IntType(8).as_pointer())
     call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
-
-
-def _traced(builder: Any, values: Sequence[Any], kind: Any) -> list[Traced]:
-    return [Traced(builder, value if value.type == kind else splat(builder, value, kind)) for value in values]
-
-
-def _emit_formula(builder: Any, function: Formula, values: Sequence[Any]) -> list[Any]:
-    """Apply `function` to vectors and scalars, at least one of them a vector."""
-    kind = next(value.type for value in values if isinstance(value.type, ir.VectorType))
-    arguments = _traced(builder, values, kind)
-    results = function(*arguments)
-    return [arguments[0].operand(result) for result in (results if isinstance(results, tuple) else (results,))]
-
-
-def _vectors(count: int) -> Callable[..., Any]:
-    def result(*arguments: Any) -> Any:
-        vector = next((argument for argument in arguments if isinstance(argument, Vector)), None)
-        return vector if count == 1 else types.UniTuple(vector, count)
-
-    return result
-
-
-def formula(function: Formula, n_results: int = 1) -> Any:
-    """`function` as an intrinsic on vectors. Scalar arguments go into every lane."""
-
-    @emitter(_vectors(n_results))
-    def apply(builder: Any, *values: Any) -> Any:
-        results = _emit_formula(builder, function, values)
-        return results[0] if n_results == 1 else tuple(results)
-
-    return apply
-
-
-def choice_of(functions: Iterable[Formula], n_results: int) -> Any:
-    """An intrinsic `(number, vector, *arguments)` that applies the formula of that number."""
-    options = list(enumerate(functions))
-
-    @emitter(_vectors(n_results))
-    def apply(builder: Any, number: Any, *values: Any) -> Any:
-        slots = [cgutils.alloca_once(builder, values[0].type) for _ in range(n_results)]
-        for function in cases(builder, number, options):
-            for slot, result in zip(slots, _emit_formula(builder, function, values), strict=True):
-                builder.store(result, slot)
-        return tuple(builder.load(slot) for slot in slots)
-
-    return apply
 
 
 def elementwise(functions: Iterable[Formula], n_written: int, n_summed: int = 0) -> Any:
@@ -194,7 +118,7 @@ def elementwise(functions: Iterable[Formula], n_written: int, n_summed: int = 0)
             with loop(builder, n_rows) as row, loop(builder, n_columns, kind.count) as column:
                 at = builder.add(builder.mul(row, stride), column)
                 values = [emit_load(builder, builder.gep(a, [at])) if a.type.is_pointer else a for a in arguments]
-                results = _emit_formula(builder, function, values)
+                results = emit_formula(builder, function, values)
                 for pointer, old, new in zip(arguments[:n_written], values, results, strict=False):
                     if new is not old:
                         emit_store(builder, builder.gep(pointer, [at]), new)
@@ -203,17 +127,3 @@ def elementwise(functions: Iterable[Formula], n_written: int, n_summed: int = 0)
         return tuple(emit_total(builder, builder.load(slot)) for slot in sums) or None
 
     return apply
-
-
-def _support(operation: Formula) -> None:
-    type_callable(operation)(lambda context: lambda left, right: _vectors(1)(left, right))
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _emit_formula(builder, operation, values)[0]
-
-    for pair in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
-        lower_builtin(operation, *pair)(emit)
-
-
-for _operation in (operator.add, operator.sub, operator.mul, operator.truediv):
-    _support(_operation)

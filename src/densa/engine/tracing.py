@@ -7,7 +7,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from densa.engine.cpu.pointers import I32, call
+from densa.engine.pointers import I32, call
 
 _FLOAT_OPERATIONS = {np.add: "fadd", np.subtract: "fsub", np.multiply: "fmul", np.divide: "fdiv"}
 _INTEGER_OPERATIONS = {
