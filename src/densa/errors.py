@@ -8,7 +8,11 @@ class InputError(ValueError):
 
 
 class DeviceError(InputError):
-    """The GPU is missing, has too little memory, or can't do what was asked."""
+    """The GPU is missing or has failed."""
+
+
+class DeviceMemoryError(DeviceError):
+    """The GPU has too little free memory."""
 
 
 class DivergenceError(ValueError):

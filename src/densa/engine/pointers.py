@@ -35,7 +35,7 @@ class Pointer(types.Type):  # type: ignore[misc]
 class StructPointer(types.Type):  # type: ignore[misc]
     def __init__(self, struct: type[Struct], real: Any) -> None:
         self.struct, self.real = struct, real
-        super().__init__(f"{struct.__name__}<{real}>*")
+        super().__init__(f"{struct.__module__}.{struct.__name__}<{real}>*")
 
     def field_type(self, name: str) -> Any:
         kind = self.struct._kinds_[name]

@@ -82,9 +82,20 @@ class Traced(NDArrayOperatorsMixin):
         if ufunc in _COMPARISONS:
             return self.wrap(builder.fcmp_ordered(_COMPARISONS[ufunc], *values))
         if ufunc is np.sqrt:
-            return self.wrap(call(builder, f"llvm.sqrt.{suffix(kind)}", kind, *values))
+            return self.wrap(_square_root(builder, *values))
         # Fusing a multiply with an add is the only liberty taken with floating point.
         return self.wrap(getattr(builder, _FLOAT_OPERATIONS[ufunc])(*values, flags=["contract"]))
+
+
+def _square_root(builder: Any, value: Any) -> Any:
+    kind = value.type
+    if not (builder.module.triple.startswith("nvptx") and kind.element == ir.FloatType()):
+        return call(builder, f"llvm.sqrt.{suffix(kind)}", kind, value)
+    # On a GPU the correctly rounded root is a subroutine, and this one, which is within two last bits, an instruction.
+    for lane in map(I32, range(kind.count)):
+        root = call(builder, "llvm.nvvm.sqrt.approx.ftz.f", kind.element, builder.extract_element(value, lane))
+        value = builder.insert_element(value, root, lane)
+    return value
 
 
 def _polynomial(x: Any, coefficients: list[Any]) -> Any:

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from densa.encoding.base import Encoder, Matrix, State
 from densa.encoding.large_arrays import is_large
+from densa.engine import devices
 from densa.engine.cpu.host import usable_cores
 from densa.engine.rows import Rows
 from densa.errors import DataWarning
@@ -81,6 +82,11 @@ class Design:
     members: list[Member]
     plan: Plan
 
+    def n_at_once(self, n_cores: int) -> int:
+        problem = self.encoded.problem
+        sizes = (recipes.count_parameters(problem.n_features, m.settings, problem.n_outputs) for m in self.members)
+        return devices.side_by_side(self.options.device, n_cores, max(sizes))
+
     def jobs(self) -> list[NetworkJob]:
         return _jobs(self.network_type, self.members, self.plan, self.encoded.rows, self.task, self.options.seed)
 
@@ -116,7 +122,8 @@ def train(network_type: Any, data: Data, options: Options, checkpoint: Checkpoin
     deadline = options.time_limit and started + options.time_limit * (1 - TIME_IN_RESERVE)
     if deadline and time.monotonic() > deadline:
         notes.append(f"Getting ready took all {options.time_limit:g} s, so the model has barely trained. Allow more.")
-    trained = design.trained(run_jobs(design.jobs(), saved, checkpoint, count_cores(options.n_jobs), deadline))
+    n_cores = count_cores(options.n_jobs)
+    trained = design.trained(run_jobs(design.jobs(), saved, checkpoint, n_cores, deadline, design.n_at_once(n_cores)))
     return replace(trained, notes=[*trained.notes, *notes])
 
 
@@ -129,6 +136,7 @@ def encoding_for(data: Data, options: Options) -> dict[str, Any]:
 
 
 def encode(data: Data, options: Options) -> Encoded:
+    devices.make_ready(options.device, options.dtype)
     encoding = encoding_for(data, options)
     precision = {"dtype": options.dtype} if data.kind == "table" else {}
     encoder = inputs.encoder_type(data.kind)(**encoding, **precision)

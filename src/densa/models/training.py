@@ -37,14 +37,18 @@ def run_jobs(
     checkpoint: Checkpoint | None,
     n_cores: int,
     deadline: float | None,
+    n_at_once: int | None = None,
 ) -> list[State]:
-    """Run every job, going on from `saved`, and return their results in order. `deadline` is a `time.monotonic`."""
+    """Run every job, going on from `saved`, and return their results in order. `deadline` is a `time.monotonic`.
+
+    `n_at_once` jobs are under way together: by default one to a core.
+    """
     slots = saved or [None] * len(jobs)
     title = f"Training {len(jobs)} networks" if len(jobs) > 1 else "Training"
     with progress.step(title, len(jobs)) as advance, warnings.catch_warnings():
         # A recipe means to use all of its epochs, even under a schedule that has a patience.
         warnings.filterwarnings("ignore", "Stochastic Optimizer: Maximum iterations")
-        _Crew(jobs, slots, checkpoint, n_cores, deadline, advance).run()
+        _Crew(jobs, slots, checkpoint, n_cores, n_at_once or n_cores, deadline, advance).run()
     return [slot["result"] for slot in slots if slot]
 
 
@@ -61,13 +65,14 @@ class _Crew:
         slots: list[State | None],
         checkpoint: Checkpoint | None,
         n_cores: int,
+        n_at_once: int,
         deadline: float | None,
         advance: progress.Advance,
     ) -> None:
         self._jobs, self._slots, self._checkpoint = jobs, slots, checkpoint
         self._deadline, self._advance = deadline, advance
         self._todo = [i for i, slot in enumerate(slots) if not slot or "result" not in slot]
-        self._n_workers = max(1, min(n_cores, len(self._todo)))
+        self._n_workers = max(1, min(n_at_once, len(self._todo)))
         self._threads_each = max(1, n_cores // self._n_workers)
         self._shown = [0.0] * len(jobs)
         self._running: set[int] = set()

@@ -66,6 +66,13 @@ class AutoRun:
     def dtype(self) -> Any:
         return self.design.options.dtype
 
+    @property
+    def device(self) -> str:
+        return self.design.options.device
+
+    def n_at_once(self, n_cores: int) -> int:
+        return self.design.n_at_once(n_cores)
+
     def identity(self) -> State:
         design = self.design
         given = {name: value for name, value in sorted(design.options.identity.items()) if value is not None}

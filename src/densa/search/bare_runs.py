@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 from densa.encoding.base import State
+from densa.engine import devices
 from densa.engine.network import Examples
 from densa.engine.rows import Rows
 from densa.errors import DivergenceError, InputError
@@ -16,6 +17,7 @@ from densa.models import splitting
 from densa.models.duplicates import related_rows, row_keys
 from densa.models.inputs import group_numbers, side_column
 from densa.models.mlp import inputs, parameters
+from densa.models.recipes import count_parameters
 from densa.models.training import Job, Pause
 from densa.search.grid import Setting, check_readable
 from densa.search.runs import Run, Runs, accuracy, r2
@@ -70,6 +72,13 @@ class BareRun:
     @property
     def dtype(self) -> Any:
         return self.arrays.X.dtype
+
+    @property
+    def device(self) -> str:
+        return str(self.params["device"])
+
+    def n_at_once(self, n_cores: int) -> int:
+        return devices.side_by_side(self.device, n_cores, count_parameters(self.arrays.X.shape[1], self.params, 1))
 
     def identity(self) -> State:
         params = {name: value for name, value in self.params.items() if name not in _NO_EFFECT_ON_RESULTS}

@@ -28,17 +28,18 @@ def without_convergence_warnings() -> Iterator[None]:
 
 
 def run_here(runs: Mapping[int, Run], deliver: Deliver, n_cores: int) -> None:
-    lock = threading.Lock()
-    pending = [_Pending(run, partial(deliver, number), lock, n_cores) for number, run in runs.items()]
-    run_jobs([partial(run.train, i) for run in pending for i in range(run.n_networks)], None, None, n_cores, None)
+    lock, n_at_once = threading.Lock(), min(run.n_at_once(n_cores) for run in runs.values())
+    pending = [_Pending(run, partial(deliver, number), lock, n_at_once) for number, run in runs.items()]
+    jobs = [partial(run.train, i) for run in pending for i in range(run.n_networks)]
+    run_jobs(jobs, None, None, n_cores, None, n_at_once)
 
 
 class _Pending:
     """A run whose networks train on any threads. The last to finish concludes it, and then it holds nothing."""
 
-    def __init__(self, run: Run, deliver: Callable[[State], None], lock: threading.Lock, n_cores: int) -> None:
+    def __init__(self, run: Run, deliver: Callable[[State], None], lock: threading.Lock, n_at_once: int) -> None:
         self.n_networks = run.n_networks
-        self._run, self._deliver, self._lock, self._max_time = run, deliver, lock, _time_for_each(run, n_cores)
+        self._run, self._deliver, self._lock, self._max_time = run, deliver, lock, _time_for_each(run, n_at_once)
         self._jobs: Sequence[Job] = ()
         self._results: dict[int, State] = {}
 
@@ -57,10 +58,10 @@ class _Pending:
         return {}
 
 
-def _time_for_each(run: Run, n_cores: int) -> float | None:
+def _time_for_each(run: Run, n_at_once: int) -> float | None:
     if run.time_limit is None or run.n_networks == 1:
         return run.time_limit
-    return run.time_limit * (1 - TIME_IN_RESERVE) / math.ceil(run.n_networks / n_cores)
+    return run.time_limit * (1 - TIME_IN_RESERVE) / math.ceil(run.n_networks / n_at_once)
 
 
 def run_whole(run: Run) -> State:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from densa.analysis.diagnosis import diagnose
 from densa.encoding.base import State
-from densa.errors import DivergenceError, InputError
+from densa.errors import DeviceError, DivergenceError, InputError
 from densa.models.training import Job, Pause
 
 MEASURES = ("train_loss", "train_score", "val_score")
@@ -27,6 +27,12 @@ class Run(Protocol):
 
     @property
     def dtype(self) -> Any: ...
+
+    @property
+    def device(self) -> str: ...
+
+    def n_at_once(self, n_cores: int) -> int:
+        """How many networks like its own to train side by side."""
 
     def identity(self) -> State:
         """Plain data that, with the raw rows, decides the outcome."""
@@ -62,6 +68,8 @@ def attempt(job: Job, pause: Pause, *, n_jobs: int, max_time: float | None) -> S
         return job(None, pause, n_jobs=n_jobs, max_time=max_time)
     except DivergenceError as error:
         return {"failure": _diverged(error.history)}
+    except DeviceError:
+        raise
     except InputError as error:
         return {"failure": invalid(error)}
     except MemoryError:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from densa.encoding.base import State
+from densa.engine import devices
 from densa.errors import InputError
 from densa.models import container
 from densa.models.auto_base import AutoEstimator
@@ -140,7 +141,8 @@ def _runner(executor: Any, n_jobs: Any) -> Runner:
 
 
 def _run_here(n_cores: int, runs: Mapping[int, Run], deliver: running.Deliver) -> None:
-    for dtype in {run.dtype for run in runs.values()}:
+    for device, dtype in {(run.device, run.dtype) for run in runs.values()}:
+        devices.make_ready(device, dtype)
         load_engine(dtype)
     running.run_here(runs, deliver, n_cores)
 

@@ -31,6 +31,7 @@ from densa.search.trials import Judge, Trial, Trials
 RESERVED_SHARE = 0.25
 # Rough seconds for each held-out output that the ensemble is weighed on.
 SECONDS_TO_WEIGH = 1e-5
+MOST_AT_ONCE = 32  # on a GPU; with more trials under way, too few would learn from the others' results
 
 
 class Tuner:
@@ -60,6 +61,7 @@ class Tuner:
         self._reserved = self._reserve()
         self._trials = Trials(self._design, file)
         self._n_cores = fitting.count_cores(options.n_jobs)
+        self._n_at_once = min(self._design.n_at_once(self._n_cores), max(self._n_cores, MOST_AT_ONCE))
         self._started = started - self._trials.seconds_spent
         self._limit = float(model.time_limit)
 
@@ -83,9 +85,10 @@ class Tuner:
         default = [trial.results for trial in trials.finished if trial.state == "default" and trial.results]
         judge = Judge(self._design, self._reserved, default) if default else self._train_default(deadline)
         with _quiet_optuna(), progress.step("Tuning", max(deadline - time.monotonic(), 1e-3)) as advance:
-            scheduler = Scheduler(self._design, trials, judge, self._n_cores, self._started, deadline, max_trials)
+            scheduler = Scheduler(self._design, trials, judge, self._n_at_once, self._started, deadline, max_trials)
             with progress.shown_by(None):
-                run_jobs([partial(scheduler.serve, _Ticker(advance))] * self._n_cores, None, None, self._n_cores, None)
+                servers = [partial(scheduler.serve, _Ticker(advance))] * self._n_at_once
+                run_jobs(servers, None, None, self._n_cores, None, self._n_at_once)
         if len(trials.finished) < max_trials:
             # Without this, a second call would find the last moments unspent, and return another model.
             trials.add([], max(self._limit, trials.seconds_spent))
@@ -94,7 +97,8 @@ class Tuner:
     def _train_default(self, deadline: float) -> Judge:
         """The very networks that `fit` would train."""
         design, n_splits = self._design, len(self._design.plan.splits)
-        timed = run_jobs([partial(_timed, job) for job in design.jobs()], None, None, self._n_cores, deadline)
+        jobs = [partial(_timed, job) for job in design.jobs()]
+        timed = run_jobs(jobs, None, None, self._n_cores, deadline, self._n_at_once)
         by_member = [timed[start : start + n_splits] for start in range(0, len(timed), n_splits)]
         judge, trials = Judge(design, self._reserved, by_member), []
         for number, (member, results) in enumerate(zip(design.members, by_member, strict=True)):

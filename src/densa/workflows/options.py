@@ -119,7 +119,7 @@ class Settings:
     time_limit: float | None = _running(
         "Finish in this time, reading included.", number("a number of seconds above 0", lambda s: s > 0, "SECONDS")
     )
-    device: str | None = _running("Where to train. cpu by default.", _NAME)
+    device: str | None = _running("Where to train: cpu (the default), or cuda for an NVIDIA GPU.", _NAME)
     jobs: int | None = _running("How many cores to use. All by default.", COUNT, parameter="n_jobs")
     dtype: str | None = _running("float32 (the default) or float64.", choice("float32", "float64"))
 

@@ -51,7 +51,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     class_weight : a dict from class to weight, or "balanced"; it weights validation rows too
     max_time : seconds; a run that would take longer is cut to fit, and its schedule with it
     n_jobs : the most threads; by default the cores that this process may use. It never changes the result.
-    device : "cpu"
+    device : where to train: "cpu", or "cuda" for an NVIDIA GPU. Predictions are always made on the CPU.
     callbacks : functions that get the model after each epoch; a true result ends training
     verbose, progress : print a line per epoch; show a progress bar
 

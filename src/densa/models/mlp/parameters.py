@@ -20,6 +20,7 @@ from sklearn.utils._param_validation import (
 
 from densa.engine.activations import ACTIVATIONS
 from densa.engine.control import SCHEDULES
+from densa.engine.devices import DEVICES
 from densa.engine.network import Settings, Weights
 from densa.errors import InputError
 from densa.io import limits
@@ -42,7 +43,7 @@ CONSTRAINTS: dict[str, list[Any]] = {
     "monitor": [StrOptions({"score", "loss"})],
     "max_time": [_POSITIVE, None],
     "n_jobs": [_COUNT, Interval(Integral, None, -1, closed="right"), None],
-    "device": [StrOptions({"cpu"})],
+    "device": [StrOptions(set(DEVICES))],
     "callbacks": [list, tuple, None],
     "random_state": ["random_state"],
     "verbose": ["verbose"],
@@ -119,6 +120,8 @@ def check_combination(model: Any, *, incremental: bool) -> None:
     if incremental and (model.learning_rate in ("cosine", "one_cycle") or model.fade):
         what = "fade=True" if model.fade else f"learning_rate={model.learning_rate!r}"
         raise InputError(f"{what} needs to know the length of the run, which partial_fit doesn't. Call fit.")
+    if model.solver == "lbfgs" and model.device != "cpu":
+        raise InputError(f"solver='lbfgs' can't run on device={model.device!r}. Use 'adam' or 'sgd', or device='cpu'.")
     for name in ("dropout", "weight_decay"):
         if model.solver == "lbfgs" and getattr(model, name):
             raise InputError(f"solver='lbfgs' can't use {name}={getattr(model, name)}. Use 'adam', or alpha instead.")
@@ -159,6 +162,7 @@ def settings_of(model: Any, n_rows: int, *, incremental: bool) -> Settings:
         patience=np.inf if model.n_iter_no_change is None else model.n_iter_no_change,
         max_time=model.max_time,
         n_jobs=model.n_jobs,
+        device=model.device,
     )
 
 

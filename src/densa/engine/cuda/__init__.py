@@ -1,0 +1,1 @@
+"""Training on an NVIDIA GPU. docs/gpu.md describes the design."""

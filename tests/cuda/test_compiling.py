@@ -1,0 +1,40 @@
+"""The kernels compile for sm_90 without a card, into code of the intended kind."""
+
+import re
+
+import numpy as np
+import pytest
+
+from densa.engine.cuda import compiler, fused, stages
+from densa.engine.cuda.language import THREADS
+
+KERNELS = [fused.train, stages.run_stage]
+SINGLE = np.dtype(np.float32)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_float32_kernels_keep_their_tiles_in_registers(kernel):
+    ptx = compiler.ptx_of(kernel, SINGLE, (9, 0))
+    assert ".target sm_90" in ptx
+    cubin, account = compiler.assemble(ptx, (9, 0))
+    assert cubin.startswith(b"\x7fELF")
+    assert set(re.findall(r"(\d+) bytes spill", account)) == {"0"}
+    assert int(re.search(r"Used (\d+) registers", account)[1]) * THREADS <= 2**16
+    assert ptx.count("fma.rn.ftz.f32") > 3 * ptx.count("fma.rn.f64")
+    assert "ld.v4.f32" in ptx
+
+
+def test_panels_are_read_from_shared_memory_and_nothing_that_changes_through_the_read_only_cache():
+    ptx = compiler.ptx_of(fused.train, SINGLE, (9, 0))
+    assert "ld.shared.v4.f32" in ptx
+    # What is left is libdevice reading its tables of coefficients.
+    assert set(re.findall(r"ld\.global\.nc\.(\S+)", ptx)) <= {"v2.f64", "u64"}
+
+
+def test_a_damaged_cache_file_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    assert compiler._cached("key", ".ptx", lambda: b"first") == b"first"
+    assert compiler._cached("key", ".ptx", lambda: b"second") == b"first"
+    (path,) = tmp_path.glob("cuda/*")
+    path.write_bytes(path.read_bytes()[:-1])
+    assert compiler._cached("key", ".ptx", lambda: b"third") == b"third"
