@@ -37,7 +37,6 @@ def assert_same_weights(found, expected):
 
 def run_python(code, *arguments, **environment):
 
-
     command = [sys.executable, "-c", code, *arguments]
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, check=False)
 
@@ -156,7 +155,11 @@ def test_different_networks_share_a_launch_and_the_data_and_train_as_they_would_
 
 
 def test_a_sweep_runs_side_by_side_and_gives_the_cpus_table(gpu, patient, request):
-    grid = {"learning_rate_init": [0.003, 0.01, 0.03], "activation": ["relu", "tanh"], "hidden_layer_sizes": [4, (5, 3)]}
+    grid = {
+        "learning_rate_init": [0.003, 0.01, 0.03],
+        "activation": ["relu", "tanh"],
+        "hidden_layer_sizes": [4, (5, 3)],
+    }
     expected = densa.sweep(network(device="cpu", max_iter=2), grid, X, y).table
     patient(12)
     found = densa.sweep(network(max_iter=2), grid, X, y, n_jobs=1).table

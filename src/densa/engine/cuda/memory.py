@@ -66,7 +66,7 @@ class Data:
             # Repeated entries would break the bound on the gradient's sums.
             matrix = matrix.copy()
             matrix.sum_duplicates()
-        arrays = {
+        arrays: dict[str, Array] = {
             "row_starts": np.ascontiguousarray(matrix.indptr, np.int64),
             "columns": np.ascontiguousarray(matrix.indices, np.int32),
             "values": np.ascontiguousarray(matrix.data),
