@@ -57,8 +57,10 @@ def _ends(coefs, intercepts):
 
 def with_densa(race, device):
     import densa
+    from densa.models.mlp.inputs import for_training
+    from densa.engine.rows import Rows
 
-    def fit(epochs, number):
+    def fit(rows, epochs, number):
         model = densa.MLPClassifier(
             race.hidden,
             init=tuple([part[number] for part in parts] for parts in race.starts),
@@ -70,12 +72,14 @@ def with_densa(race, device):
             random_state=0,
             n_jobs=1,
             device=device,
-        ).fit(race.X, race.y)
+        ).fit(rows, race.y)
         return model.coefs_, model.intercepts_
 
     def run(epochs):
+        # As in a sweep, the rows are checked once for all the fits.
+        rows = for_training(Rows(race.X), race.X.dtype, "X")
         with ThreadPoolExecutor(race.n_networks) as pool:
-            weights = list(pool.map(partial(fit, epochs), range(race.n_networks)))
+            weights = list(pool.map(partial(fit, rows, epochs), range(race.n_networks)))
         return [weights[0], weights[-1]]
 
     return run

@@ -74,7 +74,7 @@ class Translation:
         """A slot for each register that is read outside the straight run of instructions that wrote it."""
         slots, written = {}, set()
         for guard, name, operands in self.program:
-            has_result = name[0] not in ("st", "red", "bra") or name[1:2] == ["param"]
+            has_result = name[0] not in ("st", "red", "bra", "prefetch") or name[1:2] == ["param"]
             results = REGISTER.findall(operands[0]) if operands and has_result else []
             if "acquire" in name:
                 written = set()
@@ -208,6 +208,9 @@ class Translation:
 
     def op_red(self, place, value):
         self.op_atom("_", place, value)
+
+    def op_prefetch(self, place):
+        pass
 
     def op_cvta(self, target, source):
         assert self.name[1:-1] in (["shared"], ["global"], ["to", "global"])

@@ -19,6 +19,7 @@ class Rows:
     index : the rows to use, in order; all of them by default
     scale, shift : a number, or one per column; CSR data takes no shift
     dtype : what to compute in; by default float32 for float32, uint8 and bool data, else float64
+    is_finite : the values have been checked, so the many fits that share them need not each check again
     """
 
     data: Any
@@ -26,6 +27,7 @@ class Rows:
     scale: float | NDArray[Any] | None = None
     shift: float | NDArray[Any] | None = None
     dtype: Any = None
+    is_finite: bool = False
 
     def __post_init__(self) -> None:
         single = self.data.dtype in (np.float32, np.uint8, np.bool_)

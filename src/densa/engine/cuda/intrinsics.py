@@ -93,6 +93,12 @@ def observe(builder: Any, counter: Any) -> Any:
     return _assembly(builder, I64, "ld.acquire.gpu.u64 $0, [$1];", "=l,l", counter)
 
 
+@returns(types.none)
+def prefetch(builder: Any, pointer: Any) -> None:
+    """Bring a line of global memory into the L2 cache."""
+    _assembly(builder, ir.VoidType(), "prefetch.L2 [$0];", "l", pointer)
+
+
 def _atomic(operation: str) -> Any:
     @emitter(lambda pointer, value: pointer.dtype)
     def apply(builder: Any, pointer: Any, value: Any) -> Any:

@@ -14,6 +14,8 @@ from densa.engine.cuda.job import LEARN, TOTALS_BYTES, Job, layers_of, shared_re
 from densa.engine.cuda.language import THREADS, device, gpu
 from densa.engine.structs import Reals
 
+LINE_REALS = 16  # the cache fetches 64 bytes of memory at a time
+
 
 def _tile_product(add_product: Any) -> Any:
     @device
@@ -106,6 +108,10 @@ def pass_panel(job: Job, panel: Reals, offset: int, n_rows: int) -> tuple[float,
     """Take the rows from `offset` through the network, and back if learning. Returns what `score` does."""
     layers, n_filled = layers_of(job), (n_rows + 3) & -4
     if not job.is_sparse:
+        if job.n_blocks == 1 and not job.n_resident:
+            # Many lone blocks overflow the cache, and the forward product has too few loads under way to hide that.
+            for at in range(LINE_REALS * gpu.thread(), job.n_parameters, LINE_REALS * THREADS):
+                gpu.prefetch(job.vectors + at)
         gather(job, panel, offset, n_rows, n_filled, gpu.thread(), THREADS)
         gpu.sync()
     for number in range(job.n_layers):

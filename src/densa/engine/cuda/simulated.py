@@ -87,6 +87,10 @@ def sync_any(condition: bool) -> bool:
 nanoseconds, divide = time.perf_counter_ns, divmod
 
 
+def prefetch(pointer: Pointer) -> None:
+    pass
+
+
 def _atomic(operation: Callable[[int, int], int]) -> Any:
     def apply(pointer: Pointer, value: int) -> Any:
         with _atomics:

@@ -70,14 +70,14 @@ def for_training(rows: Rows, dtype: np.dtype[Any], name: str) -> Rows:
     data = rows.data
     values = data.data if rows.is_sparse else data
     is_column_major = not rows.is_sparse and data.flags.f_contiguous and not data.flags.c_contiguous
-    if values.dtype.kind == "f":
+    if values.dtype.kind == "f" and not rows.is_finite:
         values = values.T if is_column_major else values
         step = max(1, BLOCK_ELEMENTS * len(values) // max(values.size, 1))
         if not all(np.isfinite(values[first : first + step]).all() for first in range(0, len(values), step)):
             refuse_non_finite(rows, name)
         if is_column_major and data.nbytes <= MOST_BYTES_TO_REORDER and not _is_on_disk(data):
             data = np.ascontiguousarray(data)
-    return rows if data is rows.data and dtype == rows.dtype else replace(rows, data=data, dtype=dtype)
+    return Rows(data, rows.index, rows.scale, rows.shift, dtype, is_finite=True)
 
 
 def _is_on_disk(array: Any) -> bool:
