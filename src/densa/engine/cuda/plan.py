@@ -12,6 +12,7 @@ from densa.engine.network import Array, Weights
 
 PANEL_ROWS = 64
 MOST_BLOCKS = min(64, THREADS)  # in a team
+USUAL_BLOCKS = 16  # about what each of an ensemble's networks gets
 MOST_SHIFT = 4
 # These are reasoned from the sizes and latencies of an H100, not measured.
 WIDE_PARAMETERS = 2**19  # beyond this, a step's products fill the card, and cuBLAS forms them faster
@@ -88,8 +89,8 @@ class Plan:
         return 1 if work < SOLO_WORK else min(MOST_BLOCKS, work // BLOCK_WORK)
 
     def _split_products(self, row_entries: int) -> None:
-        """Split each product's depth so that all the threads are busy even in the largest team."""
-        n_groups = pad(min(PANEL_ROWS, -(-self.batch_size // self.most_blocks))) // 4
+        """Split each product's depth so that all the threads are busy even in a large team."""
+        n_groups = pad(min(PANEL_ROWS, -(-self.batch_size // min(self.most_blocks, USUAL_BLOCKS)))) // 4
 
         def shift(n_columns: int, depth: int) -> int:
             n_parts = min(THREADS // (n_groups * n_columns // 4), depth // 8)
