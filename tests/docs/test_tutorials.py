@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from types import SimpleNamespace
 
+import h5py
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -19,13 +20,14 @@ def cells(name):
     return json.loads((TUTORIALS / f"{name}.ipynb").read_text("utf-8"))["cells"]
 
 
-def run(name):
+def run(name, **paths):
     """The notebook's variables. BLAS gets one thread, since several crawl when other tests share the cores."""
     variables = {}
     with threadpool_limits(1, "blas"), pd.option_context("display.max_colwidth", 50):
         for number, cell in enumerate(cells(name), 1):
             if cell["cell_type"] == "code":
                 exec(compile("".join(cell["source"]), f"{name}, cell {number}", "exec"), variables)
+                variables |= paths
     return SimpleNamespace(**variables)
 
 
@@ -75,6 +77,16 @@ def test_2_logistic_regression():
     assert n.report.weights.columns.tolist() == ["non-cat"]  # so orange counts against "cat"
     assert n.better_scores.loc["accuracy", "value"] == approx(0.9, abs=0.05)
     assert n.better_scores.loc["accuracy", "low"] > 0.66
+
+
+def test_2_takes_cats_and_dogs_in_one_file_of_floats(tmp_path):
+    rng = np.random.default_rng(0)
+    with h5py.File(tmp_path / "pets.h5", "w") as file:
+        for part in ("train", "test"):
+            file[f"{part}_inputs"], file[f"{part}_targets"] = rng.uniform(0, 255, (20, 16, 16, 3)), np.arange(20) % 2
+    n = run("2-logistic-regression", PHOTOS=tmp_path / "pets.h5")
+    assert n.model.classes_.tolist() == [0, 1]
+    assert n.viewer.pictures(n.test.X).dtype == np.uint8
 
 
 @pytest.mark.usefixtures("real_data")
