@@ -262,7 +262,7 @@ def free_bytes(emulator, monkeypatch):
 def test_too_little_memory_is_an_error_that_gives_the_sizes(free_bytes):
     free_bytes(2**20)
     model = network()
-    with pytest.raises(DeviceMemoryError, match="need 6 MiB on the GPU, but the emulated card has 1 MiB free"):
+    with pytest.raises(DeviceMemoryError, match=r"need 5\.9 MiB on the GPU, but the emulated card has 1\.0 MiB free"):
         model.fit(np.zeros((1500, 1000), np.float32), np.arange(1500) % 3)
     assert not hasattr(model, "coefs_")
 

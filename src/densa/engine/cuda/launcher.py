@@ -71,8 +71,8 @@ class Launcher:
         piece.done.result()
 
     @property
-    def has_other_guests(self) -> bool:
-        return bool(set(self._guests.copy().values()) - {threading.get_ident()})
+    def is_empty(self) -> bool:
+        return not self._guests
 
     def admit(self, network: Any) -> None:
         """Put a network on the card. If it doesn't fit beside those of other threads, wait for them to leave."""
@@ -88,10 +88,11 @@ class Launcher:
                 return self.call(enter)
             except DeviceMemoryError:
                 with self._departed:
-                    if self._n_departures == seen and not self.has_other_guests:
+                    if self._n_departures != seen:
+                        continue
+                    if set(self._guests.copy().values()) <= {thread}:
                         raise
-                    if self._n_departures == seen:
-                        self._departed.wait()
+                    self._departed.wait()
 
     def dismiss(self, network: Any) -> None:
         """Take a network off the card, if it is there. After Ctrl-C, this is what waits for a launch to end."""

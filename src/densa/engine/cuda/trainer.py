@@ -54,8 +54,8 @@ class Trainer:
         self._sources = (Source * 2).from_buffer(self.header.data, SOURCES_AT)
         self._arena = Arena(self._arrays(network), self._blanks())
         self._held: ExitStack | None = None
-        if not self._launcher.has_other_guests and self._n_bytes() > self._launcher.call(self._card.free_bytes):
-            raise self._launcher.call(self._too_little_memory)
+        if self._launcher.is_empty:
+            self._launcher.call(self._check_room)
         self._card.compile(stages.run_stage if self.plan.is_wide else fused.train, X.dtype)
 
     @staticmethod
@@ -115,12 +115,17 @@ class Trainer:
 
     def _too_little_memory(self) -> DeviceMemoryError:
         return DeviceMemoryError(
-            f"The data and the network need {self._n_bytes() / 2**20:,.0f} MiB on the GPU, but the {self._card.name} "
-            f"has {self._card.free_bytes() / 2**20:,.0f} MiB free. Use fewer rows, a smaller batch or network, or "
+            f"The data and the network need {self._n_bytes() / 2**20:,.1f} MiB on the GPU, but the {self._card.name} "
+            f"has {self._card.free_bytes() / 2**20:,.1f} MiB free. Use fewer rows, a smaller batch or network, or "
             "device='cpu'."
         )
 
     # On the launcher's thread.
+
+    def _check_room(self) -> None:
+        """Refuse early what even an empty card can't hold. Another fit may have come since the caller looked."""
+        if self._launcher.is_empty and self._n_bytes() > self._card.free_bytes():
+            raise self._too_little_memory()
 
     def enter(self) -> None:
         """Allocate and upload, and write the header's addresses."""
