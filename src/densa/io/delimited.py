@@ -133,7 +133,9 @@ class Delimited:
         Where `expected` gives a column's type as `WHOLE` or `DECIMAL`, and it is, the numbers come parsed.
         """
         reading = progress.step(f"Reading {self._file.path.name}", self._file.size)
-        n_read, unread = self._n_above, self._file.blocks(self._block_size, self._n_above)
+        # Each block costs some Python for every column, so a large file that is read whole gets larger ones.
+        size = max(self._block_size, min(self._file.size // 8, 4 * _BLOCK_CHARACTERS) if expected else 0)
+        n_read, unread = self._n_above, self._file.blocks(size, self._n_above)
         with closing(unread), reading as advance, ThreadPoolExecutor(_N_THREADS) as pool:
             ahead: deque[tuple[bytes, Future[list[Cells] | None]]] = deque()
 
