@@ -103,6 +103,7 @@ def test_example_that_cannot_run_here_is_well_formed(example):
 def test_flags_in_the_prose_exist(page):
     commands = typer.main.get_command(app).commands.values()
     known = {flag for command in commands for item in command.params for flag in (*item.opts, *item.secondary_opts)}
+    known |= set(re.findall(r'"(--[\w-]+)"', "".join(path.read_text("utf-8") for path in ROOT.glob("benchmarks/*.py"))))
     prose = BLOCK.sub("", (ROOT / page).read_text("utf-8"))
     quoted = [code for code in re.findall(r"`([^`]+)`", prose) if code.startswith(("--", "densa "))]
     assert set(re.findall(r"--[a-z][\w-]*", " ".join(quoted))) <= known | {"--help", "--version"}
