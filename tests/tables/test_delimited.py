@@ -81,9 +81,6 @@ def test_utf8_with_no_line_end_for_a_long_way(write, monkeypatch, padding):
     [
         ("cp1252", "São Côte 25°C £5 Müller"),
         ("cp1252", "25°C 30°C"),
-        ("cp1251", "Москва Новосибирск Казань Самара"),
-        ("gbk", "这部电影非常好看 我很喜欢 不是一个好的故事"),
-        ("shift_jis", "この映画は面白かったです 大阪に行きました あまり好きではない"),
         ("utf-16-le", "¡Sí! ¿Qué?"),
     ],
 )
@@ -91,6 +88,20 @@ def test_legacy_encodings(write, encoding, words):
     labels = words.split() * 20
     text = "size,kind\n" + "".join(f"{row % 7},{label}\n" for row, label in enumerate(labels))
     assert densa.read(write(text, encoding=encoding), "kind").y.tolist() == labels
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1251", "Москва Новосибирск Казань Самара"),
+        ("gbk", "这部电影非常好看 我很喜欢 不是一个好的故事"),
+        ("shift_jis", "この映画は面白かったです 大阪に行きました あまり好きではない"),
+    ],
+)
+def test_other_code_pages_are_refused_rather_than_garbled(write, encoding, words):
+    text = "size,kind\n" + "".join(f"{row % 7},{label}\n" for row, label in enumerate(words.split() * 20))
+    with pytest.raises(densa.InputError, match="Save it as CSV UTF-8"):
+        densa.read(write(text, encoding=encoding), "kind")
 
 
 def test_an_accent_far_into_the_file_sets_the_encoding(write):

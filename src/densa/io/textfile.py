@@ -6,23 +6,15 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import IO, Any, TextIO
 
-from charset_normalizer import CharsetMatch, from_bytes
+from charset_normalizer import from_bytes
 
 from densa.errors import InputError
 from densa.io.limits import check_decompressed_size
 
 _BLOCK = 2**20
-# With "ascii" among them the detector would stop at the first that it likes, and leave no matches to choose from.
-_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-_WINDOWS = {
-    "cp1252": "Western",
-    "cp1251": "Cyrillic",
-    "gb18030": "simplified Chinese",
-    "cp932": "Japanese",
-    "cp949": "Korean",
-    "cp950": "traditional Chinese",
-}
-_MOST_MESS = 0.2
+# Given more to choose from, the detector takes many Western Windows files for something else.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_MOST_MESS = 0.5
 _NOT_ASCII = bytes(range(128, 256))
 
 
@@ -48,18 +40,17 @@ class TextFile:
                 self.size, has_returns = file.tell(), has_returns or b"\r" in block
                 if isinstance(file, gzip.GzipFile):
                     check_decompressed_size(self._projected_size(file), path.name)
-        matches = from_bytes(
-            telling, threshold=math.inf, cp_isolation=[*_UNICODE, *_WINDOWS], preemptive_behaviour=False
-        )
-        match = min(matches, key=_doubt, default=None)
-        if match is None or _doubt(match) > _MOST_MESS:
+        matches = from_bytes(telling, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+        # Hardly anything is valid UTF-8 by chance, however odd its letters look.
+        utf_8 = [match for match in matches if "utf_8" in match.could_be_from_charset and b"\0" not in telling]
+        match = utf_8[0] if utf_8 else matches.best()
+        if match is None or (match.chaos > _MOST_MESS and not utf_8):
             raise InputError(f"{path.name} is not text in an encoding that densa knows. Save it as CSV UTF-8, or xlsx.")
         self._is_plain = not telling and not has_returns
-        alike = match.could_be_from_charset
-        self.encoding = "utf-8-sig" if "utf_8" in alike else "cp1252" if "cp1252" in alike else match.encoding
+        self.encoding = "utf-8-sig" if match.encoding == "utf_8" else match.encoding
         self.notes = []
-        if script := _WINDOWS.get(self.encoding):
-            self.notes.append(f"Read {path.name} as Windows {script} text. If letters look wrong, save it as UTF-8.")
+        if self.encoding == "cp1252":
+            self.notes.append(f"Read {path.name} as Windows Western text. If letters look wrong, save it as UTF-8.")
 
     def _projected_size(self, file: gzip.GzipFile) -> int:
         """Real tables shrink far less than a hundredfold, so at such a rate there is no need to unpack all of it."""
@@ -87,21 +78,3 @@ def _whole_characters(block: bytes, file: IO[bytes] | gzip.GzipFile) -> bytes:
         return block
     rest = file.readline(_BLOCK)
     return (block + rest).rstrip(_NOT_ASCII) if len(rest) == _BLOCK else block + rest
-
-
-def _doubt(match: CharsetMatch) -> float:
-    """The detector's own measure of mess, or less than any for the matches to prefer.
-
-    Almost nothing is valid UTF-8 by chance. A few Western letters pass for any script, so another must show a language,
-    or be clean where those are nonsense.
-    """
-    n_zeros = match.raw.count(0)
-    if match.bom or (match.encoding == "utf_8" and n_zeros <= len(match.raw) / 20):
-        return -3
-    if match.encoding not in _WINDOWS:
-        return match.chaos / 10 if n_zeros else math.inf
-    if n_zeros:
-        return match.chaos
-    if "cp1252" in match.could_be_from_charset:
-        return -1 if match.chaos <= 1 else _MOST_MESS
-    return -2 if match.coherence and match.chaos < 0.3 else match.chaos

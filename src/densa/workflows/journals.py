@@ -1,6 +1,5 @@
 """The files of a search: keeping them apart from each other and from the inputs, and where the journal goes."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,14 +15,6 @@ from densa.workflows.preparing import Prepared
 def files_read(source: str, data: DataOptions, prepared: Prepared) -> list[str | Path]:
     named: list[str | Path | None] = [source, data.test, data.labels, data.test_labels]
     return [*(name for name in named if name), *prepared.files]
-
-
-def refuse_shared_paths(outputs: dict[str, Path | None]) -> None:
-    """`outputs` holds the file of each flag."""
-    flags: dict[str, str] = {}
-    for flag, path in outputs.items():
-        if path and flags.setdefault(real := os.path.realpath(path.expanduser()), flag) != flag:
-            raise InputError(f"{flags[real]} and {flag} are both {path}, so one would be lost. Choose another file.")
 
 
 @contextmanager

@@ -100,3 +100,11 @@ def _claim(path: Path) -> bool:
     except FileExistsError:
         return False
     return True
+
+
+def refuse_shared_paths(outputs: dict[str, Path | None]) -> None:
+    """`outputs` holds the file of each flag."""
+    flags: dict[str, str] = {}
+    for flag, path in outputs.items():
+        if path and flags.setdefault(real := os.path.realpath(path.expanduser()), flag) != flag:
+            raise InputError(f"{flags[real]} and {flag} are both {path}, so one would be lost. Choose another file.")

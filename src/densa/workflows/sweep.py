@@ -11,11 +11,11 @@ from densa.io.cells import counted, listed, quoted
 from densa.search import sweeping
 from densa.search.grid import Unreadable
 from densa.search.result import Sweep, table_format
-from densa.workflows.journals import files_read, journaling, refuse_shared_paths
+from densa.workflows.journals import files_read, journaling
 from densa.workflows.model import Model
 from densa.workflows.notes import Notes
 from densa.workflows.options import PARAMETERS, DataOptions, OutputOptions, ReportOptions, Settings
-from densa.workflows.outputs import Output
+from densa.workflows.outputs import Output, refuse_shared_paths
 from densa.workflows.parsing import flag, options_of
 from densa.workflows.preparing import Prepared, prepare
 from densa.workflows.report import Reporter

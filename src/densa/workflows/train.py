@@ -19,11 +19,10 @@ from densa.models.auto import AutoClassifier, AutoRegressor
 from densa.models.duplicates import fingerprint
 from densa.workflows import overlap, sources
 from densa.workflows.diagnosis import diagnosis_with_flags
-from densa.workflows.journals import refuse_shared_paths
 from densa.workflows.model import Model, Origin
 from densa.workflows.notes import Notes
 from densa.workflows.options import PARAMETERS, DataOptions, OutputOptions, ReportOptions, Settings
-from densa.workflows.outputs import Output
+from densa.workflows.outputs import Output, refuse_shared_paths
 from densa.workflows.parsing import flag
 from densa.workflows.preparing import Prepared, about_test, prepare
 from densa.workflows.report import Reporter

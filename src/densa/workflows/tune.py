@@ -6,11 +6,11 @@ from typing import Any
 
 from densa.errors import InputError
 from densa.search.tuner import Tuner
-from densa.workflows.journals import files_read, journaling, refuse_shared_paths
+from densa.workflows.journals import files_read, journaling
 from densa.workflows.model import Model
 from densa.workflows.notes import Notes
 from densa.workflows.options import DataOptions, OutputOptions, ReportOptions, Settings
-from densa.workflows.outputs import Output
+from densa.workflows.outputs import Output, refuse_shared_paths
 from densa.workflows.preparing import prepare
 from densa.workflows.report import Reporter
 from densa.workflows.search_options import TuneOptions
