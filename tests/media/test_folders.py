@@ -2,6 +2,7 @@ import struct
 import zlib
 from contextlib import nullcontext
 
+import numpy as np
 import pytest
 
 import densa
@@ -70,6 +71,20 @@ def test_deeper_folders_are_groups_across_classes(tree):
     a, b, c, d, e = data.groups
     assert (a, c) == (b, e)
     assert len({a, c, d}) == 3
+
+
+def test_fit_keeps_the_folders_groups_together_unasked(tmp_path):
+    for number in range(60):
+        path = tmp_path / "ab"[number % 2] / f"author{number % 10}" / f"{number}.txt"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"text {number} by signature{number % 10} signature{number % 10} with word{number // 10}")
+    data = densa.read(tmp_path)
+    unasked, asked, ungrouped = (
+        densa.AutoClassifier().fit(X, data.y, groups=groups).validation_
+        for X, groups in ((data.X, None), (list(data.X), data.groups), (list(data.X), None))
+    )
+    np.testing.assert_array_equal(unasked.probabilities, asked.probabilities)
+    assert (unasked.predictions == unasked.y).mean() < 0.8 < (ungrouped.predictions == ungrouped.y).mean()
 
 
 def test_one_inner_folder_per_class_is_no_grouping(tree):

@@ -72,7 +72,7 @@ def test_a_long_sweep_names_its_ten_best_and_averages_its_steps():
     ]
     losses, scores = plots.sweep_curves([f"_run {run}" for run in range(14)], histories)
     pyplot.close(losses.figure)
-    assert [text.get_text() for text in losses.get_legend().texts] == [f"_run {run}" for run in range(4, 14)]
+    assert [text.get_text() for text in scores.get_legend().texts] == [f"_run {run}" for run in range(4, 14)]
     assert len(scores.lines) == 14
     assert losses.lines[0].get_ydata()[0] == pytest.approx(np.mean(1 / steps[:20]))
 

@@ -10,6 +10,12 @@ Kind = Literal["table", "image", "text"]
 STATED_TYPES = "densa"
 
 
+class Grouped(list[Any]):
+    """Paths or texts that know their groups, so that `fit(data.X, data.y)` keeps each group in one fold."""
+
+    group_of: dict[Any, Any]
+
+
 @dataclass
 class Dataset:
     """Inputs and labels as they were read, before any encoding.
@@ -45,6 +51,9 @@ class Dataset:
         # A frame carries its stated types, so that they hold in `fit(data.X, data.y)` and after a split.
         if self.options and hasattr(self.X, "attrs"):
             self.X.attrs[STATED_TYPES] = self.options
+        if self.groups is not None and isinstance(self.X, list):
+            self.X = Grouped(self.X)
+            self.X.group_of = dict(zip(self.X, self.groups, strict=True))
 
     def __len__(self) -> int:
         return int(self.X.shape[0]) if hasattr(self.X, "shape") else len(self.X)

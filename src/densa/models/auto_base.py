@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from densa.encoding.base import State
 from densa.errors import InputError
+from densa.io.dataset import Grouped
 from densa.models import file, fitting, inputs
 from densa.models.checkpoint import Checkpoint
 from densa.models.duplicates import fingerprint
@@ -121,6 +122,8 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
     def _begin(self, X: Any, y: Any, groups: Any, time: Any) -> tuple[Self, fitting.Data, Options]:
         """Check the arguments. Returns with them a copy of the model that has learned its targets, and no more."""
         fitted = type(self)(**self.get_params(deep=False))
+        if groups is None and isinstance(X, Grouped):
+            groups = [X.group_of.get(item, str(item)) for item in X]
         X = inputs.as_sequence(X)
         kind = inputs.kind_of(X)
         params = self.get_params(deep=False)

@@ -194,15 +194,15 @@ def _image(problem: Problem) -> list[Member]:
 def _sparse(problem: Problem) -> list[Member]:
     """Text, or a table with text in it. The weights are from Wang and Manning, "Baselines and Bigrams" (2012)."""
     n_rows, only_text = problem.n_rows, problem.kind == "text"
+    # A few epochs are best, unless there are many classes, or too few texts to make enough steps.
+    text_epochs = _clamp(80_000 / n_rows, 3, _clamp(max(6 + problem.n_outputs / 3, 8_000 / n_rows), 6, 40))
     settings = _adam(
         hidden_layer_sizes=(_text_width(problem.n_outputs),) if only_text else (64, 64),
         activation="relu",
         solver="lazy_adam",
         learning_rate_init=0.004,
         batch_size=_clamp(n_rows / 100, 8, 64),
-        max_iter=_clamp(80_000 / n_rows, 3, min(6 + problem.n_outputs // 3, 30))
-        if only_text
-        else _clamp(300_000 / n_rows, 6, 40),
+        max_iter=text_epochs if only_text else _clamp(300_000 / n_rows, 6, 40),
         dropout=0.1,
     )
     return [Member(settings, naive_bayes=only_text and problem.is_classification)]

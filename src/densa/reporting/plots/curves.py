@@ -49,7 +49,12 @@ def sweep_curves(
 
         axes = pyplot.subplots(1, 2, figsize=(10, 3.8), layout="constrained")[1]
     left, right = axes
-    return sweep_losses(labels, histories, left), sweep_scores(labels, histories, right, score=score, legend=False)
+    sweep_losses(labels, histories, left, legend=False)
+    if legend := sweep_scores(labels, histories, right, score=score).get_legend():
+        # Many curves leave no empty corner.
+        legend.set_loc("upper left")
+        legend.set_bbox_to_anchor((1.02, 1))
+    return left, right
 
 
 def sweep_losses(
@@ -69,7 +74,8 @@ def sweep_losses(
     firsts = [losses[0] for _, losses in curves if len(losses) and 0 < losses[0] < _LARGEST_DRAWN]
     if firsts and low < (ceiling := _HEADROOM * float(np.median(firsts))) < high:
         low, high = max(low, min(np.nanmin(y, initial=ceiling) for _, y in means) / 2), ceiling
-    ax.set_ylim(low, high)
+    # One batch that is fitted perfectly would otherwise squash every curve into the top of a logarithmic axis.
+    ax.set_ylim(max(low, high / 1e5) if ax.get_yscale() == "log" else low, high)
     return ax
 
 
