@@ -201,7 +201,7 @@ def test_history_goes_on_over_a_long_stream_of_calls(problem):
 
 
 def test_uint8_computes_in_float32_and_is_not_copied():
-    X = np.random.RandomState(0).randint(256, size=(20_000, 500), dtype=np.uint8)
+    X = np.random.RandomState(0).randint(256, size=(60_000, 500), dtype=np.uint8)
     y, model = np.arange(len(X)) % 2, MLPClassifier(early_stopping=True, **QUICK | {"max_iter": 1})
     reference = clone(model).fit(X.astype(np.float32), y)
     tracemalloc.start()
