@@ -62,7 +62,7 @@ def find_slices(
     for name, values in measures.items():
         candidates = _candidates(str(name), values, (ends or {}).get(name))
         z = _z_scores(candidates, ranks)
-        n_tried += np.count_nonzero(np.isfinite(z))
+        n_tried += int(np.count_nonzero(np.isfinite(z)))
         found += [(z[at], candidates, candidates.first[at], candidates.last[at]) for at in _best(candidates, z)]
     lines: list[tuple[Any, ...]] = []
     kept: list[NDArray[np.bool_]] = []

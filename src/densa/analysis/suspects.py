@@ -106,5 +106,5 @@ def _refit_bare(subject: Subject, data: Labelled) -> Evaluation:
             else:
                 outputs[np.ix_(split.held, subject.codes(fitted.classes))] = probabilities
             advance(1)
-    said = (outputs, None) if classes is None else (classes[outputs.argmax(axis=1)], outputs)
-    return Evaluation(subject, X, np.arange(len(truth)), truth, *said, data.groups, "validation")
+    said, probabilities = (outputs, None) if classes is None else (classes[outputs.argmax(axis=1)], outputs)
+    return Evaluation(subject, X, np.arange(len(truth)), truth, said, probabilities, data.groups, "validation")
