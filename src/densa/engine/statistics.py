@@ -19,7 +19,13 @@ NEIGHBOURS = 4
 
 
 def describe(
-    network: Network, weights: Weights, training: Examples, validation: Examples | None, smoothing: float
+    network: Network,
+    weights: Weights,
+    training: Examples,
+    validation: Examples | None,
+    smoothing: float,
+    *,
+    is_brief: bool,
 ) -> History:
     """Entries for the history.
 
@@ -28,7 +34,7 @@ def describe(
     input_scale : the root mean square of the largest column, and of the median non-zero one
     baseline, val_baseline : see `baseline`
     commonest_prediction : for classes, the share of rows that get the commonest prediction
-    missed_pattern : for a small or linear network, see `_missed_pattern`
+    missed_pattern : for a small or linear network, see `_missed_pattern`; after a brief run any network has one
     """
     X, n_units = training.X, sum(network.widths[1:-1])
     logits, slopes = outputs_and_slopes(network, weights, X.sample(SAMPLE_ROWS))
@@ -48,7 +54,7 @@ def describe(
     if network.loss in ("binary", "softmax"):
         entries["commonest_prediction"] = np.array([_commonest_prediction(network, weights, training, logits)])
     is_small = n_units <= FEW_UNITS or network.activation == "identity"
-    if is_small and len(X) >= 8 * NEIGHBOURS and X.shape[1] * PATTERN_ROWS <= SAMPLE_ELEMENTS:
+    if is_small and not is_brief and len(X) >= 8 * NEIGHBOURS and X.shape[1] * PATTERN_ROWS <= SAMPLE_ELEMENTS:
         entries["missed_pattern"] = _missed_pattern(network, weights, training)
     return entries
 

@@ -23,15 +23,17 @@ def _apply_weights(layer: Layer, source: Source, slot: int, n_rows: int, scratch
         values, indices = scratch.values, scratch.indices
     if layer.transposed:
         sums = scratch.reals
-        for j in range(layer.width):
-            unit, bias = weights + j * layer.weight_stride, layer.biases[j]
-            if layer.reads == CSR:
-                sparse_dots(n_rows, scratch.starts, scratch.ends, values, indices, unit, sums)
-            else:
-                for row in range(0, n_rows, lanes):
-                    store(sums + row, dot_tile(layer.fan_in, unit, inputs + row * input_stride, input_stride))
-            for row in range(n_rows):
-                outputs[row * stride + j] = sums[row] + bias
+        # A vector of rows stays in the first-level cache while each unit reads it.
+        for first in range(0, n_rows, lanes):
+            count = n_rows - first if n_rows - first < lanes else lanes
+            for j in range(layer.width):
+                unit, bias = weights + j * layer.weight_stride, layer.biases[j]
+                if layer.reads == CSR:
+                    sparse_dots(count, scratch.starts + first, scratch.ends + first, values, indices, unit, sums)
+                else:
+                    store(sums, dot_tile(layer.fan_in, unit, inputs + first * input_stride, input_stride))
+                for row in range(count):
+                    outputs[(first + row) * stride + j] = sums[row] + bias
     elif layer.reads:
         multiply_sparse(
             n_rows, layer.n_columns, scratch.starts, scratch.ends, values, indices,
