@@ -20,7 +20,7 @@ docs: .venv/.docs
 	$(BIN)/mkdocs build --strict
 
 bench: .venv/.bench
-	$(BIN)/python benchmarks/training.py --named --random 40 --chart docs/performance.svg
+	$(BIN)/python benchmarks/training.py --named --random 40 --seed 200 --chart docs/performance.svg
 	$(BIN)/python benchmarks/interfaces.py
 	$(BIN)/python benchmarks/command_line.py
 	$(BIN)/python benchmarks/sweep.py
