@@ -172,10 +172,12 @@ def test_history(problem, kind):
         **dict.fromkeys(["loss", "score", "val_loss", "val_score", "learning_rate", "stalled"], (5,)),
         **dict.fromkeys(["weight_norm", "gradient_norm"], (5, 3)),
         **dict.fromkeys(["batch_loss", "batch_step"], (15,)),
-        **dict.fromkeys(["dead_units", "saturation", "input_scale", "missed_pattern"], (2,)),
+        **dict.fromkeys(["dead_units", "saturation", "input_scale"], (2,)),
         **dict.fromkeys(["baseline", "val_baseline"], (4,)),
         **({"commonest_prediction": (1,)} if hasattr(model, "classes_") else {}),
     }
+    longer = cls(**FROZEN | {"hidden_layer_sizes": (8, 4), "max_iter": 10}).fit(X, y)
+    assert longer.history_["missed_pattern"].shape == (2,)
     assert history["loss"].tolist() == model.loss_curve_
     assert_allclose(history["batch_loss"].reshape(5, 3).mean(axis=1), history["loss"])
     assert_allclose(history["score"], model.score(X, y))
