@@ -104,6 +104,7 @@ class Job(Struct):
     predictions: Reals
     batch_size: int
     panel_rows: int  # how many go through the layers together
+    thread_rows: int  # from one thread's panel to the next in the layers' buffers
     round_rows: int  # how many go between chances to return to Python
     order: Ints  # null: rows are taken as they come
     no_order: Ints

@@ -24,6 +24,9 @@ from densa.engine.rows import Rows
 from densa.engine.tallies import Tally
 
 APART = 128  # bytes between buffers: cores fetch cache lines in pairs
+# Bytes between the memory of two threads. A core that streams through its own prefetches to the end of the page, and
+# each line that it takes from a distant core costs that one hundreds of cycles.
+OUT_OF_REACH = 4096
 SLICE_SECONDS = 0.05
 CYCLES_PER_SECOND = 1e9  # a cautious first guess, in the units of a plan
 LONG_STEP_CYCLES = 1e6  # beyond this, threads always pay
@@ -119,7 +122,8 @@ class Machine:
     def _set_up_buffers(self, n_threads: int) -> None:
         plan, job, real, first = self.plan, self.job, self.dtype.itemsize, self.plan.layers[0]
         keeps_batch = plan.trains and not plan.n_shards
-        n_rows = max(plan.pad(plan.batch_size) if keeps_batch else 0, n_threads * plan.panel_rows)
+        job.thread_rows = plan.panel_rows + (OUT_OF_REACH // VECTOR_BYTES if n_threads > 1 else 0)
+        n_rows = max(plan.pad(plan.batch_size) if keeps_batch else 0, n_threads * job.thread_rows)
         job.gradient_room = plan.gradient_room
         requests: list[tuple[Any, str, int]] = [
             (job, "signals", 16),
@@ -136,6 +140,7 @@ class Machine:
                 requests.append((layer, "mirror", real * plan.pad(shape.width) * shape.input_stride))
         for scratch in self._scratch:
             requests += [(scratch, field, size) for field, size in plan.scratch_bytes.items()]
+            requests.append((Scratch(), "reals", OUT_OF_REACH if n_threads > 1 else 0))
         self.allocate(requests)
         hidden = _ACTIVATION_NUMBERS[self.network.activation]
         for number, (layer, shape) in enumerate(zip(self.layers, plan.layers, strict=True)):

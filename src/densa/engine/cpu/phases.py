@@ -20,7 +20,11 @@ def _write_predictions(job: Job, first: int, slot: int, n_rows: int) -> None:
     for row in range(n_rows):
         values, line = layer.deltas + (slot + row) * layer.stride, job.predictions + (first + row) * width
         for j in range(0, width, lanes):
-            store(line + j, load(values + j), width - j)
+            # Masked stores are slow, so a vector spills into the next rows' places wherever this panel has them.
+            if row * width + j + lanes <= n_rows * width:
+                store(line + j, load(values + j))
+            else:
+                store(line + j, load(values + j), width - j)
 
 
 @kernel
@@ -32,7 +36,7 @@ def _pass_rows(job: Job, start: int, stop: int, shard: int, thread: int) -> None
     while row < stop:
         n_rows = stop - row if stop - row < job.panel_rows else job.panel_rows
         batch_row, first = job.batch.n_rows + row, job.first_position + row
-        slot = batch_row if kept else thread * job.panel_rows
+        slot = batch_row if kept else thread * job.thread_rows
         if first_layer.reads == CSR:
             locate_rows(source, order, first, n_rows, scratch)
         elif job.inputs_kept < 2:

@@ -15,7 +15,7 @@ PANEL_ROWS = 96  # a multiple of every tile's height and every vector's width
 BLOCK_SIZE = 4096  # parameters whose gradient fits in the first-level cache beside its operands
 MIRROR_BATCH = 6  # from this many rows, a transposed copy of the weights costs less than dot products
 ROUND_CYCLES = 4e7
-MOST_SHARDS = 16
+MOST_SHARDS, SHARD_ROWS = 16, 48
 SHARD_MEMORY = 2**27
 CACHED_ELEMENTS = 2**18
 UPDATE_CYCLES = 8  # per vector of parameters
@@ -106,11 +106,11 @@ class Plan:
         keeps_inputs = has_one_batch and 2 * input_size > row_size and self.batch_size * row_size < CACHED_ELEMENTS
         if self.layers[0].reads == CSR or keeps_inputs:
             return 0
-        shard_rows = max(48, 3 * self.n_parameters // row_size)
-        count = min(self.batch_size // shard_rows, MOST_SHARDS)
-        if count < 2:
+        outweighs = self.batch_size * row_size / self.n_parameters
+        if outweighs < 2.5 or self.batch_size < 2 * SHARD_ROWS:
             return 0
-        count = min(count, max(2, SHARD_MEMORY // (self.n_parameters * self.itemsize)))
+        affordable = SHARD_MEMORY // (self.n_parameters * self.itemsize)
+        count = max(2, min(int(outweighs / 3), self.batch_size // SHARD_ROWS, MOST_SHARDS, affordable))
         return 1 << (count.bit_length() - 1)
 
     def _cut_blocks(self) -> "ctypes.Array[Block]":

@@ -121,7 +121,10 @@ def elementwise(functions: Iterable[Formula], n_written: int, n_summed: int = 0)
                 results = emit_formula(builder, function, values)
                 for pointer, old, new in zip(arguments[:n_written], values, results, strict=False):
                     if new is not old:
-                        emit_store(builder, builder.gep(pointer, [at]), new)
+                        # Unfenced, a choice between a constant and the old value becomes a masked store, which
+                        # takes AMD's AVX2 processors some twenty cycles.
+                        fenced = call(builder, f"llvm.arithmetic.fence.{suffix(kind)}", kind, new)
+                        emit_store(builder, builder.gep(pointer, [at]), fenced)
                 for slot, term in zip(sums, results[n_written:], strict=False):
                     builder.store(builder.fadd(builder.load(slot), term, flags=["contract"]), slot)
         return tuple(emit_total(builder, builder.load(slot)) for slot in sums) or None
