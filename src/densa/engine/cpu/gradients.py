@@ -41,7 +41,7 @@ def block_gradient(job: Job, block: Block, slot: int, n_rows: int, out: Reals, a
             sparse_dots(block.n_columns, starts, starts + 1, values, indices, unit, out + j * out_stride)
     elif reads:
         multiply_sparse(
-            block.n_rows, layer.n_columns, starts, ends, values, indices,
+            block.n_rows, layer.n_columns, n_rows, starts, ends, values, indices,
             deltas, stride, start, start_stride, out, out_stride,
         )  # fmt: skip
     else:
@@ -86,7 +86,7 @@ def _update_touched_rows(job: Job, gradient: Reals) -> tuple[float, float]:
                 prefetch(job.second_moments + at)
         starts = job.column_starts + k
         multiply_sparse(
-            1, layer.n_columns, starts, starts + 1, job.column_values, job.column_rows,
+            1, layer.n_columns, job.batch.n_rows, starts, starts + 1, job.column_values, job.column_rows,
             layer.deltas, layer.stride, job.zeros, 0, gradient, stride,
         )  # fmt: skip
         w2, g2 = _update(job, job.column_list[k] * stride, 1, layer.width, stride, gradient, 0)

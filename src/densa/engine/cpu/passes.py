@@ -36,7 +36,7 @@ def _apply_weights(layer: Layer, source: Source, slot: int, n_rows: int, scratch
                     outputs[(first + row) * stride + j] = sums[row] + bias
     elif layer.reads:
         multiply_sparse(
-            n_rows, layer.n_columns, scratch.starts, scratch.ends, values, indices,
+            n_rows, layer.n_columns, layer.fan_in, scratch.starts, scratch.ends, values, indices,
             weights, layer.weight_stride, layer.biases, 0, outputs, stride,
         )  # fmt: skip
     else:

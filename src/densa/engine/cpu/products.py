@@ -3,6 +3,7 @@
 from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.job import Scratch
 from densa.engine.cpu.tiles import (
+    ENTRIES_AHEAD,
     TALLEST,
     WIDEST,
     WIDEST_SPARSE,
@@ -15,6 +16,8 @@ from densa.engine.cpu.vectors import lanes_of, load, store, zeros_like
 from densa.engine.structs import Indices, Ints, Reals
 
 DEPTH_BLOCK = 256  # rows of B that stay in cache while the rows of A pass by
+SPARSE_STRIP = 8  # vectors, unless the few that would be left over fit in too
+CACHED_ELEMENTS = 2**17  # of B, beyond which a sparse product asks for its rows ahead
 
 
 @kernel
@@ -70,6 +73,7 @@ def multiply(
 def multiply_sparse(
     n_rows: int,
     n_columns: int,
+    depth: int,
     starts: Ints,
     ends: Ints,
     values: Reals,
@@ -83,17 +87,19 @@ def multiply_sparse(
 ) -> None:
     """C = start + A B, where row i of A has values[e] in column indices[e] for e from starts[i] to ends[i].
 
-    Reads no column of B or `start` past `n_columns`, so they need no padding.
+    B has `depth` rows. Reads no column of B or `start` past `n_columns`, so they need no padding.
     """
-    lanes = lanes_of(c)
+    lanes, is_cached = lanes_of(c), depth * b_stride < CACHED_ELEMENTS
     column = 0
     while column < n_columns:
         left = n_columns - column
-        width = left if left < lanes else WIDEST_SPARSE * lanes if left > WIDEST_SPARSE * lanes else left - left % lanes
+        vectors = left // lanes if left // lanes <= WIDEST_SPARSE else SPARSE_STRIP
+        width = vectors * lanes if vectors else left
         for row in range(n_rows):
-            first = starts[row]
+            first, end = starts[row], ends[row]
+            known = first if is_cached else ends[row + 1] if row + 1 < n_rows and starts[row + 1] == end else end
             sparse_tile(
-                width, ends[row] - first, values + first, indices + first,
+                width, end - first, known - first - ENTRIES_AHEAD, values + first, indices + first,
                 b + column, b_stride, start + (row * start_stride + column), c + (row * c_stride + column),
             )  # fmt: skip
         column += width

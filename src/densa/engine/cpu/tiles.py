@@ -6,8 +6,8 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from densa.engine.cpu.host import HAS_AVX512, N_REGISTERS, VECTOR_BYTES
-from densa.engine.cpu.vectors import emit_load, emit_store, like_first, loop, vector_of
+from densa.engine.cpu.host import CACHE_LINE, HAS_AVX512, N_REGISTERS, VECTOR_BYTES
+from densa.engine.cpu.vectors import emit_load, emit_prefetch, emit_store, like_first, loop, vector_of
 from densa.engine.formulas import cases, lane_numbers
 from densa.engine.pointers import I8, I32, I64, call, emitter, returns
 from densa.engine.tracing import splat, suffix
@@ -15,7 +15,8 @@ from densa.engine.tracing import splat, suffix
 # TALLEST[v] is the most rows in a tile v vectors wide: its sums, one row of B and one element of A fill the registers.
 TALLEST = (0, 8, 8, 8, 6) if N_REGISTERS == 32 else (0, 8, 6, 4)
 WIDEST = len(TALLEST) - 1
-WIDEST_SPARSE = 8
+WIDEST_SPARSE = 11
+ENTRIES_AHEAD = 12
 _SHAPES = [(rows, vectors) for vectors in range(1, WIDEST + 1) for rows in range(1, TALLEST[vectors] + 1)]
 
 
@@ -65,10 +66,11 @@ def dense_tile(builder: Any, *arguments: Any) -> None:
 def sparse_tile(builder: Any, *arguments: Any) -> None:
     """C[:] = start[:] + sum_e values[e] * B[indices[e], :], over `n_columns` columns.
 
-    Arguments: n_columns, n_entries, values, indices, B, b_stride, start, C. `n_columns` is whole vectors or less
-    than one; then nothing past it is read, and the rest of C's vector is 0.
+    Arguments: n_columns, n_entries, n_fetching, values, indices, B, b_stride, start, C. `n_columns` is whole vectors or
+    less than one; then nothing past it is read, and the rest of C's vector is 0. Each of the first `n_fetching` entries
+    asks for the row of B that is ENTRIES_AHEAD further on in `indices`.
     """
-    n_columns, n_entries, values, indices, b, b_stride, start, c = arguments
+    n_columns, n_entries, n_fetching, values, indices, b, b_stride, start, c = arguments
     kind = vector_of(c.type.pointee)
     selector = builder.udiv(n_columns, I64(kind.count))
     for width in cases(builder, selector, enumerate(range(WIDEST_SPARSE + 1))):
@@ -80,6 +82,10 @@ def sparse_tile(builder: Any, *arguments: Any) -> None:
         with loop(builder, n_entries) as entry:
             element = splat(builder, builder.load(builder.gep(values, [entry])), kind)
             row = builder.zext(builder.load(builder.gep(indices, [entry])), I64)
+            with builder.if_then(builder.icmp_signed("<", entry, n_fetching)):
+                later = builder.zext(builder.load(_at(builder, indices, (entry, I64(1)), ENTRIES_AHEAD)), I64)
+                for j in columns[:: CACHE_LINE // VECTOR_BYTES]:
+                    emit_prefetch(builder, _at(builder, b, (later, b_stride), j), level=1)
             for j, slot in sums.items():
                 _add_product(builder, slot, element, emit_load(builder, _at(builder, b, (row, b_stride), j), count))
         for j, slot in sums.items():

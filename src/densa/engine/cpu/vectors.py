@@ -96,10 +96,13 @@ def ones_below(builder: Any, pointer: Any, count: Any) -> Any:
     return builder.uitofp(_first_lanes(builder, count, kind.count), kind)
 
 
-@returns(types.none)
-def prefetch(builder: Any, pointer: Any) -> None:
+def emit_prefetch(builder: Any, pointer: Any, level: int = 2) -> None:
+    """Ask for a line to be brought into the cache of that level."""
     address = builder.bitcast(pointer, ir.IntType(8).as_pointer())
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(4 - level), I32(1))
+
+
+prefetch = returns(types.none)(emit_prefetch)
 
 
 def elementwise(functions: Iterable[Formula], n_written: int, n_summed: int = 0) -> Any:
