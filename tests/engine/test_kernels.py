@@ -51,24 +51,29 @@ def test_training_matches_the_textbook(widths, batch_size, n_last, loss, activat
 
 @pytest.mark.parametrize("optimiser", OPTIMISERS)
 @pytest.mark.parametrize(
-    ("widths", "n_rows", "batch_size", "storage", "reads", "is_sharded"),
+    ("widths", "n_rows", "batch_size", "storage", "reads", "cut"),
     [
-        ((300, 256, 257, 3), 70, 32, {}, DENSE, False),
-        ((900, 40, 5), 40, 19, {}, DENSE, False),
-        ((5000, 3, 20), 2, 1, {}, DENSE, False),
-        ((20, 30, 4), 1100, 1000, {}, DENSE, True),
-        ((3, 5, 2), 70_000, 70_000, {}, DENSE, True),
-        ((200, 150, 4), 150, 70, {"density": 0.1}, LISTED, False),
-        ((100, 40, 4), 2100, 2000, {"density": 0.1}, LISTED, True),
-        ((400, 140, 4), 500, 500, {"density": 0.02, "csr": True}, CSR, False),
-        ((4000, 2), 90, 40, {"density": 0.001, "csr": True}, CSR, False),
-        ((10, 4, 2), 70_000, 70_000, {"density": 0.1, "csr": True}, CSR, False),
+        ((300, 256, 257, 3), 200, 190, {}, DENSE, None),
+        ((901, 40, 5), 40, 19, {}, DENSE, "slices"),
+        ((1000, 70, 5), 110, 110, {}, DENSE, "slices"),
+        ((2000, 3, 20), 2, 1, {}, DENSE, None),
+        ((20, 30, 4), 1100, 1000, {}, DENSE, "shards"),
+        ((3, 5, 2), 70_000, 70_000, {}, DENSE, "shards"),
+        ((200, 150, 4), 150, 70, {"density": 0.1}, LISTED, None),
+        ((787, 50, 9, 4), 100, 33, {"density": 0.1}, LISTED, "slices"),
+        ((100, 40, 4), 2100, 2000, {"density": 0.1}, LISTED, "shards"),
+        ((1000, 140, 4), 500, 500, {"density": 0.05, "csr": True}, CSR, None),
+        ((4000, 2), 90, 40, {"density": 0.001, "csr": True}, CSR, None),
+        ((100, 40, 4), 1010, 1000, {"density": 0.1, "csr": True}, CSR, "shards"),
+        ((100, 40, 4), 1000, 1000, {"density": 0.1, "csr": True}, CSR, "shards"),
+        ((10, 40, 2), 70_000, 70_000, {"density": 0.1, "csr": True}, CSR, "shards"),
+        ((40, 1), 70_000, 70_000, {"density": 0.1, "csr": True, "loss": "binary"}, CSR, None),
     ],
 )
-def test_each_route_matches_the_textbook(widths, n_rows, batch_size, storage, reads, is_sharded, optimiser):
+def test_each_route_matches_the_textbook(widths, n_rows, batch_size, storage, reads, cut, optimiser):
     run = assert_matches_textbook(problem(widths, n_rows, **storage), batch_size=batch_size, **optimiser)
     plan = run._trainer.plan
-    assert (plan.layers[0].reads, plan.n_shards > 0) == (reads, is_sharded)
+    assert (plan.layers[0].reads, "shards" if plan.n_shards else "slices" if plan.slices else None) == (reads, cut)
 
 
 def plain_loss(network, weights, examples, alpha, smoothing):
@@ -131,12 +136,13 @@ def test_functions_are_accurate_to_the_dtype(name, dtype):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("stored", ["f4", "f8", "f2", ">f4", "?", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8"])
 @pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, lambda a: np.repeat(a, 2, 1)[::-1, ::2]])
-def test_any_dtype_and_layout_reads_as_its_plain_copy(stored, layout, dtype):
-    network, weights, examples = problem((21, 9, 3), 50, dtype=dtype)
+@pytest.mark.parametrize(("n_columns", "width"), [(21, 9), (301, 70)], ids=["whole", "sliced"])
+def test_any_dtype_and_layout_reads_as_its_plain_copy(n_columns, width, stored, layout, dtype):
+    network, weights, examples = problem((n_columns, width, 3), 50, dtype=dtype)
     rng = np.random.default_rng(0)
-    data = layout(rng.integers(-100, 200, (60, 21)).astype(stored))
+    data = layout(rng.integers(-100, 200, (60, n_columns)).astype(stored))
     unit = 1 / max(1.0, float(np.abs(data.astype(float)).max()))
-    rows = Rows(data, rng.permutation(60)[:50], unit * rng.random(21), rng.random(21), dtype)
+    rows = Rows(data, rng.permutation(60)[:50], unit * rng.random(n_columns), rng.random(n_columns), dtype)
     runs = [
         train(network, weights, replace(examples, X=X), solver="sgd", batch_size=16, epochs=1)
         for X in (rows, Rows(rows.toarray()))

@@ -5,7 +5,7 @@ import pytest
 from reference import problem, train, trained_weights
 
 from densa.engine import history
-from densa.engine.cpu import pacing, threads
+from densa.engine.cpu import machine, pacing, threads
 from densa.engine.network import Settings
 from densa.engine.training import Training
 
@@ -17,9 +17,14 @@ from densa.engine.training import Training
         ((30, 50, 1), 1000, {}),
         ((784, 50, 10), 32, {"density": 0.15}),
         ((500, 70, 3), 100, {"density": 0.05, "csr": True}),
+        ((60, 70, 3), 1000, {"density": 0.1, "csr": True}),
+        ((60, 70, 3), 2011, {"density": 0.1, "csr": True}),
+        ((16, 200, 100, 3), 300, {}),
+        ((100, 70, 3), 400, {"density": 0.15}),
     ],
 )
 def test_the_number_of_threads_never_changes_a_bit(widths, batch_size, storage, monkeypatch):
+    monkeypatch.setattr(machine, "LONG_STEP_CYCLES", 1)
     monkeypatch.setattr(threads, "CYCLES_PER_THREAD", 1)
     monkeypatch.setattr(threads, "THREAD_START_CYCLES", 1)
     network, weights, examples = problem(widths, 2011, loss="binary", dtype=np.float32, **storage)

@@ -8,7 +8,7 @@ from numba.core import types
 
 from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.host import CACHE_LINE, HAS_FLOAT16
-from densa.engine.cpu.job import Job, Scratch, Source
+from densa.engine.cpu.job import Columns, Job, Layer, Scratch, Source
 from densa.engine.cpu.vectors import (
     elementwise,
     emit_load,
@@ -23,7 +23,7 @@ from densa.engine.cpu.vectors import (
 )
 from densa.engine.formulas import cases
 from densa.engine.pointers import I64, present, returns
-from densa.engine.structs import Ints, Reals
+from densa.engine.structs import Ints
 
 # The first three are read a vector at a time, and the others an element at a time.
 ELEMENTS = [np.dtype(code) for code in ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2")]
@@ -90,9 +90,15 @@ def row_at(source: Source, order: Ints, position: int) -> int:
 
 
 @kernel
-def gather(job: Job, source: Source, order: Ints, first: int, n_rows: int, batch: Reals, offsets: Ints) -> None:
-    """batch[i, :] = data[row at first + i, :] * scale + shift. When predicting, flags a value that is not finite."""
-    n_columns, stride, data, step = job.layers.fan_in, job.layers.input_stride, source.data, source.column_bytes
+def gather(
+    job: Job, layer: Layer, source: Source, order: Ints, first: int, slot: int, n_rows: int, offsets: Ints
+) -> None:
+    """layer.inputs[slot + i, :] = data[row at first + i, the layer's columns] * scale + shift.
+
+    When predicting, flags a value that is not finite.
+    """
+    n_columns, stride, step, skipped = layer.fan_in, layer.input_stride, source.column_bytes, layer.first_column
+    data, batch = source.data + skipped * step, layer.inputs + slot * stride
     for i in range(n_rows):
         offsets[i] = row_at(source, order, first + i) * source.row_bytes
     if source.is_large and present(order):
@@ -104,7 +110,7 @@ def gather(job: Job, source: Source, order: Ints, first: int, n_rows: int, batch
     _copy_rows(source.element, by_vectors, data, offsets, n_rows, n_columns, step, batch, stride)
     if present(source.scale):
         for j in range(0, n_columns, lanes_of(batch)):
-            scale, shift = load(source.scale + j), load(source.shift + j)
+            scale, shift = load(source.scale + (skipped + j)), load(source.shift + (skipped + j))
             for i in range(n_rows):
                 store(batch + (i * stride + j), load(batch + (i * stride + j)) * scale + shift)
     if present(job.predictions) and _nan_unless_finite(0, n_rows, n_columns, stride, batch)[0] != 0:
@@ -112,18 +118,18 @@ def gather(job: Job, source: Source, order: Ints, first: int, n_rows: int, batch
 
 
 @kernel
-def fetch_next_batch(job: Job, start: float, stop: float) -> None:
-    """Ask for the part of the next batch from `start` to `stop`, as shares of it, to arrive during the update."""
+def fetch_next_batch(job: Job, start: float, stop: float, first_column: int, n_columns: int) -> None:
+    """Ask for those columns of the next batch, from `start` to `stop` as shares of it, to arrive during the update."""
     source, first = job.training, job.first_position + job.n_round_rows
-    n_bytes = job.layers.fan_in * source.element_bytes
-    is_adjacent = source.column_bytes == source.element_bytes
-    if not (source.is_large and is_adjacent and job.batch_size * n_bytes <= MOST_BYTES_AHEAD * job.n_shares):
+    size = source.element_bytes
+    is_small = job.batch_size * job.layers.fan_in * size <= MOST_BYTES_AHEAD * job.n_shares
+    if not (source.is_large and source.column_bytes == size and is_small):
         return
     for position in range(first + int(start * job.batch_size), first + int(stop * job.batch_size)):
         if position < source.n_rows:
             row = source.data + row_at(source, job.order, position) * source.row_bytes
-            for offset in range(0, n_bytes + CACHE_LINE // 2, CACHE_LINE):
-                prefetch(row + offset)
+            for offset in range(0, n_columns * size + CACHE_LINE // 2, CACHE_LINE):
+                prefetch(row + (first_column * size + offset))
 
 
 @kernel
@@ -138,13 +144,9 @@ def locate_rows(source: Source, order: Ints, first: int, n_rows: int, lists: Scr
 
 
 @kernel
-def sort_by_column(job: Job, first: int, n_rows: int) -> None:
-    """Transpose a batch of the CSR training rows by a counting sort.
-
-    Column `column_list[k]` gets the entries from `column_starts[k]` to `column_starts[k + 1]`. The list is every column
-    in order, or for a lazy update just those that occur. `column_counts` is all zeros before and after.
-    """
-    source, counts, listed, starts = job.training, job.column_counts, job.column_list, job.column_starts
+def sort_by_column(job: Job, first: int, n_rows: int, result: Columns) -> None:
+    """Transpose the CSR training rows from position `first` into `result`, by a counting sort."""
+    source, counts, listed, starts = job.training, result.counts, result.listed, result.starts
     columns, values, lazy = source.columns, source.values, job.lazy
     n_listed = 0 if lazy else job.layers.fan_in
     for i in range(n_rows):
@@ -158,7 +160,7 @@ def sort_by_column(job: Job, first: int, n_rows: int) -> None:
     for k in range(n_listed):
         starts[k + 1] = starts[k] + counts[listed[k]]
         counts[listed[k]] = starts[k]
-    sorted_rows, sorted_values = job.column_rows, job.column_values
+    sorted_rows, sorted_values = result.rows, result.values
     for i in range(n_rows):
         row = row_at(source, job.order, first + i)
         for entry in range(source.row_starts[row], source.row_starts[row + 1]):
@@ -167,4 +169,4 @@ def sort_by_column(job: Job, first: int, n_rows: int) -> None:
             sorted_rows[place], sorted_values[place] = i, values[entry]
     for k in range(n_listed):
         counts[listed[k]] = 0
-    job.n_listed = n_listed
+    result.n_listed = n_listed

@@ -16,17 +16,20 @@ LAZY_ROWS_AHEAD = 4
 
 
 @kernel
-def block_gradient(job: Job, block: Block, slot: int, n_rows: int, out: Reals, adding: bool, scratch: Scratch) -> None:
+def block_gradient(
+    job: Job, block: Block, shard: int, slot: int, n_rows: int, out: Reals, adding: bool, scratch: Scratch
+) -> None:
     """out = this block of inputs^T deltas, over `n_rows` rows from `slot`; or if `adding`, out += that."""
     layer, lanes = job.layers[block.layer], lanes_of(out)
-    inputs, input_stride = layer.inputs + slot * layer.input_stride, layer.input_stride
+    holder = layer if block.slice < 0 else job.slices[block.slice]
+    inputs, input_stride = holder.inputs + (slot * holder.input_stride - holder.first_column), holder.input_stride
     deltas, stride, out_stride = layer.deltas + slot * layer.stride, layer.stride, layer.weight_stride
     start, start_stride = (out, out_stride) if adding else (job.zeros, 0)
     if block.is_bias:
         sum_columns(n_rows, layer.width, deltas, stride, start, out)
         return
-    reads = layer.reads
-    starts, values, indices = job.column_starts + block.first_row, job.column_values, job.column_rows
+    reads, by_column = layer.reads, job.by_column[shard]
+    starts, values, indices = by_column.starts + block.first_row, by_column.values, by_column.rows
     ends = starts + 1
     if reads == LISTED:
         columns, padded = scratch.reals + job.gradient_room, (n_rows + lanes - 1) // lanes * lanes
@@ -34,7 +37,7 @@ def block_gradient(job: Job, block: Block, slot: int, n_rows: int, out: Reals, a
         list_nonzeros(columns, padded, block.n_rows, n_rows, scratch)
         starts, ends, values, indices = scratch.starts, scratch.ends, scratch.values, scratch.indices
     if reads == CSR and layer.transposed:
-        starts, unit = job.column_starts + block.first_column, scratch.reals + job.gradient_room
+        starts, unit = by_column.starts + block.first_column, scratch.reals + job.gradient_room
         for j in range(layer.width):
             for row in range(n_rows):
                 unit[row] = deltas[row * stride + j]
@@ -60,6 +63,24 @@ def block_gradient(job: Job, block: Block, slot: int, n_rows: int, out: Reals, a
 
 
 @kernel
+def rows_per_part(job: Job, n_parts: int) -> int:
+    """The round's rows cut into at most `n_parts` parts of whole vectors."""
+    unit = n_parts * lanes_of(job.zeros)
+    return (job.n_round_rows + unit - 1) // unit * lanes_of(job.zeros)  # type: ignore[no-any-return]
+
+
+@kernel
+def sum_shard(job: Job, block: Block, shard: int, adding: bool, scratch: Scratch) -> None:
+    """Write or add to a shard's gradient of this block, from kept rows, by the sums that passing panels make."""
+    size, out = rows_per_part(job, job.n_shards), job.shard_gradients + (shard * job.n_parameters + block.at)
+    row, stop = shard * size, min((shard + 1) * size, job.n_round_rows)
+    while row < stop:
+        n_rows = stop - row if job.layers.reads == CSR else min(stop - row, job.panel_rows)
+        block_gradient(job, block, shard, row, n_rows, out, adding, scratch)
+        row, adding = row + n_rows, True
+
+
+@kernel
 def _update(
     job: Job, at: int, n_rows: int, n_columns: int, stride: int, total: Reals, is_bias: int
 ) -> tuple[float, float]:
@@ -76,20 +97,20 @@ def _update(
 @kernel
 def _update_touched_rows(job: Job, gradient: Reals) -> tuple[float, float]:
     """The lazy update of the first layer: only the rows of the weights whose column occurs in the batch."""
-    layer, lanes = job.layers[0], lanes_of(gradient)
+    layer, lanes, by_column = job.layers[0], lanes_of(gradient), job.by_column
     stride, squares, gradient_squares = layer.weight_stride, 0.0, 0.0
-    for k in range(job.n_listed):
-        if k + LAZY_ROWS_AHEAD < job.n_listed:
-            ahead = job.column_list[k + LAZY_ROWS_AHEAD] * stride
+    for k in range(by_column.n_listed):
+        if k + LAZY_ROWS_AHEAD < by_column.n_listed:
+            ahead = by_column.listed[k + LAZY_ROWS_AHEAD] * stride
             for at in range(ahead, ahead + layer.width, lanes):
                 prefetch(job.first_moments + at)
                 prefetch(job.second_moments + at)
-        starts = job.column_starts + k
+        starts = by_column.starts + k
         multiply_sparse(
-            1, layer.n_columns, job.batch.n_rows, starts, starts + 1, job.column_values, job.column_rows,
+            1, layer.n_columns, job.batch.n_rows, starts, starts + 1, by_column.values, by_column.rows,
             layer.deltas, layer.stride, job.zeros, 0, gradient, stride,
         )  # fmt: skip
-        w2, g2 = _update(job, job.column_list[k] * stride, 1, layer.width, stride, gradient, 0)
+        w2, g2 = _update(job, by_column.listed[k] * stride, 1, layer.width, stride, gradient, 0)
         squares, gradient_squares = squares + w2, gradient_squares + g2
     return squares, gradient_squares
 
@@ -104,21 +125,16 @@ def update_block(job: Job, number: int, scratch: Scratch) -> None:
         sums[0], sums[1] = _update_touched_rows(job, gradient)
         return
     if job.n_shards:
+        for shard in range(job.n_busy_shards if job.sums_late else 0):
+            sum_shard(job, block, shard, False, scratch)
         total = job.shard_gradients + block.at
         for shard in range(1, job.n_busy_shards):
-            _add(
-                0,
-                n_rows,
-                n_columns,
-                stride,
-                gradient,
-                total,
-                job.shard_gradients + (shard * job.n_parameters + block.at),
-            )
+            part = job.shard_gradients + (shard * job.n_parameters + block.at)
+            _add(0, n_rows, n_columns, stride, gradient, total, part)
             total = gradient
         gradient = total
     else:
-        block_gradient(job, block, 0, job.batch.n_rows, gradient, False, scratch)
+        block_gradient(job, block, 0, 0, job.batch.n_rows, gradient, False, scratch)
     sums[0], sums[1] = _update(job, block.at, n_rows, n_columns, stride, gradient, block.is_bias)
     if present(layer.mirror) and not layer.transposed and not block.is_bias:
         transpose(

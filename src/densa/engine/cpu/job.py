@@ -5,7 +5,7 @@ from densa.engine.structs import Bytes, Doubles, Indices, Ints, Reals, Struct
 from densa.engine.tallies import Tally
 
 TRAIN, PREDICT, HELP = range(3)  # commands
-LEARN, EVALUATE, UPDATE = range(3)  # phases
+LEARN, EVALUATE, UPDATE, SLICE = range(4)  # phases
 DENSE, LISTED, CSR = range(3)  # how a layer reads its inputs: whole, through lists of the non-zeros, or from CSR data
 
 
@@ -33,6 +33,7 @@ class Source(Struct):
 
 class Layer(Struct):
     fan_in: int
+    first_column: int  # of the data: 0, except in a slice of the first layer
     width: int
     activation: int
     reads: int
@@ -59,7 +60,19 @@ class Block(Struct):
     first_column: int
     n_columns: int
     at: int  # its place in the flat vector
+    slice: int  # the slice of the first layer that holds its inputs, or -1
     middle: float  # its place in the whole update's cost, from 0 to 1
+
+
+class Columns(Struct):
+    """Some CSR rows, by column. Column `listed[k]` has the entries from `starts[k]` to `starts[k + 1]`."""
+
+    counts: Ints  # all zeros between sorts
+    starts: Ints
+    listed: Ints  # every column in order, or for a lazy update just those that occur
+    n_listed: int
+    rows: Indices
+    values: Reals
 
 
 class Scratch(Struct):
@@ -80,6 +93,9 @@ class Job(Struct):
     epsilon: float  # of the dtype
     n_layers: int
     layers: Layer
+    n_slices: int  # 0: the first layer goes by rows, like the others
+    slices: Layer  # each takes some of the columns, and its outputs are their part of the first layer's sums
+    slice_stride: int  # from one slice's outputs to the next
     zeros: Reals
 
     # Parameters: flat vectors of one layout, with blocks that cover it.
@@ -92,7 +108,9 @@ class Job(Struct):
     n_blocks: int
     blocks: Block
     block_sums: Doubles  # per block: sum w^2, sum g^2
-    n_shards: int  # 0: the batch's activations are kept, and each block's gradient is formed just before its update
+    n_shards: int  # 0: each block's gradient is one sum over the batch
+    sums_late: int  # whether gradients are formed just before their update, rather than as the rows pass
+    keeps_rows: int  # whether each training row has its own place in the layers' buffers, rather than each thread
     n_busy_shards: int
     shard_gradients: Reals
     gradient_room: int  # where a block's gradient ends in a thread's scratch
@@ -114,14 +132,7 @@ class Job(Struct):
     shuffled: int  # whether this epoch has been
     inputs_kept: int  # 1: one batch is all the rows, so it need be read only once; 2: it has been
     suspect: int  # set when an input was not finite
-
-    # A CSR batch, by column.
-    column_counts: Ints
-    column_starts: Ints
-    column_list: Ints
-    n_listed: int
-    column_rows: Indices
-    column_values: Reals
+    by_column: Columns  # of a CSR batch, or of each shard
 
     # History: a row of `history.COLUMNS` and two norms per layer for each epoch; a mean loss per `thinning` steps.
     epoch_log: Doubles

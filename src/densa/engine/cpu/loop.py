@@ -3,8 +3,8 @@
 from densa.engine import control, tallies
 from densa.engine.control import DIVERGED, RUNNING
 from densa.engine.cpu.compiler import kernel
-from densa.engine.cpu.job import EVALUATE, HELP, LEARN, TRAIN, UPDATE, Job
-from densa.engine.cpu.phases import rows_per_part
+from densa.engine.cpu.gradients import rows_per_part
+from densa.engine.cpu.job import EVALUATE, HELP, LEARN, SLICE, TRAIN, UPDATE, Job
 from densa.engine.cpu.products import transpose
 from densa.engine.cpu.shuffling import shuffle
 from densa.engine.cpu.system import FLUSH_DENORMALS, float_state, set_float_state
@@ -32,6 +32,8 @@ def _run_round(job: Job, phase: int, first: int, n_rows: int) -> int:
     if job.n_shards and batch.n_rows == 0:
         size = rows_per_part(job, job.n_shards)
         job.n_busy_shards = (count + size - 1) // size
+    if phase == LEARN and job.n_slices:
+        lead_phase(job, SLICE)
     lead_phase(job, phase)
     for group in range((count + lanes - 1) // lanes):
         batch.loss += job.group_sums[3 * group]

@@ -121,9 +121,13 @@ class Machine:
 
     def _set_up_buffers(self, n_threads: int) -> None:
         plan, job, real, first = self.plan, self.job, self.dtype.itemsize, self.plan.layers[0]
-        keeps_batch = plan.trains and not plan.n_shards
+        # With more threads than shards, the rows go to all of them, and the same sums wait for the update.
+        is_short_of_shards = plan.n_shards < n_threads and plan.step_cycles >= LONG_STEP_CYCLES
+        job.sums_late = not plan.n_shards or (is_short_of_shards and plan.batch_size <= plan.round_rows)
+        job.keeps_rows = plan.trains and (job.sums_late or first.reads == CSR)
+        kept_rows = min(plan.batch_size, plan.round_rows) if plan.n_shards else plan.batch_size
         job.thread_rows = plan.panel_rows + (OUT_OF_REACH // VECTOR_BYTES if n_threads > 1 else 0)
-        n_rows = max(plan.pad(plan.batch_size) if keeps_batch else 0, n_threads * job.thread_rows)
+        n_rows = max(plan.pad(kept_rows) if job.keeps_rows else 0, n_threads * job.thread_rows)
         job.gradient_room = plan.gradient_room
         requests: list[tuple[Any, str, int]] = [
             (job, "signals", 16),

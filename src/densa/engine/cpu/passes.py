@@ -3,7 +3,7 @@
 from densa.engine.activations import ACTIVATIONS, DROPOUT_LAYER_GAP, IDENTITY
 from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.job import CSR, LISTED, Job, Layer, Scratch, Source
-from densa.engine.cpu.products import list_nonzeros, multiply, multiply_sparse, sparse_dots
+from densa.engine.cpu.products import list_nonzeros, multiply, multiply_sparse, sparse_dots, sum_columns
 from densa.engine.cpu.tiles import dot_tile
 from densa.engine.cpu.vectors import elementwise, lanes_of, load, store, zeros_like
 from densa.engine.formulas import dropout_gains
@@ -13,7 +13,7 @@ _activate = elementwise([lambda z, slope, f=f: f(z) for f in ACTIVATIONS.values(
 
 
 @kernel
-def _apply_weights(layer: Layer, source: Source, slot: int, n_rows: int, scratch: Scratch) -> None:
+def apply_weights(layer: Layer, source: Source, slot: int, n_rows: int, scratch: Scratch) -> None:
     """outputs = inputs W + b. For CSR inputs, `scratch` already says where the rows are."""
     inputs, input_stride = layer.inputs + slot * layer.input_stride, layer.input_stride
     outputs, stride, weights = layer.outputs + slot * layer.stride, layer.stride, layer.weights
@@ -64,12 +64,18 @@ def _drop_units(job: Job, number: int, slot: int, n_rows: int, batch_row: int) -
 def forward(job: Job, source: Source, slot: int, n_rows: int, batch_row: int, scratch: Scratch) -> None:
     """Write each layer's outputs, and its activation's slopes to its deltas.
 
-    `batch_row` is the panel's place in its batch, which fixes the dropout mask; -1 for no dropout.
+    `batch_row` is the panel's place in its batch, which fixes the dropout mask; -1 outside training. In training, the
+    first layer's slices have already made its sums, in parts.
     """
     for number in range(job.n_layers):
         layer, is_hidden = job.layers[number], number + 1 < job.n_layers
-        _apply_weights(layer, source, slot, n_rows, scratch)
         at = slot * layer.stride
+        if number == 0 and batch_row >= 0 and job.n_slices:
+            parts, outputs = job.slices.outputs, layer.outputs
+            for row in range(at, at + n_rows * layer.stride, layer.stride):
+                sum_columns(job.n_slices, layer.width, parts + row, job.slice_stride, layer.biases, outputs + row)
+        else:
+            apply_weights(layer, source, slot, n_rows, scratch)
         if is_hidden or layer.activation != IDENTITY:
             _activate(layer.activation, n_rows, layer.width, layer.stride, layer.outputs + at, layer.deltas + at)
         if is_hidden and batch_row >= 0 and job.control.drop > 0:

@@ -1,13 +1,13 @@
-"""A step is two phases, rows and then parameters, each cut into one share per thread.
+"""A step's phases: slices of a wide input, if there are any, then rows, then parameters. Each has a share per thread.
 
 No sum crosses from one share to another except through a slot of its own, so the number of threads never changes a bit.
 """
 
 from densa.engine.cpu.batches import fetch_next_batch, gather, locate_rows, sort_by_column
 from densa.engine.cpu.compiler import kernel
-from densa.engine.cpu.gradients import block_gradient, update_block
-from densa.engine.cpu.job import CSR, LEARN, UPDATE, Job
-from densa.engine.cpu.passes import backward, forward
+from densa.engine.cpu.gradients import block_gradient, rows_per_part, sum_shard, update_block
+from densa.engine.cpu.job import CSR, LEARN, SLICE, UPDATE, Job, Layer, Scratch
+from densa.engine.cpu.passes import apply_weights, backward, forward
 from densa.engine.cpu.scoring import score
 from densa.engine.cpu.vectors import lanes_of, load, store
 from densa.engine.pointers import present
@@ -28,60 +28,88 @@ def _write_predictions(job: Job, first: int, slot: int, n_rows: int) -> None:
 
 
 @kernel
+def _pass_slice(job: Job, part: Layer, scratch: Scratch) -> None:
+    """Write the part of the first layer's sums that comes from one slice of the batch's columns."""
+    for row in range(0, job.n_round_rows, job.panel_rows):
+        n_rows = min(job.n_round_rows - row, job.panel_rows)
+        if job.inputs_kept < 2:
+            gather(job, part, job.training, job.order, job.first_position + row, row, n_rows, scratch.starts)
+        apply_weights(part, job.training, row, n_rows, scratch)
+
+
+@kernel
 def _pass_rows(job: Job, start: int, stop: int, shard: int, thread: int) -> None:
     """Take rows `start` to `stop` of the round through the network, a panel at a time."""
     scratch, first_layer, learning = job.scratch[thread], job.layers[0], job.phase == LEARN
     source, order = (job.training, job.order) if learning else (job.validation, job.no_order)
-    kept, row = learning and not job.n_shards, start
+    kept, row = learning and job.keeps_rows, start
     while row < stop:
-        n_rows = stop - row if stop - row < job.panel_rows else job.panel_rows
+        n_rows = min(stop - row, job.panel_rows)
         batch_row, first = job.batch.n_rows + row, job.first_position + row
-        slot = batch_row if kept else thread * job.thread_rows
+        slot = thread * job.thread_rows if not kept else row if job.n_shards else batch_row
         if first_layer.reads == CSR:
             locate_rows(source, order, first, n_rows, scratch)
-        elif job.inputs_kept < 2:
-            inputs = first_layer.inputs + slot * first_layer.input_stride
-            gather(job, source, order, first, n_rows, inputs, scratch.starts)
+        elif job.inputs_kept < 2 and not (learning and job.n_slices):
+            gather(job, first_layer, source, order, first, slot, n_rows, scratch.starts)
         forward(job, source, slot, n_rows, batch_row if learning else -1, scratch)
         score(job, source, order, first, slot, n_rows, scratch.reals, job.group_sums + row // lanes_of(job.zeros) * 3)
         if learning:
             backward(job, slot, n_rows)
         elif present(job.predictions):
             _write_predictions(job, first, slot, n_rows)
-        if learning and job.n_shards:
+        if learning and not kept:
             gradients, adding = job.shard_gradients + shard * job.n_parameters, row > start or job.batch.n_rows > 0
             for number in range(job.n_blocks):
-                block_gradient(
-                    job, job.blocks[number], slot, n_rows, gradients + job.blocks[number].at, adding, scratch
-                )
+                block = job.blocks[number]
+                block_gradient(job, block, shard, slot, n_rows, gradients + block.at, adding, scratch)
         row += n_rows
 
 
 @kernel
-def rows_per_part(job: Job, n_parts: int) -> int:
-    """The round's rows cut into at most `n_parts` parts of whole vectors."""
-    unit = n_parts * lanes_of(job.zeros)
-    return (job.n_round_rows + unit - 1) // unit * lanes_of(job.zeros)  # type: ignore[no-any-return]
+def _finish_sparse_rows(job: Job, share: int, scratch: Scratch) -> None:
+    """Sort this share's shards of CSR rows by column, and sum their gradients unless those wait for the update."""
+    if not job.n_shards:
+        if share == 0 and job.batch.n_rows == 0 and job.inputs_kept < 2:
+            sort_by_column(job, job.first_position, job.n_batch_rows, job.by_column[0])
+        return
+    size = rows_per_part(job, job.n_shards)
+    for shard in range(share * job.n_shards // job.n_shares, (share + 1) * job.n_shards // job.n_shares):
+        if job.inputs_kept < 2:
+            n_rows = min(size, job.n_round_rows - shard * size)
+            sort_by_column(job, job.first_position + shard * size, n_rows, job.by_column[shard])
+        for number in range(0 if job.sums_late else job.n_blocks):
+            sum_shard(job, job.blocks[number], shard, job.batch.n_rows > 0, scratch)
+
+
+@kernel
+def _update_share(job: Job, share: int, scratch: Scratch) -> None:
+    """Update this share's blocks, while the inputs that it will read next are on their way."""
+    fetched = share / job.n_shares
+    for number in range(job.n_blocks):
+        block = job.blocks[number]
+        if int(block.middle * job.n_shares) == share:
+            if block.slice >= 0:
+                fetch_next_batch(job, 0.0, 1.0, block.first_row, block.n_rows)
+            elif not job.n_slices:
+                fetch_next_batch(job, fetched, block.middle, 0, job.layers.fan_in)
+                fetched = block.middle
+            update_block(job, number, scratch)
 
 
 @kernel
 def do_share(job: Job, share: int, thread: int) -> None:
     """Do one share of the current phase, in the memory of `thread`."""
-    n_shares = job.n_shares
+    n_shares, scratch, learning = job.n_shares, job.scratch[thread], job.phase == LEARN
     if job.phase == UPDATE:
-        fetched = share / n_shares
-        for number in range(job.n_blocks):
-            middle = job.blocks[number].middle
-            if int(middle * n_shares) == share:
-                fetch_next_batch(job, fetched, middle)
-                fetched = middle
-                update_block(job, number, job.scratch[thread])
-        return
-    learning = job.phase == LEARN
-    n_parts = job.n_shards if learning and job.n_shards else n_shares
-    size = rows_per_part(job, n_parts)
-    for part in range(share * n_parts // n_shares, (share + 1) * n_parts // n_shares):
-        stop = (part + 1) * size
-        _pass_rows(job, part * size, stop if stop < job.n_round_rows else job.n_round_rows, part, thread)
-    if learning and share == 0 and job.layers.reads == CSR and job.batch.n_rows == 0 and job.inputs_kept < 2:
-        sort_by_column(job, job.first_position, job.n_batch_rows)
+        _update_share(job, share, scratch)
+    elif job.phase == SLICE:
+        for number in range(job.n_slices):
+            if (2 * number + 1) * n_shares // (2 * job.n_slices) == share:
+                _pass_slice(job, job.slices[number], scratch)
+    else:
+        n_parts = job.n_shards if learning and not job.sums_late else n_shares
+        size = rows_per_part(job, n_parts)
+        for part in range(share * n_parts // n_shares, (share + 1) * n_parts // n_shares):
+            _pass_rows(job, part * size, min((part + 1) * size, job.n_round_rows), part, thread)
+        if learning and job.layers.reads == CSR:
+            _finish_sparse_rows(job, share, scratch)

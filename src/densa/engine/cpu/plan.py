@@ -6,7 +6,7 @@ None of them depends on the number of threads, which is why that number never ch
 import ctypes
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 
 from densa.engine.cpu.host import VECTOR_BYTES
 from densa.engine.cpu.job import CSR, DENSE, LISTED, Block
@@ -16,6 +16,7 @@ BLOCK_SIZE = 4096  # parameters whose gradient fits in the first-level cache bes
 MIRROR_BATCH = 6  # from this many rows, a transposed copy of the weights costs less than dot products
 ROUND_CYCLES = 4e7
 MOST_SHARDS, SHARD_ROWS = 16, 48
+MOST_SLICES, SLICE_COLUMNS, SLICE_WEIGHTS = 8, 64, 2**13
 SHARD_MEMORY = 2**27
 CACHED_ELEMENTS = 2**18
 UPDATE_CYCLES = 8  # per vector of parameters
@@ -56,13 +57,14 @@ class Plan:
         self.round_rows = min(2**16, int(ROUND_CYCLES / self.row_cycles) // granule * granule + granule)
         self.round_rows = max(self.round_rows, self.panel_rows)
         self.n_shards = self._count_shards(purpose == "train on one batch") if self.trains else 0
+        self.slices = self._cut_slices() if self.trains and not self.n_shards else []
         self.blocks = self._cut_blocks() if self.trains else (Block * 0)()
         self._size_scratch()
 
     def pad(self, count: int) -> int:
         return -(-count // self.lanes) * self.lanes
 
-    def _stride(self, count: int) -> int:
+    def stride_for(self, count: int) -> int:
         """Rows a multiple of 1 KiB apart would crowd into a few sets of the cache."""
         padded = self.pad(count)
         return padded + self.lanes if padded * self.itemsize % 1024 == 0 else padded
@@ -74,7 +76,7 @@ class Plan:
         transposed = self.trains and is_narrow and not (is_first and self.lazy)
         if reads != CSR:
             reads = LISTED if self.in_place else DENSE if transposed else reads
-        input_stride, stride = self._stride(fan_in), self._stride(width)
+        input_stride, stride = self.stride_for(fan_in), self.stride_for(width)
         weight_stride = width if self.in_place else input_stride if transposed else stride
         n_rows = 0 if self.in_place else width if transposed else self.pad(fan_in)
         mirrored = self.trains and not is_first and not transposed and self.batch_size >= MIRROR_BATCH
@@ -100,38 +102,68 @@ class Plan:
 
     def _count_shards(self, has_one_batch: bool) -> int:
         """Where a batch's activations outweigh the parameters, a gradient per part of the batch costs less."""
-        input_size = self.layers[0].input_stride
+        first = self.layers[0]
+        input_size = 0 if first.reads == CSR else first.input_stride
         row_size = input_size + 2 * sum(layer.stride for layer in self.layers)
         # Without shards, inputs that never change are read only once.
         keeps_inputs = has_one_batch and 2 * input_size > row_size and self.batch_size * row_size < CACHED_ELEMENTS
-        if self.layers[0].reads == CSR or keeps_inputs:
-            return 0
-        outweighs = self.batch_size * row_size / self.n_parameters
-        if outweighs < 2.5 or self.batch_size < 2 * SHARD_ROWS:
+        # A sparse shard passes over the whole gradient in each round, and a narrow layer would feel that.
+        n_rows = min(self.batch_size, self.round_rows) if first.reads == CSR else self.batch_size
+        is_unsuited = keeps_inputs or (first.reads == CSR and (self.lazy or first.transposed))
+        outweighs = n_rows * row_size / self.n_parameters
+        if is_unsuited or outweighs < 2.5 or self.batch_size < 2 * SHARD_ROWS:
             return 0
         affordable = SHARD_MEMORY // (self.n_parameters * self.itemsize)
         count = max(2, min(int(outweighs / 3), self.batch_size // SHARD_ROWS, MOST_SHARDS, affordable))
         return 1 << (count.bit_length() - 1)
 
+    def _cut_slices(self) -> list[range]:
+        """Where the first layer's weights outweigh a batch's sums, a cut by columns keeps each weight on one core."""
+        first = self.layers[0]
+        n_weights = first.biases_at
+        if first.reads == CSR or first.transposed or self.batch_size > self.round_rows:
+            return []
+        count = min(MOST_SLICES, first.fan_in // max(SLICE_COLUMNS, 2 * self.batch_size), n_weights // SLICE_WEIGHTS)
+        if count < 2 or 2 * n_weights < self.n_parameters:
+            return []
+        count = 1 << (count.bit_length() - 1)
+        edges = [round(first.fan_in * number / count / self.lanes) * self.lanes for number in range(count)]
+        return [range(start, stop) for start, stop in pairwise([*edges, first.fan_in])]
+
     def _cut_blocks(self) -> "ctypes.Array[Block]":
-        blocks = []
+        """Blocks share out the update by their cost, except that a slice's blocks go to that slice's thread."""
+        sliced = [self._weight_blocks(0, rows, number) for number, rows in enumerate(self.slices)]
+        others = []
         for number, layer in enumerate(self.layers):
-            if layer.transposed:
-                size = self.pad(max(BLOCK_SIZE // layer.width // 4, 4 * self.lanes))
-                pieces = [(0, layer.width, k, min(size, layer.fan_in - k)) for k in range(0, layer.fan_in, size)]
-            else:
-                size = 32 if layer.fan_in <= 64 else 48 * max(1, BLOCK_SIZE // (48 * layer.stride))
-                size = layer.fan_in if self.lazy and number == 0 else size
-                pieces = [(k, min(size, layer.fan_in - k), 0, layer.width) for k in range(0, layer.fan_in, size)]
-            for row, n_rows, column, n_columns in pieces:
-                at = layer.weights_at + row * layer.weight_stride + column
-                blocks.append(Block(number, False, row, n_rows, column, n_columns, at))
-            blocks.append(Block(number, True, 0, 1, 0, layer.width, layer.biases_at))
+            if number or not sliced:
+                others += self._weight_blocks(number, range(layer.fan_in), -1)
+            others.append(Block(number, True, 0, 1, 0, layer.width, layer.biases_at, -1))
+        for number, group in enumerate(sliced):
+            self._spread(group, number / len(sliced), 1 / len(sliced))
+        self._spread(others, 0, 1)
+        blocks = [*chain(*sliced), *others]
+        return (Block * len(blocks))(*blocks)
+
+    def _weight_blocks(self, number: int, inputs: range, slice_number: int) -> list[Block]:
+        layer = self.layers[number]
+        if layer.transposed:
+            size = self.pad(max(BLOCK_SIZE // layer.width // 4, 4 * self.lanes))
+            pieces = [(0, layer.width, k, min(size, inputs.stop - k)) for k in inputs[::size]]
+        else:
+            size = 32 if layer.fan_in <= 64 else 48 * max(1, BLOCK_SIZE // (48 * layer.stride))
+            size = layer.fan_in if self.lazy and number == 0 else size
+            pieces = [(k, min(size, inputs.stop - k), 0, layer.width) for k in inputs[::size]]
+        at, stride = layer.weights_at, layer.weight_stride
+        return [
+            Block(number, False, row, n_rows, column, n_columns, at + row * stride + column, slice_number)
+            for row, n_rows, column, n_columns in pieces
+        ]
+
+    def _spread(self, blocks: list[Block], start: float, length: float) -> None:
         costs = [self._block_cycles(block) for block in blocks]
         total = sum(costs)
         for block, cost, end in zip(blocks, costs, accumulate(costs), strict=True):
-            block.middle = (end - cost / 2) / total
-        return (Block * len(blocks))(*blocks)
+            block.middle = start + length * (end - cost / 2) / total
 
     def _block_cycles(self, block: Block) -> float:
         per_row = 1 if block.is_bias else 0.5 if self.layers[block.layer].reads == DENSE else 0.25
@@ -146,7 +178,9 @@ class Plan:
         ends = [(b.n_rows - 1) * self.layers[b.layer].weight_stride + self.pad(b.n_columns) for b in blocks]
         self.gradient_room = max(ends, default=0)
         depth = self.pad(self.batch_size) if self.trains and not self.n_shards else self.panel_rows
-        block_rows = self.pad(self.blocks[0].n_rows) if self.trains and first.reads == LISTED else 1
+        block_rows = (
+            self.pad(max(b.n_rows for b in self.blocks if b.layer == 0)) if self.trains and first.reads == LISTED else 1
+        )
         listed = [self.panel_rows * layer.fan_in for layer in self.layers if layer.reads == LISTED]
         n_entries = max([*listed, block_rows * depth]) + self.lanes
         n_reals = max(self.gradient_room + block_rows * depth, (2 * last.stride + 1) * self.lanes)

@@ -3,13 +3,14 @@
 import numpy as np
 
 from densa.engine.control import Control
-from densa.engine.cpu.job import TRAIN
-from densa.engine.cpu.machine import Machine, way_to_read
+from densa.engine.cpu.job import TRAIN, Columns, Layer
+from densa.engine.cpu.machine import OUT_OF_REACH, Machine, way_to_read
 from densa.engine.cpu.plan import plan_for
 from densa.engine.cpu.shuffling import SCRATCH_WORDS
 from densa.engine.cpu.threads import count_threads
 from densa.engine.history import Log
 from densa.engine.network import Array, Examples, Network, Settings
+from densa.engine.rows import Rows
 from densa.engine.updates import MOMENTS, N_MOMENTS
 
 
@@ -45,25 +46,45 @@ class Trainer(Machine):
         self.attach("training", X, training)
         if validation is not None:
             self.attach("validation", validation.X, validation)
-        job.inputs_kept = is_full_batch and not plan.n_shards and (validation is None or X.is_sparse)
+        has_room = not plan.n_shards or (X.is_sparse and n_rows <= plan.round_rows)
+        job.inputs_kept = is_full_batch and has_room and (validation is None or X.is_sparse)
         self.twister, self.order = twister, np.arange(0 if twister is None else n_rows, dtype=np.int64)
         if twister is not None:
             self.allocate([(job, "shuffle_scratch", 8 * SCRATCH_WORDS)])
             self.point(job, "twister", twister)
             self.point(job, "shuffled_order", self.order)
             job.order = None if is_full_batch else job.shuffled_order
+        self._by_column = (Columns * max(1, plan.n_shards))()
+        self.point(job, "by_column", np.frombuffer(self._by_column, np.uint8))
         if X.is_sparse:
-            self._set_up_sparse(training, settings.batch_size)
+            self._set_up_sparse(X)
+        if plan.slices:
+            self._set_up_slices()
 
-    def _set_up_sparse(self, training: Examples, batch_size: int) -> None:
-        job, X = self.job, training.X
+    def _set_up_sparse(self, X: Rows) -> None:
+        plan, n_columns = self.plan, X.shape[1]
         lengths = np.diff(X.data.indptr) if X.index is None else np.diff(X.data.indptr)[X.index]
-        most_entries, n_columns = int(np.partition(lengths, -batch_size)[-batch_size:].sum()), X.shape[1]
-        self.allocate(
-            [(job, field, 8 * (n_columns + 1)) for field in ("column_counts", "column_starts", "column_list")]
-            + [(job, "column_rows", 4 * most_entries), (job, "column_values", self.dtype.itemsize * most_entries)]
-        )
-        self.view(job.column_list, n_columns, np.int64)[:] = np.arange(n_columns)
+        n_rows = min(len(X), plan.pad(-(-plan.batch_size // len(self._by_column))))
+        most_entries = int(np.partition(lengths, -n_rows)[-n_rows:].sum())
+        for columns in self._by_column:
+            self.allocate(
+                [(columns, field, 8 * (n_columns + 1)) for field in ("counts", "starts", "listed")]
+                + [(columns, "rows", 4 * most_entries), (columns, "values", self.dtype.itemsize * most_entries)]
+            )
+            self.view(columns.listed, n_columns, np.int64)[:] = np.arange(n_columns)
+
+    def _set_up_slices(self) -> None:
+        plan, job, whole, real = self.plan, self.job, self.layers[0], self.dtype.itemsize
+        slices = (Layer * len(plan.slices))(*[whole] * len(plan.slices))
+        n_rows, input_stride = plan.pad(plan.batch_size), plan.stride_for(max(map(len, plan.slices)))
+        sizes = {"outputs": real * n_rows * whole.stride, "inputs": real * n_rows * input_stride + OUT_OF_REACH}
+        self.allocate([(part, field, size) for part in slices for field, size in sizes.items()])
+        for part, columns in zip(slices, plan.slices, strict=True):
+            part.first_column, part.fan_in, part.input_stride = columns.start, len(columns), input_stride
+            part.weights, part.biases = whole.weights + real * columns.start * whole.weight_stride, job.zeros
+        self.point(job, "slices", np.frombuffer(slices, np.uint8))
+        job.n_slices = len(slices)
+        job.slice_stride = (slices[1].outputs - slices[0].outputs) // real
 
     def train(self, log: Log, pause_epoch: int, seconds: float) -> None:
         """Train for about `seconds`, and not into `pause_epoch`."""
