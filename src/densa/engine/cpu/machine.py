@@ -119,6 +119,11 @@ class Machine:
         self._kept[ctypes.addressof(struct), field] = array
         setattr(struct, field, address(array))
 
+    def point_at_structs(self, field: str, structs: "ctypes.Array[Any]") -> None:
+        """Point a field of the job at `structs`, and keep them alive."""
+        self._kept[field] = structs
+        setattr(self.job, field, ctypes.addressof(structs))
+
     def _set_up_buffers(self, n_threads: int) -> None:
         plan, job, real, first = self.plan, self.job, self.dtype.itemsize, self.plan.layers[0]
         # With more threads than shards, the rows go to all of them, and the same sums wait for the update.

@@ -55,7 +55,7 @@ class Trainer(Machine):
             self.point(job, "shuffled_order", self.order)
             job.order = None if is_full_batch else job.shuffled_order
         self._by_column = (Columns * max(1, plan.n_shards))()
-        self.point(job, "by_column", np.frombuffer(self._by_column, np.uint8))
+        self.point_at_structs("by_column", self._by_column)
         if X.is_sparse:
             self._set_up_sparse(X)
         if plan.slices:
@@ -82,7 +82,7 @@ class Trainer(Machine):
         for part, columns in zip(slices, plan.slices, strict=True):
             part.first_column, part.fan_in, part.input_stride = columns.start, len(columns), input_stride
             part.weights, part.biases = whole.weights + real * columns.start * whole.weight_stride, job.zeros
-        self.point(job, "slices", np.frombuffer(slices, np.uint8))
+        self.point_at_structs("slices", slices)
         job.n_slices = len(slices)
         job.slice_stride = (slices[1].outputs - slices[0].outputs) // real
 
