@@ -10,7 +10,6 @@ from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.host import CACHE_LINE, HAS_FLOAT16
 from densa.engine.cpu.job import Columns, Job, Layer, Scratch, Source
 from densa.engine.cpu.vectors import (
-    elementwise,
     emit_load,
     emit_store,
     lanes_of,
@@ -79,9 +78,6 @@ def _copy_rows(builder: Any, *arguments: Any) -> None:
                 builder.store(_converted(builder, builder.load(address, align=1), dtype, real), builder.gep(line, [j]))
 
 
-_nan_unless_finite = elementwise([lambda x: x - x], n_written=0, n_summed=1)
-
-
 @kernel
 def row_at(source: Source, order: Ints, position: int) -> int:
     """The row of the data at `position` in `order`."""
@@ -90,13 +86,8 @@ def row_at(source: Source, order: Ints, position: int) -> int:
 
 
 @kernel
-def gather(
-    job: Job, layer: Layer, source: Source, order: Ints, first: int, slot: int, n_rows: int, offsets: Ints
-) -> None:
-    """layer.inputs[slot + i, :] = data[row at first + i, the layer's columns] * scale + shift.
-
-    When predicting, flags a value that is not finite.
-    """
+def gather(layer: Layer, source: Source, order: Ints, first: int, slot: int, n_rows: int, offsets: Ints) -> None:
+    """layer.inputs[slot + i, :] = data[row at first + i, the layer's columns] * scale + shift."""
     n_columns, stride, step, skipped = layer.fan_in, layer.input_stride, source.column_bytes, layer.first_column
     data, batch = source.data + skipped * step, layer.inputs + slot * stride
     for i in range(n_rows):
@@ -113,8 +104,6 @@ def gather(
             scale, shift = load(source.scale + (skipped + j)), load(source.shift + (skipped + j))
             for i in range(n_rows):
                 store(batch + (i * stride + j), load(batch + (i * stride + j)) * scale + shift)
-    if present(job.predictions) and _nan_unless_finite(0, n_rows, n_columns, stride, batch)[0] != 0:
-        job.suspect = 1
 
 
 @kernel

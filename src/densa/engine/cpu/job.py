@@ -19,6 +19,7 @@ class Source(Struct):
     element_bytes: int
     row_bytes: int
     column_bytes: int
+    direct: Reals  # `data` again, if the first layer can read these rows where they are; else null
     is_large: int  # too large for the caches
     scale: Reals  # null, like `shift`, if the data is taken as it is
     shift: Reals
@@ -131,7 +132,7 @@ class Job(Struct):
     twister: Ints  # null: no shuffling
     shuffled: int  # whether this epoch has been
     inputs_kept: int  # 1: one batch is all the rows, so it need be read only once; 2: it has been
-    suspect: int  # set when an input was not finite
+    suspect: int  # set when a row to predict, or its first sum, was not finite
     by_column: Columns  # of a CSR batch, or of each shard
 
     # History: a row of `history.COLUMNS` and two norms per layer for each epoch; a mean loss per `thinning` steps.

@@ -204,6 +204,7 @@ class Machine:
         if X.index is not None:
             self.point(source, "index", np.ascontiguousarray(X.index, np.int64))
         (self._attach_sparse if X.is_sparse else self._attach_dense)(source, X)
+        source.direct = source.data if role == "validation" and self._can_read_directly(X) else None
         if labelled is not None:
             source.best_score, miss_weights = labelled.score_terms(self.network)
             self.point(source, "miss_weights", miss_weights)
@@ -215,6 +216,13 @@ class Machine:
         """Let go of the rows, so that a machine that is kept doesn't keep them."""
         for field in ("data", "index", "row_starts", "columns", "values"):
             self._kept.pop((ctypes.addressof(self._sources[role]), field), None)
+
+    def _can_read_directly(self, X: Rows) -> bool:
+        """Dot products are left out because they read whole vectors, past the end of a row."""
+        if X.is_sparse or X.index is not None or X.scale is not None or X.shift is not None:
+            return False
+        is_plain = X.data.dtype == self.dtype and X.data.flags.c_contiguous and X.data.flags.aligned
+        return bool(is_plain and not self.plan.layers[0].transposed)
 
     def _attach_dense(self, source: Source, X: Rows) -> None:
         data = X.data if X.data.dtype in _ELEMENT_NUMBERS else X.data.astype(self.dtype)

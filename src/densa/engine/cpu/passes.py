@@ -13,9 +13,15 @@ _activate = elementwise([lambda z, slope, f=f: f(z) for f in ACTIVATIONS.values(
 
 
 @kernel
-def apply_weights(layer: Layer, source: Source, slot: int, n_rows: int, scratch: Scratch) -> None:
-    """outputs = inputs W + b. For CSR inputs, `scratch` already says where the rows are."""
+def apply_weights(layer: Layer, source: Source, first: int, slot: int, n_rows: int, scratch: Scratch) -> None:
+    """outputs = inputs W + b. For CSR inputs, `scratch` already says where the rows are.
+
+    The inputs are the layer's own, or if `first` is not negative, the rows of `source.direct` from there.
+    """
     inputs, input_stride = layer.inputs + slot * layer.input_stride, layer.input_stride
+    if first >= 0:
+        input_stride = source.row_bytes // source.element_bytes
+        inputs = source.direct + first * input_stride
     outputs, stride, weights = layer.outputs + slot * layer.stride, layer.stride, layer.weights
     lanes, values, indices = lanes_of(outputs), source.values, source.columns
     if layer.reads == LISTED:
@@ -61,7 +67,7 @@ def _drop_units(job: Job, number: int, slot: int, n_rows: int, batch_row: int) -
 
 
 @kernel
-def forward(job: Job, source: Source, slot: int, n_rows: int, batch_row: int, scratch: Scratch) -> None:
+def forward(job: Job, source: Source, first: int, slot: int, n_rows: int, batch_row: int, scratch: Scratch) -> None:
     """Write each layer's outputs, and its activation's slopes to its deltas.
 
     `batch_row` is the panel's place in its batch, which fixes the dropout mask; -1 outside training. In training, the
@@ -75,7 +81,12 @@ def forward(job: Job, source: Source, slot: int, n_rows: int, batch_row: int, sc
             for row in range(at, at + n_rows * layer.stride, layer.stride):
                 sum_columns(job.n_slices, layer.width, parts + row, job.slice_stride, layer.biases, outputs + row)
         else:
-            apply_weights(layer, source, slot, n_rows, scratch)
+            apply_weights(layer, source, first if number == 0 and present(source.direct) else -1, slot, n_rows, scratch)
+        if number == 0 and present(job.predictions):
+            # A NaN or an infinity in a row reaches all of its sums, but an activation could hide it.
+            for row in range(at, at + n_rows * layer.stride, layer.stride):
+                if layer.outputs[row] - layer.outputs[row] != 0:
+                    job.suspect = 1
         if is_hidden or layer.activation != IDENTITY:
             _activate(layer.activation, n_rows, layer.width, layer.stride, layer.outputs + at, layer.deltas + at)
         if is_hidden and batch_row >= 0 and job.control.drop > 0:

@@ -33,8 +33,8 @@ def _pass_slice(job: Job, part: Layer, scratch: Scratch) -> None:
     for row in range(0, job.n_round_rows, job.panel_rows):
         n_rows = min(job.n_round_rows - row, job.panel_rows)
         if job.inputs_kept < 2:
-            gather(job, part, job.training, job.order, job.first_position + row, row, n_rows, scratch.starts)
-        apply_weights(part, job.training, row, n_rows, scratch)
+            gather(part, job.training, job.order, job.first_position + row, row, n_rows, scratch.starts)
+        apply_weights(part, job.training, -1, row, n_rows, scratch)
 
 
 @kernel
@@ -49,9 +49,9 @@ def _pass_rows(job: Job, start: int, stop: int, shard: int, thread: int) -> None
         slot = thread * job.thread_rows if not kept else row if job.n_shards else batch_row
         if first_layer.reads == CSR:
             locate_rows(source, order, first, n_rows, scratch)
-        elif job.inputs_kept < 2 and not (learning and job.n_slices):
-            gather(job, first_layer, source, order, first, slot, n_rows, scratch.starts)
-        forward(job, source, slot, n_rows, batch_row if learning else -1, scratch)
+        elif not (job.inputs_kept == 2 or present(source.direct) or (learning and job.n_slices)):
+            gather(first_layer, source, order, first, slot, n_rows, scratch.starts)
+        forward(job, source, first, slot, n_rows, batch_row if learning else -1, scratch)
         score(job, source, order, first, slot, n_rows, scratch.reals, job.group_sums + row // lanes_of(job.zeros) * 3)
         if learning:
             backward(job, slot, n_rows)

@@ -56,8 +56,8 @@ class Plan:
         granule = MOST_SHARDS * self.lanes
         self.round_rows = min(2**16, int(ROUND_CYCLES / self.row_cycles) // granule * granule + granule)
         self.round_rows = max(self.round_rows, self.panel_rows)
-        self.n_shards = self._count_shards(purpose == "train on one batch") if self.trains else 0
-        self.slices = self._cut_slices() if self.trains and not self.n_shards else []
+        self.slices = self._cut_slices() if self.trains else []
+        self.n_shards = self._count_shards(purpose == "train on one batch") if self.trains and not self.slices else 0
         self.blocks = self._cut_blocks() if self.trains else (Block * 0)()
         self._size_scratch()
 

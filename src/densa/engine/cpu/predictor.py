@@ -39,7 +39,9 @@ class Predictor:
     def predict(self, network: Network, weights: Weights, X: Rows, n_jobs: int | None) -> Array:
         """The (n, n_outputs) means under `network.loss`: probabilities, or for "squared_error" the logits."""
         if len(X) > FEW_ROWS:
-            return _predict_many(network, weights, X, n_jobs)
+            many = _for_many(network, weights, X, min(PANEL_ROWS, len(X)), n_jobs)
+            with many.team():
+                return _run(many, X)
         if not self._lock.acquire(blocking=False):
             return _run(reading_in_place(network, weights, X, FEW_ROWS), X)
         try:
@@ -72,19 +74,16 @@ def reading_in_place(network: Network, weights: Weights, X: Rows, panel_rows: in
     return machine
 
 
-def _predict_many(network: Network, weights: Weights, X: Rows, n_jobs: int | None) -> Array:
-    panel_rows = min(PANEL_ROWS, len(X))
+def _for_many(network: Network, weights: Weights, X: Rows, panel_rows: int, n_jobs: int | None) -> Machine:
     plan = plan_for(network.widths, X.dtype.itemsize, panel_rows, way_to_read(X, network.widths[1]), "predict")
     cycles = plan.row_cycles * len(X)
     n_threads = count_threads(n_jobs, cycles, cycles)
     if X.is_sparse and X.data.nnz * len(X) < 20 * X.shape[1] * X.data.shape[0]:
-        machine = reading_in_place(network, weights, X, panel_rows, n_threads)
-    else:
-        _check_shapes(network, weights)
-        machine = Machine(network, plan, X.dtype, Control(), n_threads)
-        machine.write("parameters", weights)
-    with machine.team():
-        return _run(machine, X)
+        return reading_in_place(network, weights, X, panel_rows, n_threads)
+    _check_shapes(network, weights)
+    machine = Machine(network, plan, X.dtype, Control(), n_threads)
+    machine.write("parameters", weights)
+    return machine
 
 
 def _run(machine: Machine, X: Rows) -> Array:
@@ -101,7 +100,7 @@ def _run(machine: Machine, X: Rows) -> Array:
 
 def outputs_and_slopes(network: Network, weights: Weights, X: Rows) -> tuple[Array, list[Array]]:
     """The logits, and each hidden layer's (n, width) slopes of its activation, for a few hundred rows."""
-    machine = reading_in_place(network._replace(loss="squared_error"), weights, X, len(X))
+    machine = _for_many(network._replace(loss="squared_error"), weights, X, len(X), n_jobs=1)
     return _run(machine, X), [
         machine.view(layer.deltas, len(X) * layer.stride).reshape(len(X), -1)[:, : layer.width]
         for layer in machine.layers[:-1]

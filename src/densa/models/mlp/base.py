@@ -136,9 +136,9 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             # Lets a report say when it is given these same rows. `Rows` come from an estimator that keeps its own.
             self.fingerprint_ = None if isinstance(X, Rows) else sample_fingerprint(rows.data)
         dtype = rows.dtype if is_new or self.coefs_[0].dtype not in (np.float32, np.float64) else self.coefs_[0].dtype
-        sets = [Examples(inputs.for_training(rows, dtype, "X"), self._targets(y, dtype, mode))]
+        sets = [Examples(inputs.for_training(rows, dtype, "X", self.n_jobs), self._targets(y, dtype, mode))]
         if X_val is not None:
-            rows = inputs.for_training(inputs.as_rows(self, X_val, reset=False), dtype, "X_val")
+            rows = inputs.for_training(inputs.as_rows(self, X_val, reset=False), dtype, "X_val", self.n_jobs)
             if rows.is_sparse != sets[0].X.is_sparse:
                 rows = inputs.in_other_format(rows)
             sets.append(Examples(rows, self._targets(y_val, dtype, "validation")))

@@ -1,5 +1,6 @@
 """Checking X and y. Plain arrays skip scikit-learn's validation, which takes longer than a small network does."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, cast
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d, validate_data
 
+from densa.engine.cpu.threads import count_threads
 from densa.engine.network import Array
 from densa.engine.rows import Rows
 from densa.errors import InputError
@@ -65,19 +67,31 @@ def as_targets(model: Any, y: Any, *, numeric: bool) -> Array:
     return cast(Array, column_or_1d(y, warn=True) if y.ndim == 2 and y.shape[1] == 1 else y)
 
 
-def for_training(rows: Rows, dtype: np.dtype[Any], name: str) -> Rows:
+def for_training(rows: Rows, dtype: np.dtype[Any], name: str, n_jobs: int | None) -> Rows:
     """Finite rows of `dtype`. A column-major array of floats is copied, unless it is large or on disk."""
     data = rows.data
     values = data.data if rows.is_sparse else data
     is_column_major = not rows.is_sparse and data.flags.f_contiguous and not data.flags.c_contiguous
     if values.dtype.kind == "f" and not rows.is_finite:
-        values = values.T if is_column_major else values
-        step = max(1, BLOCK_ELEMENTS * len(values) // max(values.size, 1))
-        if not all(np.isfinite(values[first : first + step]).all() for first in range(0, len(values), step)):
+        if not _all_finite(values.T if is_column_major else values, n_jobs):
             refuse_non_finite(rows, name)
         if is_column_major and data.nbytes <= MOST_BYTES_TO_REORDER and not _is_on_disk(data):
             data = np.ascontiguousarray(data)
     return Rows(data, rows.index, rows.scale, rows.shift, dtype, is_finite=True)
+
+
+def _all_finite(values: Array, n_jobs: int | None) -> bool:
+    """Reading a large matrix once is a fifth of a one-epoch fit, so the threads share it."""
+    step = max(1, BLOCK_ELEMENTS * len(values) // max(values.size, 1))
+
+    def is_finite(first: int) -> bool:
+        return bool(np.isfinite(values[first : first + step]).all())
+
+    firsts, n_threads = range(0, len(values), step), count_threads(n_jobs, values.size, values.size)
+    if n_threads == 1:
+        return all(map(is_finite, firsts))
+    with ThreadPoolExecutor(n_threads) as pool:
+        return all(pool.map(is_finite, firsts))
 
 
 def _is_on_disk(array: Any) -> bool:
