@@ -19,6 +19,7 @@ from densa.engine.training import Training
         ((500, 70, 3), 100, {"density": 0.05, "csr": True}),
         ((60, 70, 3), 1000, {"density": 0.1, "csr": True}),
         ((60, 70, 3), 2011, {"density": 0.1, "csr": True}),
+        ((300, 70, 3), 120, {}),
         ((16, 200, 100, 3), 300, {}),
         ((100, 70, 3), 400, {"density": 0.15}),
     ],

@@ -142,6 +142,14 @@ def test_predictions_refuse_what_is_not_finite(problem, value, activation, n_row
     assert np.isfinite(model.predict_proba(form(X[:n_rows]))).all()
 
 
+@pytest.mark.parametrize("n_jobs", [1, 3])
+def test_one_nan_at_the_end_of_a_large_matrix_is_found(n_jobs):
+    X = np.zeros((40_000, 400), np.float32)
+    X[-1, -1] = np.nan
+    with pytest.raises(InputError, match="row 39999, column 399"):
+        MLPRegressor(n_jobs=n_jobs).fit(X, X[:, 0])
+
+
 def test_predictions_are_never_nan(problem):
     X, y, *_ = problem("count")
     model = MLPRegressor("poisson", **QUICK).fit(X, y)

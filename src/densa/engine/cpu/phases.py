@@ -28,10 +28,10 @@ def _write_predictions(job: Job, first: int, slot: int, n_rows: int) -> None:
 
 
 @kernel
-def _pass_slice(job: Job, part: Layer, scratch: Scratch) -> None:
-    """Write the part of the first layer's sums that comes from one slice of the batch's columns."""
-    for row in range(0, job.n_round_rows, job.panel_rows):
-        n_rows = min(job.n_round_rows - row, job.panel_rows)
+def _pass_slice(job: Job, part: Layer, start: int, stop: int, scratch: Scratch) -> None:
+    """For rows `start` to `stop`, write the part of the first layer's sums that comes from one slice of the columns."""
+    for row in range(start, stop, job.panel_rows):
+        n_rows = min(stop - row, job.panel_rows)
         if job.inputs_kept < 2:
             gather(part, job.training, job.order, job.first_position + row, row, n_rows, scratch.starts)
         apply_weights(part, job.training, -1, row, n_rows, scratch)
@@ -103,9 +103,12 @@ def do_share(job: Job, share: int, thread: int) -> None:
     if job.phase == UPDATE:
         _update_share(job, share, scratch)
     elif job.phase == SLICE:
-        for number in range(job.n_slices):
-            if (2 * number + 1) * n_shares // (2 * job.n_slices) == share:
-                _pass_slice(job, job.slices[number], scratch)
+        # With more threads than slices, several share a slice's rows.
+        n_parts = (n_shares + job.n_slices - 1) // job.n_slices
+        size, n_pieces = rows_per_part(job, n_parts), n_parts * job.n_slices
+        for piece in range(share * n_pieces // n_shares, (share + 1) * n_pieces // n_shares):
+            start = piece % n_parts * size
+            _pass_slice(job, job.slices[piece // n_parts], start, min(start + size, job.n_round_rows), scratch)
     else:
         n_parts = job.n_shards if learning and not job.sums_late else n_shares
         size = rows_per_part(job, n_parts)

@@ -16,7 +16,7 @@ BLOCK_SIZE = 4096  # parameters whose gradient fits in the first-level cache bes
 MIRROR_BATCH = 6  # from this many rows, a transposed copy of the weights costs less than dot products
 ROUND_CYCLES = 4e7
 MOST_SHARDS, SHARD_ROWS = 16, 48
-MOST_SLICES, SLICE_COLUMNS, SLICE_WEIGHTS = 8, 64, 2**13
+MOST_SLICES, SLICE_COLUMNS, SLICE_WEIGHTS = 8, 64, 2**12
 SHARD_MEMORY = 2**27
 CACHED_ELEMENTS = 2**18
 UPDATE_CYCLES = 8  # per vector of parameters
@@ -123,7 +123,7 @@ class Plan:
         n_weights = first.biases_at
         if first.reads == CSR or first.transposed or self.batch_size > self.round_rows:
             return []
-        count = min(MOST_SLICES, first.fan_in // max(SLICE_COLUMNS, 2 * self.batch_size), n_weights // SLICE_WEIGHTS)
+        count = min(MOST_SLICES, first.fan_in // max(SLICE_COLUMNS, self.batch_size), n_weights // SLICE_WEIGHTS)
         if count < 2 or 2 * n_weights < self.n_parameters:
             return []
         count = 1 << (count.bit_length() - 1)
