@@ -11,6 +11,7 @@ from scipy import special
 
 from densa.engine.activations import ACTIVATIONS, SELU_ALPHA, SELU_SCALE
 from densa.engine.cpu.job import CSR, DENSE, LISTED
+from densa.engine.cpu.plan import MOST_SHARDS, Plan
 from densa.engine.cpu.predictor import Predictor
 from densa.engine.network import Network, Weights
 from densa.engine.rows import Rows
@@ -74,6 +75,14 @@ def test_each_route_matches_the_textbook(widths, n_rows, batch_size, storage, re
     run = assert_matches_textbook(problem(widths, n_rows, **storage), batch_size=batch_size, **optimiser)
     plan = run._trainer.plan
     assert (plan.layers[0].reads, "shards" if plan.n_shards else "slices" if plan.slices else None) == (reads, cut)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_a_short_last_round_reaches_no_shard_that_the_first_left_idle(dtype, monkeypatch):
+    monkeypatch.setattr("densa.engine.cpu.plan.ROUND_CYCLES", 1)
+    monkeypatch.setattr("densa.engine.cpu.trainer.plan_for", Plan)
+    run = assert_matches_textbook(problem((3, 16, 2), 832, activation="tanh", dtype=dtype), batch_size=832)
+    assert run._trainer.plan.n_shards == MOST_SHARDS
 
 
 def plain_loss(network, weights, examples, alpha, smoothing):

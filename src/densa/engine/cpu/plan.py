@@ -53,9 +53,10 @@ class Plan:
             self._add_layer(fan_in, width, reads if not self.layers else DENSE)
         self.panel_rows = min(PANEL_ROWS, self.pad(batch_size)) if self.trains else self.pad(batch_size)
         self.row_cycles = 30 + sum(self._row_cycles(layer) for layer in self.layers)
+        # A full round gives every shard rows, so a shorter one after it finds each shard's sum begun.
         granule = MOST_SHARDS * self.lanes
         self.round_rows = min(2**16, int(ROUND_CYCLES / self.row_cycles) // granule * granule + granule)
-        self.round_rows = max(self.round_rows, self.panel_rows)
+        self.round_rows = max(self.round_rows, -(-self.panel_rows // granule) * granule)
         self.slices = self._cut_slices() if self.trains else []
         self.n_shards = self._count_shards(purpose == "train on one batch") if self.trains and not self.slices else 0
         self.blocks = self._cut_blocks() if self.trains else (Block * 0)()
