@@ -150,6 +150,24 @@ def test_one_nan_at_the_end_of_a_large_matrix_is_found(n_jobs):
         MLPRegressor(n_jobs=n_jobs).fit(X, X[:, 0])
 
 
+def test_a_thread_that_outlives_the_main_one_can_check_a_large_matrix():
+    program = """
+import threading
+import numpy as np
+from densa.engine.rows import Rows
+from densa.models.mlp.inputs import for_training
+
+def check():
+    threading.main_thread().join()
+    rows = Rows(np.zeros((40_000, 400), np.float32))
+    print(for_training(rows, rows.dtype, "X", n_jobs=2).is_finite)
+
+threading.Thread(target=check).start()
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=100, check=True)
+    assert done.stdout.strip() == "True", done.stderr
+
+
 def test_predictions_are_never_nan(problem):
     X, y, *_ = problem("count")
     model = MLPRegressor("poisson", **QUICK).fit(X, y)

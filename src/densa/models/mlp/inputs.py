@@ -1,6 +1,7 @@
 """Checking X and y. Plain arrays skip scikit-learn's validation, which takes longer than a small network does."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
@@ -88,10 +89,11 @@ def _all_finite(values: Array, n_jobs: int | None) -> bool:
         return bool(np.isfinite(values[first : first + step]).all())
 
     firsts, n_threads = range(0, len(values), step), count_threads(n_jobs, values.size, values.size)
-    if n_threads == 1:
-        return all(map(is_finite, firsts))
-    with ThreadPoolExecutor(n_threads) as pool:
-        return all(pool.map(is_finite, firsts))
+    if n_threads > 1:
+        # Pools refuse work once the main thread has ended, and a fit in another thread may outlive it.
+        with suppress(RuntimeError), ThreadPoolExecutor(n_threads) as pool:
+            return all(pool.map(is_finite, firsts))
+    return all(map(is_finite, firsts))
 
 
 def _is_on_disk(array: Any) -> bool:
