@@ -76,6 +76,7 @@ TIME_FRACTION = 0.2
 # On fewer held-out rows, the best epoch is mostly luck.
 MIN_ROWS_TO_CHOOSE_EPOCH = 8
 MIN_ROWS_TO_SCOUT, SCOUT_ROWS = 60, 20_000
+FEWEST_EPOCHS, NARROWEST = 4, 64
 # The largest matrix that bins may make, and the most first-layer weights of a network for text.
 MOST_BINNED_CELLS, MOST_TEXT_WEIGHTS = 10**8, 4 * 10**6
 
@@ -118,9 +119,11 @@ def plain_recipe(problem: Problem, overrides: Settings) -> Recipe:
 
 def default_recipe(problem: Problem, overrides: Settings, time_limit: float | None) -> Recipe:
     """The first to fit the budget of: five folds of each member, each member with one hold-out, or the last alone."""
-    choose = _sparse if problem.is_sparse else _image if problem.kind == "image" else _table
-    members = [replace(m, settings=_overridden(m.settings, overrides)) for m in choose(problem)]
-    budget = min(WORK_BUDGETS[problem.kind], (time_limit or math.inf) * WORK_PER_SECOND)
+    affordable = (time_limit or math.inf) * WORK_PER_SECOND
+    is_image = problem.kind == "image"
+    chosen = _sparse(problem) if problem.is_sparse else _image(problem) if is_image else _table(problem, affordable)
+    members = [replace(m, settings=_overridden(m.settings, overrides)) for m in chosen]
+    budget = min(WORK_BUDGETS[problem.kind], affordable)
     work = sum(count_work(problem, member) for member in members)
     if 4 * work <= budget:
         return Recipe(members, 5, 0.2)
@@ -128,14 +131,24 @@ def default_recipe(problem: Problem, overrides: Settings, time_limit: float | No
     return Recipe(members if work <= budget else members[-1:], 1, min(0.2, held_rows / problem.n_rows))
 
 
-def _table(problem: Problem) -> list[Member]:
+def _table(problem: Problem, affordable: float) -> list[Member]:
+    """A narrow network that sees its rows a few times beats a wide one that a time limit cuts short."""
+    width = 256 if problem.n_rows > 50_000 or problem.n_outputs > 128 else 128
+    while True:
+        members = _table_members(problem, width)
+        epoch_work = count_work(problem, members[-1]) / members[-1].settings["max_iter"]
+        if FEWEST_EPOCHS * epoch_work <= affordable or width <= max(NARROWEST, problem.n_outputs):
+            return members
+        width //= 2
+
+
+def _table_members(problem: Problem, width: int) -> list[Member]:
     """After Holzmüller et al., "Better by Default" (2024), with smaller networks and more of them.
 
     A deep, smooth network on the numbers and a shallower ReLU one on their bins win on different tables, and their
     mistakes differ enough for the mean to beat both.
     """
-    n_rows = problem.n_rows
-    width, batch_size = 256 if n_rows > 50_000 or problem.n_outputs > 128 else 128, _batch_size(n_rows)
+    n_rows, batch_size = problem.n_rows, _batch_size(problem.n_rows)
     restraint = min(1.0, (20_000 / n_rows) ** 0.7)
     shared = _adam(
         batch_size=batch_size,
