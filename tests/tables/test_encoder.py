@@ -280,6 +280,7 @@ def test_a_date_gives_its_place_in_the_week(table):
 
 LEAKS = {
     "copy": lambda y, noise: np.array(["kept", "returned", "lost"])[y],
+    "copy with gaps": lambda y, noise: np.where(noise < 0.3, None, np.array(["kept", "returned", "lost"])[y]),
     "threshold": lambda y, noise: y + noise,
     "filled for one class": lambda y, noise: np.where(y == 1, noise, np.nan),
     "mostly filled for one class": lambda y, noise: np.where((y == 1) & (noise < 0.7), noise, np.nan),
@@ -300,6 +301,12 @@ def test_a_column_that_gives_the_amount_away_is_named(rng):
     y = rng.lognormal(size=N)
     X = {"useful": y * rng.lognormal(0, 0.3, N), "tax": 0.2 * y, "bonus": np.where(y > 2, rng.random(N), np.nan)}
     assert [leak.split("'")[1] for leak in fit(X, y)[0].leaks] == ["tax", "bonus"]
+
+
+def test_gaps_do_not_hide_a_copy_of_the_amount(rng):
+    y, gaps = rng.lognormal(size=N), rng.random(N) < 0.2
+    X = {"useful": np.where(gaps, np.nan, y * rng.lognormal(0, 0.3, N)), "tax": np.where(gaps, np.nan, 0.2 * y)}
+    assert [leak.split("'")[1] for leak in fit(X, y)[0].leaks] == ["tax"]
 
 
 def test_a_rare_class_makes_no_false_leak(rng):

@@ -13,6 +13,8 @@ _FEWEST_IN_A_GROUP = 8
 # The share of a blind guess's error that one column may leave before it counts as a copy of the target.
 _CLASS_ERROR, _AMOUNT_ERROR = 0.05, 0.01
 _NEARLY_ALL = 0.98
+# A column with gaps is judged on its filled rows too, if they are this many and this share of all.
+_FEWEST_FILLED, _SMALLEST_FILLED_SHARE = 40, 0.25
 
 
 class LeakFinder:
@@ -25,8 +27,7 @@ class LeakFinder:
         self._is_amount = y.dtype.kind == "f"
         _, codes, self._counts = np.unique(y[self.rows], return_inverse=True, return_counts=True)
         self._y = (np.cumsum(self._counts) - self._counts / 2)[codes] if self._is_amount else codes
-        enough = len(self.rows) >= _FEWEST_ROWS and (self._is_amount or len(self.rows) >= 4 * len(self._counts))
-        self._can_judge = enough and len(self._counts) > 1
+        self._can_judge = self._are_enough(self._y)
 
     def judge(self, name: str, values: NDArray[Any] | None, missing: NDArray[np.bool_]) -> str | None:
         """A sentence if the column leaks. `values` and `missing` are those of `rows`."""
@@ -34,19 +35,31 @@ class LeakFinder:
             return None
         if self._told_by_emptiness(missing):
             how = "Whether the column {} is empty all but gives the target away"
-        elif values is not None and self._told_by_value(np.where(missing, np.inf, values)):
+        elif values is not None and self._told_by_value(np.where(missing, np.inf, values), self._y):
             how = "The column {} by itself all but gives the target away"
+        elif values is not None and self._told_where_filled(values, missing):
+            how = "The column {}, where it is filled in, all but gives the target away"
         else:
             return None
         return how.format(quoted(name)) + ". If it is not known at the time of prediction, leave it out with --drop."
 
-    def _told_by_value(self, values: NDArray[Any]) -> bool:
+    def _are_enough(self, y: NDArray[Any]) -> bool:
+        n_different = len(np.unique(y))
+        return n_different > 1 and len(y) >= _FEWEST_ROWS and (self._is_amount or len(y) >= 4 * n_different)
+
+    def _told_where_filled(self, values: NDArray[Any], missing: NDArray[np.bool_]) -> bool:
+        y = self._y[~missing]
+        has_gaps = max(_FEWEST_FILLED, _SMALLEST_FILLED_SHARE * len(missing)) <= len(y) < len(missing)
+        return has_gaps and self._are_enough(y) and self._told_by_value(values[~missing], y)
+
+    def _told_by_value(self, values: NDArray[Any], y: NDArray[Any]) -> bool:
         """Whether each row's target is that of the row with the next value, far more often than by chance."""
         order = np.argsort(values, kind="stable")
-        y = self._y[order]
+        y = y[order]
         if not self._is_amount:
-            by_chance = len(y) * (1 - np.sum((self._counts / len(y)) ** 2))
-            needless_changes = np.count_nonzero(np.diff(y)) - (len(self._counts) - 1)
+            counts = np.bincount(y)
+            by_chance = len(y) * (1 - np.sum((counts / len(y)) ** 2))
+            needless_changes = np.count_nonzero(np.diff(y)) - (np.count_nonzero(counts) - 1)
             return bool(by_chance >= _FEWEST_IN_A_GROUP and needless_changes <= _CLASS_ERROR * by_chance)
         steps, tied = np.diff(y), values[order][1:] == values[order][:-1]
         # Codes have no order, so where most values repeat, only rows with the same value are compared.
