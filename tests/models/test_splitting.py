@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +10,7 @@ from densa.engine.rows import Rows
 from densa.errors import InputError
 from densa.models import splitting
 from densa.models.duplicates import related_rows, row_keys
+from densa.models.inputs import group_numbers
 
 
 def same_partition(a, b):
@@ -74,3 +76,9 @@ def test_the_latest_rows_are_later_than_every_training_row():
     assert 50 <= len(split.held) <= 70
     with pytest.raises(InputError, match="fewer than two different times"):
         splitting.latest(np.ones(300), np.arange(300), np.arange(300) % 2, 0.2, 0)
+
+
+@pytest.mark.parametrize("dtype", [object, "str", "category"])
+def test_a_group_is_one_however_its_name_was_typed(dtype):
+    groups = pd.Series(["P1", " p1", None, "P2", "P1 ", None], dtype=dtype)
+    assert group_numbers(groups).tolist() == [0, 0, 2, 1, 0, 3]

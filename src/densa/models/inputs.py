@@ -128,8 +128,14 @@ def side_column(X: Any, values: Any, role: str) -> pd.Series:
 
 
 def group_numbers(groups: pd.Series) -> NDArray[np.int64]:
-    """A number from 0 for each row's group. A row with no group is related to no other."""
+    """A number from 0 for each row's group. A row with no group is related to no other.
+
+    Names that differ only in case or in the spaces around them are one group: parting them would flatter the score.
+    """
     numbers, found = pd.factorize(groups)
+    if found.dtype.kind == "O":
+        merged, found = pd.factorize(np.array([str(name).strip().casefold() for name in found.tolist()], object))
+        numbers = np.append(merged, -1)[numbers]
     numbers[numbers < 0] = len(found) + np.arange(np.count_nonzero(numbers < 0))
     return np.asarray(numbers, np.int64)
 
