@@ -215,3 +215,9 @@ def test_the_time_limit_counts_reading(densa, customers, monkeypatch):
         clock[0] = 0.0
         densa.train(*LEFT, "--time-limit", "400", *more)
     assert 300 < deadlines[1] < deadlines[0] < 400
+
+
+@pytest.mark.parametrize("name", ["patient", "Participant code", "E-mail"])
+def test_group_is_suggested_for_a_person_who_has_several_rows(densa, customers, name):
+    customers().assign(**{name: [f"p{row // 4}" for row in range(200)]}).to_csv("train.csv", index=False)
+    assert f"--group '{name}'" in densa.train(*LEFT)["suggestions"][0]

@@ -16,6 +16,10 @@ _ID_NAME = re.compile(
     r"(.* )?(id|uuid|guid)|id .*|#|row ?(names?|number|num|no)|unnamed \d+"
     r"|(customer|client|patient|subject|sample|record|case|order|invoice|serial|account|user) ?(id|no|nr|number)"
 )
+_PERSON_NAME = re.compile(
+    r"(patient|subject|participant|respondent|student|employee|customer|client|user|speaker|author|person|donor)"
+    r"( ?(name|code|key|id|no|nr|number))?|(full )?name|e ?mail( address)?|mrn"
+)
 # These also name measurements, such as NO in air, so their values must never repeat.
 _COUNTER_NAMES = ("index", "idx", "key", "pk", "no", "nr", "row")
 _TIME_NAME = re.compile(r"\b(t|age|year|month|week|day|date|hour|minute|second|time|timestamp|step|epoch)s?\b")
@@ -28,6 +32,11 @@ def _words(name: str) -> str:
 
 def is_id_name(name: str) -> bool:
     return _ID_NAME.fullmatch(_words(name)) is not None
+
+
+def is_person_name(name: str) -> bool:
+    """Whether a column's name suggests that it says whom a row is about. It may still be a useful input."""
+    return _PERSON_NAME.fullmatch(_words(name)) is not None
 
 
 def is_date_name(name: str) -> bool:
