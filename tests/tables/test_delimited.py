@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import densa
 from densa.io import delimited, limits, read_parts
+from densa.io.labels import as_numbers
 
 HEADER = "colour,size,count,kind\n"
 BODY = "red,1.5,3,a\nblue,2.25,4,b\nred,3.5,5,a\nblue,4.5,6,b\nred,5.5,7,a\n"
@@ -241,3 +242,9 @@ def test_parts_add_up_to_the_whole(write, monkeypatch):
 def test_a_txt_file_of_sentences_is_not_a_table(write):
     data = densa.read(write("good, fun\nbad, dull\nfine, long\n", "reviews.txt"), labelled=False)
     assert data.X == ["good, fun", "bad, dull", "fine, long"]
+
+
+@pytest.mark.parametrize(("written", "meant"), [(["750", "2.500"], [750, 2500]), (["1,125", "2,375"], [1.125, 2.375])])
+def test_a_target_with_few_values_takes_its_tables_decimal_mark(write, written, meant):
+    path = write("size;price\n" + f"1,5;{written[0]}\n2,5;{written[1]}\n" * 3)
+    assert as_numbers(densa.read(path, "price").y).tolist() == meant * 3

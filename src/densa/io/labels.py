@@ -35,7 +35,7 @@ def clean_labels(y: Any, *, decimal: str | None = None) -> tuple[NDArray[Any], N
     cells, notes = _cells(y), []
     if is_text(cells):
         numbers = _numbers(cells, decimal)
-        if numbers is not None and not numbers.unread.any() and not _could_be_classes(numbers.values):
+        if numbers is not None and not numbers.unread.any() and _are_amounts(cells, numbers, decimal):
             cells = _whole_if_possible(numbers.values)
             if numbers.ambiguous:
                 notes.append(f"Read the target's numbers with {quoted(numbers.decimal)} as their decimal mark.")
@@ -129,6 +129,13 @@ def _task_of_numbers(values: NDArray[Any]) -> tuple[Task, str]:
     if numbered and counts.min() >= 5 and counts.max() <= 2 * counts.min():
         return "classification", f"the target counts from {levels[0]:.0f} to {levels[-1]:.0f}, each about as often"
     return "regression", f"the target has {n:,} different numbers"
+
+
+def _are_amounts(strings: Any, numbers: Numbers, decimal: str | None) -> bool:
+    """Few values could be classes, but left as text, 2.500 among decimal commas would later be read as 2.5."""
+    if not _could_be_classes(numbers.values):
+        return True
+    return decimal == "," and not np.array_equal(numbers.values, parse_numbers(strings).values, equal_nan=True)
 
 
 def _could_be_classes(values: NDArray[Any]) -> bool:
