@@ -47,6 +47,16 @@ def test_a_photo_in_both_parts_is_counted_and_a_poor_score_suggests_pretrained_f
     assert "--features pretrained" in result["suggestions"][0]
 
 
+def test_a_photo_saved_again_or_a_text_typed_again_is_counted_as_shared(densa, photos, reviews):
+    with Image.open("photos/train/red/0.png") as photo:
+        photo.save("photos/test/red/copy.bmp")
+    assert densa.train(photos)["test"]["n_shared"] == 1
+    texts = reviews(40)
+    Path("old.txt").write_text("\n".join(texts))
+    Path("new.txt").write_text("\n".join([texts[0].upper().replace(" ", "  "), *reviews(10, seed=1)[1:]]))
+    assert densa.train("old.txt", "--ordered-labels", "pos,neg", "--test", "new.txt")["test"]["n_shared"] == 1
+
+
 def test_numbered_class_folders_are_classes(densa, photos):
     for number, path in enumerate(sorted(Path("photos/train").glob("*/*.png"))):
         (folder := Path("breeds", str(number // 2 * 7))).mkdir(parents=True, exist_ok=True)

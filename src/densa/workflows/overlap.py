@@ -28,5 +28,20 @@ def input_keys(data: Dataset, model: Model) -> NDArray[np.uint64]:
     return _hashes(text.strip().encode(errors="replace") for text in data.X)
 
 
+def count_shared(test: Dataset, train: Dataset, model: Model, train_keys: NDArray[np.uint64]) -> int:
+    """How many rows of `test` copy a row of `train`, which has these `input_keys` and has just fitted the model."""
+    if test.kind == "text":
+        return int(np.isin(_wording_keys(test.X), _wording_keys(train.X)).sum())
+    shared = np.isin(input_keys(test, model), train_keys)
+    if isinstance(test.X, list) and not model.is_pretrained:
+        # A picture that was saved again, in another format or with other tags, has other bytes.
+        shared |= np.isin(keys_of(model, test.X), model.estimator.row_keys_)
+    return int(shared.sum())
+
+
+def _wording_keys(texts: Iterable[str]) -> NDArray[np.uint64]:
+    return _hashes(b" ".join(text.lower().encode(errors="replace").split()) for text in texts)
+
+
 def _hashes(contents: Iterable[bytes]) -> NDArray[np.uint64]:
     return np.frombuffer(b"".join(hashlib.sha256(content).digest()[:8] for content in contents), "<u8")

@@ -161,7 +161,7 @@ def _scores(model: Model, prepared: Prepared, train_keys: Any) -> dict[str, Scor
     if test is not None:
         with about_test(prepared.test_name):
             scores["test"] = scored = score_data(model, test, prepared.test_name)
-        scored["n_shared"] = int(np.isin(overlap.input_keys(test, model), train_keys).sum())
+        scored["n_shared"] = overlap.count_shared(test, train, model, train_keys)
         if scored["n_shared"]:
             scored["cautions"].append(
                 f"{scored['n_shared']:,} of the {len(test):,} test rows {'has' if scored['n_shared'] == 1 else 'have'} "
