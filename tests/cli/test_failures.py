@@ -195,3 +195,18 @@ def test_ctrl_c_then_resume_gives_the_bits_of_an_uninterrupted_run(densa, custom
 
 def test_resume_with_no_checkpoint_starts_from_the_beginning(densa, customers):
     assert "starts from the beginning" in densa(*LEFT, "--resume").err
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ("train", "train.csv", "--target", "left"),
+        ("sweep", "train.csv", "--target", "left", "--grid", "lr=0.1"),
+        ("tune", "train.csv", "--target", "left", "--time-limit", "1"),
+        ("export", "model.densa"),
+    ],
+)
+def test_a_model_never_replaces_a_table(densa, model, command):
+    content = Path("test.csv").read_bytes()
+    assert "would mislead" in densa.refuses(*command, "--out", "test.csv")
+    assert Path("test.csv").read_bytes() == content

@@ -13,5 +13,6 @@ from densa.workflows.outputs import Output
 def export(path: str, options: ExportOptions, notes: Notes) -> dict[str, Any]:
     destination = Output.choose(options.out, path, ".onnx")
     destination.refuse_inputs([path])
+    destination.refuse_other_kinds(".onnx")
     written = destination.write(partial(densa.to_onnx, Model.load(path).estimator))
     return {"model": path, "out": str(written), **notes.as_dict()}

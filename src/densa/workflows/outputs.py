@@ -12,6 +12,10 @@ from densa.io.atomic import check_writable
 
 _CHECKPOINT = ".checkpoint"
 _LONGEST_STEM_BYTES = 200
+_TELLING_SUFFIXES = (
+    *(".csv", ".tsv", ".txt", ".xls", ".xlsx", ".ods", ".parquet", ".json", ".jsonl", ".npy", ".npz", ".h5", ".gz"),
+    *(".densa", ".onnx", ".html"),
+)
 
 
 class Output:
@@ -54,6 +58,13 @@ class Output:
                 raise InputError(
                     f"Can't write {self.path}: it is {what}, which would be lost. Choose another {self._flag}."
                 )
+
+    def refuse_other_kinds(self, suffix: str) -> None:
+        """A name such as results.csv is a slip, and the file that has it would be lost."""
+        if (given := self.path.suffix.lower()) != suffix and given in _TELLING_SUFFIXES:
+            raise InputError(
+                f"{self._flag} names the {suffix} file to write, so {self.path} would mislead. End it with {suffix}."
+            )
 
     def write(self, save: Callable[[Path], object]) -> Path:
         """Have `save` write the file. A free name is claimed first, because another run may have chosen it too."""

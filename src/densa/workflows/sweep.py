@@ -46,6 +46,7 @@ def sweep(
     reporter.refuse_inputs(read := files_read(source, data, prepared))
     for file in filter(None, (destination, table)):
         file.refuse_inputs(read)
+    destination.refuse_other_kinds(".densa")
 
     started = time.monotonic()
     with journaling(options.journal, destination, notes, resume=output.resume) as journal:

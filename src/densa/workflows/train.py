@@ -52,6 +52,7 @@ def train(
     reporter = Reporter(report)
     refuse_shared_paths({"--out": destination.path, "--report": report.report})
     destination.refuse_inputs(filter(None, (source, data.test, data.labels, data.test_labels)))
+    destination.refuse_other_kinds(".densa")
     prepared = prepare(source, data, notes)
     destination.refuse_inputs(prepared.files)
     reporter.refuse_inputs(prepared.files)

@@ -34,6 +34,7 @@ def tune(
     refuse_shared_paths({"--out": destination.path, "--journal": options.journal, "--report": report.report})
     prepared = prepare(source, data, notes)
     destination.refuse_inputs(read := files_read(source, data, prepared))
+    destination.refuse_other_kinds(".densa")
     reporter.refuse_inputs(read)
 
     charged = charged_from(started, settings.time_limit, prepared)
