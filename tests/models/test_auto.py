@@ -307,3 +307,9 @@ def test_column_types_given_to_read_hold_in_fit():
     assert [column.type for column in model.encoder_.columns] == ["category", "date"]
     assert model.categorical is None
     assert not frame.attrs
+
+
+@pytest.mark.parametrize("dtype", ["datetime64[D]", "timedelta64[D]"])
+def test_a_target_of_times_is_refused_rather_than_predicted_in_ticks(dtype):
+    with pytest.raises(InputError, match="dates or durations"):
+        AutoRegressor().fit(SURVEY, pd.Series(np.arange(8).astype(dtype)))

@@ -96,6 +96,8 @@ def _factorize(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
 def as_amounts(y: Any) -> NDArray[np.float64]:
     """Regression targets as float64, of shape (n,) or (n, n_targets)."""
     values = _as_array(y)
+    if values.dtype.kind in "mM":
+        raise InputError("y holds dates or durations. Turn them into a number, such as days, and predict that.")
     _refuse_missing(pd.isna(values))
     try:
         amounts = values.astype(np.float64)
