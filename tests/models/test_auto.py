@@ -313,3 +313,11 @@ def test_column_types_given_to_read_hold_in_fit():
 def test_a_target_of_times_is_refused_rather_than_predicted_in_ticks(dtype):
     with pytest.raises(InputError, match="dates or durations"):
         AutoRegressor().fit(SURVEY, pd.Series(np.arange(8).astype(dtype)))
+
+
+def test_masked_cells_are_missing():
+    X, y = load_iris(return_X_y=True)
+    X[::5, 0] = np.nan
+    masked = np.ma.masked_equal(np.nan_to_num(X, nan=-999), -999)
+    expected = AutoClassifier(**QUICK).fit(X, y).predict_proba(X)
+    np.testing.assert_array_equal(AutoClassifier(**QUICK).fit(masked, y).predict_proba(masked), expected)

@@ -25,7 +25,7 @@ def encoder_type(kind: Kind) -> Any:
 
 
 def as_sequence(X: Any) -> Any:
-    """`X` as a frame, an array or a list, each of which can be measured and sliced. No array is copied."""
+    """`X` as a frame, an array or a list, each of which can be measured and sliced. No plain array is copied."""
     if isinstance(X, Dataset):
         raise InputError("X is a Dataset. Pass its parts: fit(data.X, data.y), or predict(data.X).")
     if sparse.issparse(X):
@@ -38,6 +38,8 @@ def as_sequence(X: Any) -> Any:
         return X
     if is_frame(X):
         return to_pandas(X)
+    if np.ma.is_masked(X) and X.dtype.kind in "biuf":
+        X = np.where(X.mask, np.nan, X.data)
     if isinstance(X, list | tuple) and X and np.ndim(X[0]) != 1:
         return list(X)
     try:
