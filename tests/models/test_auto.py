@@ -321,3 +321,10 @@ def test_masked_cells_are_missing():
     masked = np.ma.masked_equal(np.nan_to_num(X, nan=-999), -999)
     expected = AutoClassifier(**QUICK).fit(X, y).predict_proba(X)
     np.testing.assert_array_equal(AutoClassifier(**QUICK).fit(masked, y).predict_proba(masked), expected)
+
+
+def test_score_matches_labels_that_another_file_spells_otherwise():
+    y = np.where(SURVEY[:, 0], "Yes", "No")
+    model = AutoClassifier(**QUICK).fit(SURVEY, y)
+    assert model.score(SURVEY, np.char.upper(y)) == model.score(SURVEY, y) > 0
+    assert model.score(SURVEY, ["maybe"] * 8) == 0

@@ -8,10 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score
+from sklearn.utils import check_consistent_length
 
 from densa.encoding.base import State
 from densa.errors import InputError
+from densa.io.labels import match_labels
 from densa.models import decision, targets
 from densa.models.auto_base import AutoEstimator
 from densa.models.decision import DecisionRule
@@ -85,10 +86,12 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):  # type: ignore[misc]
         return self.classes_[self.decision_rule_.decide(probabilities)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy. `y` holds labels or one-hot rows."""
+        """The accuracy. `y` holds one-hot rows, or labels, which are matched to the classes as in a report."""
         if np.ndim(y) == 2 and np.shape(y)[1] > 1:
             y = targets.one_hot_classes(y)[targets.one_hot_codes(np.asarray(y))]
-        return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
+        predicted = self.predict(X)
+        check_consistent_length(predicted, y, sample_weight)
+        return float(np.average(match_labels(y, self.classes_) == predicted, weights=sample_weight))
 
     @property
     def positive_(self) -> Any:
