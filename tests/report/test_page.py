@@ -184,3 +184,14 @@ def test_a_sweep_shows_its_table_its_curves_and_its_best_model(table, parse):
     both = sweep_report(frame[:1], ["a"], [history], best_report=table.report).html
     assert "The mistakes" in both
     assert "This report contains rows" in both
+
+
+def test_without_examples_a_person_who_is_a_category_is_not_named():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"dose": rng.normal(size=600), "patient_id": [f"Secret{row % 12}" for row in range(600)]})
+    y = X["dose"] + (X["patient_id"] == "Secret3") * rng.normal(0, 5, 600)
+    model = densa.AutoRegressor(hidden_layer_sizes=(), max_iter=20, n_folds=2).fit(X, y)
+    assert "patient_id = Secret3" in densa.report(model, X, y).html
+    page = densa.report(model, X, y, examples=False).html
+    assert "part of patient_id" in page
+    assert "Secret" not in page

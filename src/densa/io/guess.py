@@ -34,9 +34,9 @@ def is_id_name(name: str) -> bool:
     return _ID_NAME.fullmatch(_words(name)) is not None
 
 
-def is_person_name(name: str) -> bool:
-    """Whether a column's name suggests that it says whom a row is about. It may still be a useful input."""
-    return _PERSON_NAME.fullmatch(_words(name)) is not None
+def names_someone(name: str) -> bool:
+    """Whether a column's name suggests that it says whom or what a row is about. It may still be a useful input."""
+    return is_id_name(name) or _PERSON_NAME.fullmatch(_words(name)) is not None
 
 
 def is_date_name(name: str) -> bool:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from densa.analysis.study import Study
 from densa.analysis.subject import Subject
+from densa.io.guess import names_someone
 from densa.reporting import pictures
 from densa.reporting.examples import shown_picture
 
@@ -30,7 +31,7 @@ def reliance_context(study: Study, *, quotes_words: bool) -> dict[str, Any]:
         ]
     elif weights is not None and (quotes_words or subject.kind != "text"):
         shown["weights"] = _largest(
-            subject, weights.iloc[:-1] if quotes_words else _without_words(subject, weights.iloc[:-1])
+            subject, weights.iloc[:-1] if quotes_words else _without_quotes(subject, weights.iloc[:-1])
         )
         shown["intercept"] = weights.iloc[-1, 0] if weights.shape[1] == 1 else None
     elif study.words is not None and len(study.words) and quotes_words:
@@ -38,9 +39,10 @@ def reliance_context(study: Study, *, quotes_words: bool) -> dict[str, Any]:
     return shown
 
 
-def _without_words(subject: Subject, weights: pd.DataFrame) -> pd.DataFrame:
+def _without_quotes(subject: Subject, weights: pd.DataFrame) -> pd.DataFrame:
     if subject.encoder and subject.kind == "table":
-        return weights[[feature.role != "word" for feature in subject.encoder.features]]
+        features = subject.encoder.features
+        return weights[[f.role != "word" and not (f.role == "level" and names_someone(f.source)) for f in features]]
     return weights
 
 

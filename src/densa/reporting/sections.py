@@ -15,6 +15,7 @@ from densa.analysis.subject import Subject
 from densa.analysis.wording import SCORE_NAMES, about_unseen
 from densa.io.cells import counted
 from densa.io.dataset import Dataset
+from densa.io.guess import names_someone
 from densa.reporting import plots
 from densa.reporting.examples import NOUNS, examples_context
 from densa.reporting.page import svg
@@ -86,7 +87,7 @@ def page_context(
         "training": _training(subject),
         "quality": _regression(study) if subject.classes is None else _classification(study),
         "n_mistakes": len(study.mistakes),
-        "slices": records(study.slices),
+        "slices": records(study.slices if presentation.examples else _anonymous(study.slices)),
         "in_deviations": len(e.units) > 1 if subject.classes is None else False,
         "suspects": _suspects(study, training is not None and training is not data),
         "reliance": reliance_context(study, quotes_words=presentation.examples),
@@ -96,6 +97,12 @@ def page_context(
 
 def records(frame: pd.DataFrame) -> list[Context]:
     return list(frame.head(MOST_LINES).to_dict("records"))
+
+
+def _anonymous(slices: pd.DataFrame) -> pd.DataFrame:
+    """A slice such as patient_id = P17 is a finding worth keeping, but not the name in it."""
+    names = slices["input"]
+    return slices.assign(slice=slices["slice"].mask(names.map(names_someone).astype(bool), "part of " + names))
 
 
 def _has_learned_rows(evaluation: Evaluation) -> bool:

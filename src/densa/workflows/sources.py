@@ -9,7 +9,7 @@ import densa
 from densa.errors import InputError
 from densa.io.cells import listed, quoted
 from densa.io.dataset import Dataset, Kind
-from densa.io.guess import is_id_name, is_person_name
+from densa.io.guess import names_someone
 from densa.io.media import is_media
 from densa.io.spelling import column_lookup, find_columns
 from densa.io.table import TableOptions, table_dataset
@@ -90,7 +90,7 @@ def repeated_identifiers(data: Dataset, identifiers: Sequence[str]) -> list[str]
     """The columns that name something, such as a patient, that several rows are about."""
     table = table_of(data)
     columns = [] if table is None else table.columns
-    names = [name for name in columns if name in identifiers or is_id_name(name) or is_person_name(name)]
+    names = [name for name in columns if name in identifiers or names_someone(name)]
     return [name for name in names if FEWEST_GROUPS <= table[name].nunique() < table[name].count()]
 
 
