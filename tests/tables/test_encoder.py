@@ -387,3 +387,10 @@ def test_later_dates_may_be_unix_times(unit):
     expected = encoder.fit_transform(pd.DataFrame({"when": dates.astype(str)}))
     ticks = dates.astype(f"datetime64[{unit}]").view(np.int64)
     np.testing.assert_array_equal(encoder.transform(pd.DataFrame({"when": ticks})), expected)
+
+
+def test_two_digit_years_that_land_in_the_future_get_a_note():
+    births = pd.date_range("1945-01-13", periods=N, freq="70D")
+    assert "1950 to 2049" in fit({"born": births.strftime("%d/%m/%y")})[0].notes[0]
+    assert fit({"born": births.strftime("%d/%m/%Y")})[0].notes == []
+    assert fit({"born": births[50:].strftime("%d/%m/%y")})[0].notes == []

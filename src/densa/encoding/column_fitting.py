@@ -153,6 +153,11 @@ class ColumnFitter:
             remedy = "Correct or empty such cells, or use --date-format, --categorical or --drop"
             raise UnreadCellError(*error.args[:2], remedy) from None
         present = days[~np.isnan(days)]
+        if is_text(cells) and not self.date_format and dates.may_be_a_century_late(cells, days):
+            self.notes.append(
+                f"Read the two-digit years in {quoted(name)} as 1950 to 2049, which puts some dates in the future. "
+                "If that is wrong, write the years in full."
+            )
         if len(present) > _CYCLE_ROWS:
             present = np.random.default_rng(0).choice(present, _CYCLE_ROWS)
         if len(present):
@@ -171,7 +176,7 @@ class ColumnFitter:
         if len(orders) != 1:
             raise InputError(
                 f"The dates in the column {quoted(name)} are ambiguous: {quoted(in_doubt)} could be day first or month "
-                'first. Say which with --date-format "%d/%m/%Y" or "%m/%d/%Y" (date_format in Python).'
+                'first. Say which with --date-format "%d/%m/%Y" or "%m/%d/%Y" (`date_format` in Python).'
             )
         return str(orders.pop())
 

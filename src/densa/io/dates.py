@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -75,6 +76,12 @@ def days_from_numbers(values: NDArray[Any]) -> NDArray[np.float64]:
     return days
 
 
+def may_be_a_century_late(strings: Any, days: NDArray[np.float64]) -> bool:
+    """Whether a two-digit year was read as one that is still to come, as a birth in 1945 would be."""
+    future = days > time.time() / 86_400 + 366
+    return bool(future.any() and not pc.all(pc.match_substring_regex(strings.filter(future), r"\d{4}")).as_py())
+
+
 def order_of_format(date_format: str | None) -> str | None:
     day, month = (date_format or "").find("%d"), (date_format or "").find("%m")
     is_year_first = (date_format or "").lower().startswith("%y")
@@ -105,9 +112,9 @@ def parse_dates(
     rest = present & np.isnan(days)
     if rest.any():
         # A million moments have few different days and times of day, so each half is parsed once per value.
-        day, time = _split(strings.filter(rest))
+        day, clock = _split(strings.filter(rest))
         microseconds = _each_once(day, lambda text: _day(text, order)) * _MICROSECONDS_A_DAY
-        days[rest] = (microseconds + _each_once(time, _microseconds)) / _MICROSECONDS_A_DAY
+        days[rest] = (microseconds + _each_once(clock, _microseconds)) / _MICROSECONDS_A_DAY
     if (rest := present & np.isnan(days)).any() and (numbers := cast_to_float(strings.filter(rest))) is not None:
         days[rest] = days_from_numbers(numbers)
     return days, present & np.isnan(days)
