@@ -129,6 +129,19 @@ def test_choosing_a_sheet(tmp_path):
         densa.read(path, "kind", sheet="East")
 
 
+def test_a_cell_merged_over_rows_belongs_to_each(tmp_path):
+    book = openpyxl.Workbook()
+    rows = [["site", "size", "kind"], ["N", 1, "a"], [None, 2, None], ["S", 3, "b"], [None, 4, "a"], [None, 5, "b"]]
+    for row in ([], *rows, [], ["Measured in May"]):
+        book.active.append([None, *row])
+    for cells in ("B3:B4", "D3:D4", "B5:B6", "B9:D11"):
+        book.active.merge_cells(cells)
+    book.save(path := tmp_path / "book.xlsx")
+    data = densa.read(path, "kind")
+    assert data.X["site"].fillna("").tolist() == ["N", "N", "S", "S", ""]
+    assert data.y.tolist() == ["a", "a", "b", "a", "b"]
+
+
 def test_json_keys_may_be_nested_absent_or_respelt(write):
     lines = '{"a": {"b": 1}, "c": 2, "kind": "x"}\n\n{"C": "3", "kind": "y"}\n'
     assert densa.read(write(lines, "t.jsonl"), "kind").X.fillna(0).to_dict("list") == {"a.b": [1, 0], "c": ["2", "3"]}

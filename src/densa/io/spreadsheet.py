@@ -21,7 +21,11 @@ def read_sheet(path: Path, sheet: str | int | None, target: str | None, notes: l
             check_decompressed_size(sum(member.file_size for member in archive.infolist()), path.name)
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            rows = _choose_sheet(workbook, sheet, target, notes).to_python()
+            # calamine can't tell an OpenDocument sheet's merged cells.
+            has_merges = path.suffix.lower() != ".ods"
+            name = _choose_sheet(workbook, sheet, target, notes)
+            chosen = workbook.get_sheet_by_name(name, load_merged_cells=has_merges)
+            rows = chosen.to_python()
     except CalamineError as error:
         raise InputError(f"{path.name} can't be read as a workbook ({error}). Save it again as xlsx or CSV.") from None
     head = _head(rows)
@@ -30,9 +34,21 @@ def read_sheet(path: Path, sheet: str | int | None, target: str | None, notes: l
     layout = find_layout(head)
     notes += layout.notes
     body = rows[layout.start :]
+    if has_merges and chosen.start:
+        _fill_merged(body, chosen.merged_cell_ranges, chosen.start[0] + layout.start, chosen.start[1])
     columns = (from_objects([_cell(row[at]) for row in body]) for at in range(len(layout.names)))
     frame = trim_footer(as_frame(unique_names(layout.names), columns), notes)
     return frame[~blank_rows(frame)].reset_index(drop=True)
+
+
+def _fill_merged(body: list[list[Any]], ranges: list[Any], first_row: int, first_column: int) -> None:
+    """A cell merged over several rows belongs to each, though the file stores it in the first alone."""
+    for (top, left), (bottom, _) in ranges:
+        start, column = top - first_row, left - first_column
+        if 0 <= start < len(body) and 0 <= column < len(body[start]):
+            for row in body[start + 1 : bottom - first_row + 1]:
+                if any(cell != "" for cell in row):
+                    row[column] = body[start][column]
 
 
 def _cell(value: Any) -> Any:
@@ -45,7 +61,7 @@ def _head(rows: list[list[Any]]) -> list[list[str]]:
     return [[shown(cell) or "" for cell in row] for row in rows[:HEAD_ROWS]]
 
 
-def _choose_sheet(workbook: CalamineWorkbook, wanted: str | int | None, target: str | None, notes: list[str]) -> Any:
+def _choose_sheet(workbook: CalamineWorkbook, wanted: str | int | None, target: str | None, notes: list[str]) -> str:
     names = [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if wanted is not None:
         position = Lookup(names).find(str(wanted))
@@ -53,7 +69,7 @@ def _choose_sheet(workbook: CalamineWorkbook, wanted: str | int | None, target: 
             position = int(wanted) - 1
         if position is None:
             raise InputError(f"No sheet named {quoted(wanted)}. The sheets, counted from 1, are: {listed(names, 40)}.")
-        return workbook.get_sheet_by_name(names[position], load_merged_cells=False)
+        return names[position]
     visible = {sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible}
     names = [name for name in names if name in visible] or names
     if not names:
@@ -65,7 +81,7 @@ def _choose_sheet(workbook: CalamineWorkbook, wanted: str | int | None, target: 
     )
     if names[1:]:
         notes.append(f"Read the sheet {quoted(name)} of {listed(names)}. Choose another with --sheet.")
-    return workbook.get_sheet_by_name(name, load_merged_cells=False)
+    return name
 
 
 def _merit(sheet: Any, target: str | None) -> tuple[bool, bool]:
