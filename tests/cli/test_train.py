@@ -221,3 +221,8 @@ def test_the_time_limit_counts_reading(densa, customers, monkeypatch):
 def test_group_is_suggested_for_a_person_who_has_several_rows(densa, customers, name):
     customers().assign(**{name: [f"p{row // 4}" for row in range(200)]}).to_csv("train.csv", index=False)
     assert f"--group '{name}'" in densa.train(*LEFT)["suggestions"][0]
+
+
+def test_rows_with_no_group_are_counted(densa, customers):
+    customers().assign(site=[None if row % 4 else f"s{row}" for row in range(200)]).to_csv("train.csv", index=False)
+    assert any("'site' is empty in 150 rows" in note for note in densa.train(*LEFT, "--group", "site")["notes"])

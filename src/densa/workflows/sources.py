@@ -7,7 +7,7 @@ from typing import Any
 
 import densa
 from densa.errors import InputError
-from densa.io.cells import listed, quoted
+from densa.io.cells import counted, listed, quoted
 from densa.io.dataset import Dataset, Kind
 from densa.io.guess import names_someone
 from densa.io.media import is_media
@@ -45,6 +45,11 @@ def read_for_training(source: str, options: DataOptions) -> tuple[Dataset, str |
     time = next(iter(find_columns(options.time, names, "to take the time from")), None)
     if group:
         data.groups = group_numbers(table[group])
+        if n_alone := int(table[group].isna().sum()):
+            data.notes.append(
+                f"The group {quoted(group)} is empty in {counted(n_alone, 'row')}, each taken as a group of its own. "
+                "If they belong with other rows, that flatters the score: fill them in."
+            )
     unwanted = {group, *(names[at] for name in drop if (at := column_lookup(names).find(name)) is not None)} - {None}
     if data.kind == "table" and unwanted:
         data = _without(data, unwanted, source)
