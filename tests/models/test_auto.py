@@ -328,3 +328,10 @@ def test_score_matches_labels_that_another_file_spells_otherwise():
     model = AutoClassifier(**QUICK).fit(SURVEY, y)
     assert model.score(SURVEY, np.char.upper(y)) == model.score(SURVEY, y) > 0
     assert model.score(SURVEY, ["maybe"] * 8) == 0
+
+
+def test_a_masked_target_is_missing():
+    table = np.ma.masked_equal([[1, 5], [2, -999], [3, 7]], -999)
+    assert densa.read(table, target=-1).y.tolist() == [5, 7]
+    with pytest.raises(InputError, match="no value in 1 rows"):
+        AutoRegressor().fit(table[:, :1], table[:, 1])

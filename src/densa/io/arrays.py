@@ -130,6 +130,13 @@ def _usual_keys(keys: list[str], part: str) -> tuple[str, str | None] | None:
     return max(pairs, key=lambda pair: pair[1] is not None, default=None)
 
 
+def unmasked(values: Any) -> Any:
+    """A masked array of numbers, with NaN in its masked cells. Anything else is returned as it is."""
+    if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "biuf" and np.ma.is_masked(values):
+        return np.where(values.mask, np.nan, values.data)
+    return values
+
+
 def array_dataset(X: NDArray[Any], y: Any, options: TableOptions, name: str) -> Dataset:
     """Rows of numbers are a table, rows of 2-D or 3-D arrays are images, and a list of strings is texts."""
     if X.dtype.names is not None and y is None:

@@ -83,7 +83,7 @@ def read(
     if frames.is_frame(source):
         return table_dataset(frames.to_pandas(source), options, "The frame", Path(), [])
     if isinstance(source, np.ndarray):
-        return arrays.array_dataset(source, arrays.load_labels(labels), options, "The array")
+        return arrays.array_dataset(arrays.unmasked(source), arrays.load_labels(labels), options, "The array")
     with as_file(source) as file, as_file(labels) as labels, _explaining(path := _existing(file)):
         kind = _format(path)
         has_labels = labels is not None or ordered_labels is not None

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from densa.errors import InputError
 from densa.io import cells, dates
+from densa.io.arrays import unmasked
 from densa.io.dataset import STATED_TYPES, Dataset, Kind
 from densa.io.frames import is_frame, to_pandas
 from densa.io.numbers import parse_numbers
@@ -38,12 +39,10 @@ def as_sequence(X: Any) -> Any:
         return X
     if is_frame(X):
         return to_pandas(X)
-    if np.ma.is_masked(X) and X.dtype.kind in "biuf":
-        X = np.where(X.mask, np.nan, X.data)
     if isinstance(X, list | tuple) and X and np.ndim(X[0]) != 1:
         return list(X)
     try:
-        array = pd.DataFrame(X).infer_objects() if _is_mixed_rows(X) else np.asanyarray(X)
+        array = pd.DataFrame(X).infer_objects() if _is_mixed_rows(X) else np.asanyarray(unmasked(X))
     except ValueError:
         raise InputError("The rows of X differ in length. Give every row the same columns.") from None
     if array.ndim == 0:

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from densa.errors import InputError
+from densa.io.arrays import unmasked
 from densa.io.limits import check_classes
 
 NORMAL_IQR = 1.349
@@ -110,7 +111,7 @@ def as_amounts(y: Any) -> NDArray[np.float64]:
 def _as_array(y: Any) -> NDArray[Any]:
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
-    values = np.asarray(y.toarray() if sparse.issparse(y) else y)
+    values = np.asarray(y.toarray() if sparse.issparse(y) else unmasked(y))
     if values.dtype.kind == "U" and isinstance(y, list | tuple) and not all(isinstance(label, str) for label in y):
         values = np.array(y, dtype=object)  # NumPy would have turned 1 into "1" and NaN into "nan"
     if values.ndim not in (1, 2) or not values.size:
