@@ -210,3 +210,8 @@ def test_a_model_never_replaces_a_table(densa, model, command):
     content = Path("test.csv").read_bytes()
     assert "would mislead" in densa.refuses(*command, "--out", "test.csv")
     assert Path("test.csv").read_bytes() == content
+
+
+def test_a_target_of_dates_in_a_csv_file_is_refused_as_in_a_workbook(densa, customers):
+    customers().assign(left=np.datetime64("2024-01-01") + np.arange(200)).to_csv("train.csv", index=False)
+    assert "holds dates" in densa.refuses("train", "train.csv", "--target", "left")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from densa.errors import InputError
 from densa.io.cells import as_cells, counted, distinct, is_text, listed, quoted, sample, shown
+from densa.io.dates import looks_like_date
 from densa.io.numbers import Numbers, has_leading_zeros, looks_numeric, parse_numbers
 from densa.io.spelling import Lookup, merge_spellings
 
@@ -67,9 +68,9 @@ def infer_task(y: Any) -> tuple[Task, str]:
             return "classification", "each row of the target is a set of zeros and ones"
         return "regression", "each row of the target holds several amounts"
     cells = _cells(y)
+    if _are_dates(cells):
+        raise InputError("The target holds dates. Turn them into a number, such as days since a start, or a class.")
     if not is_text(cells):
-        if cells.dtype.kind == "M":
-            raise InputError("The target holds dates. Turn them into a number, such as days since a start, or a class.")
         if cells.dtype.kind == "b":
             return "classification", "the target is true or false"
         return _task_of_numbers(cells)
@@ -106,6 +107,14 @@ def _cells(y: Any) -> Any:
     if isinstance(y, list | tuple):
         return as_cells(pd.Series(y)) if np.ndim(y[:1]) == 1 else _cells(np.asarray(y))
     return as_cells(np.asarray(y).reshape(-1))
+
+
+def _are_dates(cells: Any) -> bool:
+    """A few dates written as text may be classes, such as batches."""
+    if not is_text(cells):
+        return bool(cells.dtype.kind == "M")
+    texts = set(sample(cells, 100))
+    return len(texts) > MOST_NUMBERED_CLASSES and all(map(looks_like_date, texts))
 
 
 def _numbers(strings: Any, decimal: str | None) -> Numbers | None:
