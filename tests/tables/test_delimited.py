@@ -248,3 +248,12 @@ def test_a_txt_file_of_sentences_is_not_a_table(write):
 def test_a_target_with_few_values_takes_its_tables_decimal_mark(write, written, meant):
     path = write("size;price\n" + f"1,5;{written[0]}\n2,5;{written[1]}\n" * 3)
     assert as_numbers(densa.read(path, "price").y).tolist() == meant * 3
+
+
+@pytest.mark.parametrize("ending", ["", "Grand Total,17,34\n"])
+def test_subtotals_are_not_rows(write, ending):
+    text = "shop,size,sold\nN,1,2\nN,2,4\nN Total,3,6\nS,3,6\nS,5,10\nS,6,12\nS Total,14,28\n"
+    data = densa.read(write(text + ending), "sold")
+    assert data.y.tolist() == [2, 4, 6, 10, 12]
+    assert "2 rows of subtotals" in data.notes[0]
+    assert len(densa.read(write(text.replace("14,28", "4,8")), "sold")) == 7

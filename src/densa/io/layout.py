@@ -18,6 +18,7 @@ from densa.io.numbers import looks_numeric, parse_numbers
 HEAD_ROWS = 120
 
 _TOTAL = re.compile(r"(grand |sub ?)?totals?|sum|summe|gesamt|somme|suma|totale|totaal|\u5408\u8ba1|\u5408\u8a08", re.I)
+_SUBTOTAL = r"(?i)^\s*(sub ?)?total\b|\btotal:?\s*$"
 _YEAR = re.compile(r"(19|20)\d\d")
 
 Row = Sequence[str]
@@ -152,6 +153,27 @@ def drop_repeated_headers(frame: Any, header: Row, notes: list[str]) -> Any:
     return frame[~repeats].reset_index(drop=True)
 
 
+def drop_subtotals(frame: Any, notes: list[str]) -> Any:
+    """A sheet that ends in a total may have one under each group too. They must all add up, in one column."""
+    named = np.zeros(len(frame), bool)
+    for _, column in islice(frame.items(), 4):
+        if is_text(cells := as_cells(column)) and pc.any(pc.match_substring_regex(cells[-10:], _SUBTOTAL)).as_py():
+            named |= as_mask(pc.match_substring_regex(cells, _SUBTOTAL))
+    marks = np.flatnonzero(named)
+    starts = np.append(0, marks + 1)[:-1]
+    has_rows = marks > starts  # the grand total has none of its own
+    if has_rows.sum() < 2:
+        return frame
+    starts, ends = starts[has_rows], marks[has_rows]
+    for values in _amounts(frame):
+        running = np.append(0, np.nancumsum(values))
+        sums = running[ends] - running[starts]
+        if sums.any() and np.allclose(values[ends], sums, rtol=1e-3) and (ends - starts > 1).any():
+            notes.append(f"Passed over {counted(len(ends), 'row')} of subtotals, which add up the rows above them.")
+            return trim_footer(frame.drop(index=frame.index[ends]).reset_index(drop=True), notes)
+    return frame
+
+
 def trim_footer(frame: Any, notes: list[str]) -> Any:
     """Drop the blank rows, remarks and totals that follow the last data row."""
     # The first few columns settle the usual case, in which the last row is data.
@@ -175,10 +197,13 @@ def trim_footer(frame: Any, notes: list[str]) -> Any:
 
 
 def _holds_a_sum(frame: Any) -> bool:
+    # More than the sum counts too: a streamed file shows only its last rows here.
+    return any(abs(values[-1]) >= 0.999 * abs(np.nansum(values[:-1])) > 0 for values in _amounts(frame))
+
+
+def _amounts(frame: Any) -> Iterator[Any]:
     for _, column in frame.items():
         cells = as_cells(column)
         values = parse_numbers(cells).values if is_text(cells) else cells
-        # More than the sum counts too: a streamed file shows only its last rows here.
-        if values.dtype.kind in "iuf" and abs(values[-1]) >= 0.999 * abs(np.nansum(values[:-1])) > 0:
-            return True
-    return False
+        if values.dtype.kind in "iuf":
+            yield values

@@ -20,7 +20,7 @@ from densa.io.columns import as_frame, gather, unique_names
 from densa.io.dataset import Dataset
 from densa.io.delimited import Delimited
 from densa.io.json_lines import read_records, record_parts
-from densa.io.layout import drop_repeated_headers, trim_footer
+from densa.io.layout import drop_repeated_headers, drop_subtotals, trim_footer
 from densa.io.lines import line_parts
 from densa.io.media import is_media, read_media
 from densa.io.numbers import looks_numeric
@@ -205,6 +205,8 @@ def _read_table(path: Path, options: TableOptions, sheet: str | int | None, has_
         frame = trim_footer(drop_repeated_headers(frame, table.names, notes), notes)
     else:
         return None
+    if options.labelled and kind not in ("parquet", "json"):
+        frame = drop_subtotals(frame, notes)
     data = table_dataset(frame, options, path.name, path.parent, notes)
     del frame
     pa.default_memory_pool().release_unused()
