@@ -19,6 +19,7 @@ Grid = tuple[int, int]
 
 _PIXELS_PER_TASK = 1 << 13  # the arrays for one task stay in the cache
 _N_FILTERS = 128
+_COLOUR_NORM = 10.0  # of a row's colours, where its patch responses have about 20
 _MANY_ROWS = 5_000
 
 
@@ -127,8 +128,10 @@ class Features:
         """Colours and gradients share one mean each, since a mean for every cell would be a training picture."""
         colours, gradients, patches = np.split(sample, np.cumsum(self.sizes(channels))[:-1], axis=1)
         means = [np.full(part.shape[1], part.mean()) for part in (colours, gradients)]
+        # Patches are blind to brightness and far outnumber the colours, which would otherwise go unheard.
+        colour_spread = 0.2 if self.filters is None else _COLOUR_NORM / math.sqrt(colours.shape[1])
         scales = [
-            np.full(colours.shape[1], 0.2 / (colours.std() + 1e-3)),
+            np.full(colours.shape[1], colour_spread / (colours.std() + 1e-3)),
             np.full(gradients.shape[1], 0.6 / (gradients.std() + 1e-3)),
         ]
         if self.filters is not None:
