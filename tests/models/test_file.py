@@ -76,6 +76,16 @@ def test_the_file_holds_nothing_that_only_one_row_had(made_up, tmp_path):
     assert [word in saved for word in (b"green", b"tea", b"zanzibar", b"quetzal", b"patient-")] == [1, 1, 0, 0, 0]
 
 
+def test_labels_from_pandas_cut_are_saved(tmp_path):
+    X = pd.DataFrame({"age": np.linspace(0, 90, 60)})
+    y = pd.cut(X["age"], [-np.inf, 18, 65, np.inf])
+    model = densa.AutoClassifier(max_iter=2).fit(X, y)
+    model.save(tmp_path / "m.densa")
+    loaded = densa.load(tmp_path / "m.densa")
+    assert loaded.classes_.tolist() == list(y.cat.categories)
+    assert loaded.predict(X).tolist() == model.predict(X).tolist()
+
+
 def test_settings_in_any_collection_can_be_saved(made_up, tmp_path):
     X, y = made_up("table", 40)
     options = {"drop": X.columns[:1], "categorical": {"colour"}, "hidden_layer_sizes": range(3, 5)}

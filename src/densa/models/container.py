@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load, save, save_file
@@ -109,6 +110,8 @@ def _pack(value: Any, name: str, tensors: Tensors) -> Any:
     if isinstance(value, list | tuple):
         items = [item if type(item) is str else _pack(item, f"{name}/{i}", tensors) for i, item in enumerate(value)]
         return items if isinstance(value, list) else {"$tuple": items}
+    if isinstance(value, pd.Interval):
+        return {"$interval": _pack([value.left, value.right, value.closed], name, tensors)}
     if isinstance(value, dict):
         if all(isinstance(key, str) and not key.startswith("$") for key in value):
             return {key: _pack(item, f"{name}/{key}", tensors) for key, item in value.items()}
@@ -139,6 +142,8 @@ def _unpack(packed: Any, tensors: Tensors) -> Any:
             return float(text)
         case {"$tuple": items}:
             return tuple(_unpack(items, tensors))
+        case {"$interval": parts}:
+            return pd.Interval(*_unpack(parts, tensors))
         case {"$pairs": pairs}:
             return dict(_unpack(pairs, tensors))
         case {"$texts": items}:
