@@ -204,8 +204,8 @@ def test_several_constant_and_counted_targets():
 
 
 def test_members_may_differ_and_read_some_columns(monkeypatch, tmp_path):
-    def two_members(problem):
-        member = original(problem)[0]
+    def two_members(*arguments):
+        member = original(*arguments)[0]
         tanh = member.settings | {"activation": "tanh"}
         return [recipes.Member(member.settings, (1, 2)), recipes.Member(tanh, (3, 0, 2))]
 
@@ -335,3 +335,19 @@ def test_a_masked_target_is_missing():
     assert densa.read(table, target=-1).y.tolist() == [5, 7]
     with pytest.raises(InputError, match="no value in 1 rows"):
         AutoRegressor().fit(table[:, :1], table[:, 1])
+
+
+def test_a_tight_time_limit_narrows_the_networks_for_a_large_table_only():
+    def widths(n_rows, time_limit):
+        problem = recipes.Problem("table", n_rows, 20, 20, 1, is_classification=True, is_sparse=False)
+        return {m.settings["hidden_layer_sizes"][0] for m in recipes.default_recipe(problem, {}, time_limit).members}
+
+    assert [widths(10**6, limit) for limit in (None, 20, 1)] == [{256}, {128}, {64}]
+    assert widths(5_000, 1) == widths(5_000, None) == {128}
+
+
+def test_a_few_photos_that_differ_only_in_brightness_are_told_apart():
+    y = np.arange(130) % 2
+    noise = np.random.default_rng(0).normal(0, 40, (130, 30, 40, 3))
+    X = (80 + 60 * y[:, None, None, None] + noise).clip(0, 255).astype(np.uint8)
+    assert AutoClassifier().fit(X[:30], y[:30]).score(X[30:], y[30:]) > 0.97
