@@ -28,6 +28,8 @@ FORMS = {
     "group names": "Details,Values,,Result\n" + CLEAN,
     "units": HEADER + ",cm,pieces,\n" + BODY,
     "total": CLEAN + "Total,17.25,25,\n",
+    "average": CLEAN + "Average,3.45,5,\n",
+    "total and mean": CLEAN + "Total,17.25,25,\nMean:,3.45,5,\n",
     "remark": CLEAN + "\nSource: the till\n",
     "padded remark": CLEAN + ",,,\nPrices exclude tax,,,\n",
     "two files joined": CLEAN.replace("red,3.5", HEADER + "red,3.5"),
@@ -221,6 +223,11 @@ def test_repeated_names_keep_both_columns(write):
 
 def test_a_company_named_total_is_data(write):
     assert len(densa.read(write(CLEAN + "Total,2.5,3,a\n"), "kind")) == 6
+
+
+@pytest.mark.parametrize("text", [CLEAN + "Average,2.5,3,a\n", CLEAN.replace("blue", "Average") + "Average,3.45,5,a\n"])
+def test_a_grade_named_average_is_data(write, text):
+    assert len(densa.read(write(text), "kind")) == 6
 
 
 def test_for_prediction_every_row_and_spelling_stays(write):

@@ -252,6 +252,28 @@ def test_the_decimal_mark_and_unit_are_those_of_training_unless_the_file_proves_
         encode(fit({"mass": ["1 kg", "2 kg"]})[0], mass=["300 g"])
 
 
+@pytest.mark.parametrize("bare", [60.8, "60.8"])
+def test_a_percentage_without_its_sign_is_not_read_a_hundred_times_too_large(bare):
+    encoder, _ = fit({"share": ["25%", "70%"]}, scale="none")
+    assert encode(encoder, share=[0.5]).tolist() == encode(encoder, share=["50%"]).tolist() == [[0.5]]
+    with pytest.raises(InputError, match=r"holds percentages, but data row 1 has '60\.8'"):
+        encode(encoder, share=[bare])
+
+
+def test_minutes_are_not_read_as_hours():
+    with pytest.raises(InputError, match="55:10"):
+        fit({"finish": [f"1:{minute:02}:10" for minute in range(40)] + ["55:10"]})
+
+
+def test_a_repeated_name_is_refused_unless_the_copies_agree_or_training_had_both():
+    encoder, _ = fit({"price": [1.5, 2.5]}, scale="none")
+    assert encode(encoder, **{"price": [2.0], "price (2)": [2.0]}).tolist() == [[2]]
+    with pytest.raises(InputError, match="Two columns are named 'price'"):
+        encoder.transform(pd.DataFrame([[2.0, 3.0]], columns=["price", "price"]))
+    both, _ = fit(pd.DataFrame([[1.5, 4.5], [2.5, 3.5]], columns=["price", "price"]), scale="none")
+    assert both.transform(pd.DataFrame([[2.0, 3.0]], columns=["price", "price"])).tolist() == [[2, 3]]
+
+
 def test_the_order_of_day_and_month_is_fixed_at_training(table):
     encoder, _ = fit(table[["day"]])
     np.testing.assert_array_equal(encode(encoder, day=["02/03/2024"]), encode(encoder, day=["2024-03-02"]))

@@ -95,14 +95,20 @@ class Number(Scaled):
 
     def read(self, cells: Cells, decimal: str | None) -> NDArray[Any]:
         if not is_text(cells) and cells.dtype.kind != "M":
-            return np.asarray(cells)
+            return self._bare(np.asarray(cells))
         numbers = parse_numbers(as_strings(cells), decimal or self.decimal)
         unread = numbers.unread if self._takes(numbers.unit) else numbers.unread | ~np.isnan(numbers.values)
         if unread.any() and not self.lenient:
             unit = f" in {self.unit}" if self.unit else ""
             raise UnreadCellError(np.flatnonzero(unread), f"numbers{unit}", "Correct or empty such cells")
         values = np.where(unread, np.nan, numbers.values)
-        return self.quantities(values, numbers.unit)
+        return self.quantities(values, numbers.unit) if numbers.unit else self._bare(values)
+
+    def _bare(self, values: NDArray[Any]) -> NDArray[Any]:
+        """A spreadsheet stores 12% as 0.12, but a person may type 12."""
+        if self.unit == "%" and len(rows := np.flatnonzero(np.abs(values) > max(1, -2 * self.low, 2 * self.high))):
+            raise UnreadCellError(rows, "percentages", "A bare 0.12 means 12%, so write the % sign")
+        return values
 
     def quantities(self, values: NDArray[Any], unit: str) -> NDArray[Any]:
         """12% is 0.12, as a spreadsheet stores it, unless the training rows had bare numbers such as 12."""

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from densa.errors import InputError
-from densa.io.cells import Cells, as_cells, listed
+from densa.io.cells import Cells, as_cells, listed, quoted
 from densa.io.frames import is_frame, to_pandas
 from densa.io.spelling import column_lookup
 
@@ -60,6 +60,7 @@ class TableInput:
             }
             absent = [name for name in needed if name not in found or owners[found[name]] != name]
             if not absent:
+                self._refuse_repeats(found, trained)
                 return found
             if by_name:
                 raise InputError(
@@ -73,6 +74,15 @@ class TableInput:
             )
         position = {name: at for at, name in enumerate(trained)}
         return {name: position[name] for name in needed}
+
+    def _refuse_repeats(self, found: dict[str, int], trained: Sequence[str]) -> None:
+        """Readers number a repeated name. If training had only one such column, either copy could be it."""
+        seconds = {name.removesuffix(" (2)"): at for at, name in enumerate(self.names) if name.endswith(" (2)")}
+        for name, at in found.items() if seconds else ():
+            second = seconds.get(self.names[at])
+            is_new = second is not None and f"{name} (2)" not in trained
+            if is_new and not self._frame.iloc[:, at].equals(self._frame.iloc[:, second]):
+                raise InputError(f"Two columns are named {quoted(name)}, and they differ. Remove or rename one.")
 
     def cells(self, positions: Iterable[int]) -> list[Cells]:
         if self.array is not None:

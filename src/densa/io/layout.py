@@ -18,6 +18,7 @@ from densa.io.numbers import looks_numeric, parse_numbers
 HEAD_ROWS = 120
 
 _TOTAL = re.compile(r"(grand |sub ?)?totals?|sum|summe|gesamt|somme|suma|totale|totaal|\u5408\u8ba1|\u5408\u8a08", re.I)
+_AVERAGE = re.compile(r"averages?|avg\.?|means?|mittelwert|durchschnitt|moyenne|promedio|gemiddelde", re.I)
 _SUBTOTAL = r"(?i)^\s*(sub ?)?total\b|\btotal:?\s*$"
 _YEAR = re.compile(r"(19|20)\d\d")
 
@@ -178,7 +179,8 @@ def trim_footer(frame: Any, notes: list[str]) -> Any:
     """Drop the blank rows, remarks and totals that follow the last data row."""
     # The first few columns settle the usual case, in which the last row is data.
     ending = [shown(column.iloc[-1]) or "" for _, column in islice(frame.items(), 4 * bool(len(frame)))]
-    if len(ending) > 1 and all(map(str.strip, ending)) and not _TOTAL.match(ending[0].strip()):
+    is_filled = len(ending) > 1 and all(map(str.strip, ending))
+    if is_filled and not any(summary.match(ending[0].strip()) for summary in (_TOTAL, _AVERAGE)):
         return frame
     filled = np.flatnonzero(~blank_rows(frame))
     while len(filled) > 3:
@@ -190,6 +192,8 @@ def trim_footer(frame: Any, notes: list[str]) -> Any:
             notes.append("Passed over a remark below the table.")
         elif _TOTAL.fullmatch(first.removesuffix(":")) and _holds_a_sum(frame.iloc[: last + 1]):
             notes.append(f"Passed over the row {quoted(first)} below the table, which adds up the others.")
+        elif _AVERAGE.fullmatch(first.removesuffix(":")) and _holds_means(frame.iloc[: last + 1], cells.index(first)):
+            notes.append(f"Passed over the row {quoted(first)} below the table, which averages the others.")
         else:
             break
         filled = filled[:-1]
@@ -199,6 +203,18 @@ def trim_footer(frame: Any, notes: list[str]) -> Any:
 def _holds_a_sum(frame: Any) -> bool:
     # More than the sum counts too: a streamed file shows only its last rows here.
     return any(abs(values[-1]) >= 0.999 * abs(np.nansum(values[:-1])) > 0 for values in _amounts(frame))
+
+
+def _holds_means(frame: Any, label_at: int) -> bool:
+    """The word is also a grade, so no other row may have it, and each number must be near its column's mean."""
+    labels = frame.iloc[:, label_at]
+    if (labels == labels.iloc[-1]).sum() > 1:
+        return False
+    if (totals := labels.astype(str).str.fullmatch(_TOTAL.pattern, case=False)).any():
+        frame = frame[~totals]
+    filled = [values for values in _amounts(frame) if not np.isnan(values[-1]) and not np.isnan(values[:-1]).all()]
+    # The slack is for rounding, and for a streamed file, which shows only its last rows here.
+    return bool(filled) and all(abs(v[-1] - np.nanmean(v[:-1])) <= 0.1 * np.nanstd(v[:-1]) for v in filled)
 
 
 def _amounts(frame: Any) -> Iterator[Any]:

@@ -197,6 +197,10 @@ def _hours(strings: Any) -> NDArray[np.float64]:
     for name, per_hour in (("hours", 1), ("minutes", 60), ("seconds", 3600)):
         digits = pc.utf8_lpad(pc.struct_field(parts, name), 1, "0")
         hours += pc.cast(digits, pa.float64()).to_numpy(zero_copy_only=False) / per_hour
+    has_seconds = as_mask(pc.not_equal(pc.struct_field(parts, "seconds"), ""))
+    # Beside race times such as 1:02:10, 55:10 is minutes; beside 9:30, it is hours.
+    if has_seconds.any() and hours[has_seconds].max() < 24:
+        hours[~has_seconds & (hours > 24)] = np.nan
     return hours
 
 
