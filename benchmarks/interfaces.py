@@ -80,7 +80,7 @@ def switches():
         "share of non-zero inputs": {
             share: Workload("", X * (noise < share), y, (64,)) for share in (0.05, 0.22, 0.26, 0.31, 0.35, 1)
         },
-        "batch size": {size: Workload("", X, y, (64, 64), batch=size) for size in (5, 6, 127, 160, 191, 192, 256)},
+        "batch size": {size: Workload("", X, y, (64, 64), batch=size) for size in (5, 6, 128, 129, 191, 192)},
         "width": {width: Workload("", X, y, (width,)) for width in (7, 8, 9, 13, 14, 15, 16, 17)},
         "full-batch epochs on few rows": {
             count: Workload("", *few_rows, (16,), "sgd", 100, count) for count in (4, 8, 11, 16, 22, 32)

@@ -10,7 +10,7 @@ from densa.engine.rows import Rows
 from densa.errors import InputError
 from densa.models import splitting
 from densa.models.duplicates import related_rows, row_keys
-from densa.models.inputs import group_numbers
+from densa.models.inputs import group_numbers, moments
 
 
 def same_partition(a, b):
@@ -82,3 +82,15 @@ def test_the_latest_rows_are_later_than_every_training_row():
 def test_a_group_is_one_however_its_name_was_typed(dtype):
     groups = pd.Series(["P1", " p1", None, "P2", "P1 ", None], dtype=dtype)
     assert group_numbers(groups).tolist() == [0, 0, 2, 1, 0, 3]
+
+
+@pytest.mark.parametrize(
+    ("times", "order"),
+    [
+        (["01.2024", "09.2023", "12.2020"], [2, 1, 0]),
+        ([1.2024, 9.2023, 12.202], [2, 1, 0]),
+        ([1.5, 9.2, 12.2], [0, 1, 2]),
+    ],
+)
+def test_months_written_with_a_point_are_in_calendar_order(times, order):
+    assert np.argsort(moments(pd.Series(times), None)).tolist() == order

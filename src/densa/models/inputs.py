@@ -145,7 +145,9 @@ def moments(times: pd.Series, date_format: str | None) -> NDArray[np.float64]:
     """Dates or numbers as floats in the same order, with NaN where there is none."""
     column = cells.as_cells(times)
     if not cells.is_text(column):
-        return dates.days_since_1970(column) if column.dtype.kind == "M" else column.astype(np.float64)
+        return (
+            dates.days_since_1970(column) if column.dtype.kind == "M" else _in_calendar_order(column.astype(np.float64))
+        )
     order, in_doubt = dates.find_order(column)
     if order is None and in_doubt and not date_format:
         raise InputError(f"The time {in_doubt!r} could be day first or month first. Say which with date_format.")
@@ -155,4 +157,11 @@ def moments(times: pd.Series, date_format: str | None) -> NDArray[np.float64]:
     numbers = parse_numbers(column)
     if numbers.unread.any():
         raise InputError(f"The time {times.iloc[int(unread.argmax())]!r} is not a date or a number. Set date_format.")
-    return numbers.values
+    return _in_calendar_order(numbers.values)
+
+
+def _in_calendar_order(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Months written like 09.2023 read as numbers, but those would put January 2024 first."""
+    month, year = np.divmod(np.round(np.nan_to_num(numbers).clip(0, 13) * 1e4, 2), 1e4)
+    are_months = (month >= 1) & (month <= 12) & (year >= 1950) & (year < 2050) & (year % 1 == 0)
+    return np.where(are_months, year + (month - 1) / 12, np.nan) if (are_months | np.isnan(numbers)).all() else numbers
