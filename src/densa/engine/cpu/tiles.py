@@ -16,7 +16,7 @@ from densa.engine.tracing import splat, suffix
 TALLEST = (0, 8, 8, 8, 6) if N_REGISTERS == 32 else (0, 8, 6, 4)
 WIDEST = len(TALLEST) - 1
 WIDEST_SPARSE = 11
-ENTRIES_AHEAD = 12
+ENTRIES_AHEAD = 20
 _SHAPES = [(rows, vectors) for vectors in range(1, WIDEST + 1) for rows in range(1, TALLEST[vectors] + 1)]
 
 
