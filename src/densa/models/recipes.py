@@ -152,7 +152,7 @@ def _table_members(problem: Problem, width: int) -> list[Member]:
     restraint = min(1.0, (20_000 / n_rows) ** 0.7)
     shared = _adam(
         batch_size=batch_size,
-        max_iter=_clamp(max(min(48, 6e6 / n_rows), 2_000 * batch_size / n_rows), 6, 80),
+        max_iter=_clamp(max(min(38, 6e6 / n_rows), 1_550 * batch_size / n_rows), 6, 80),
         weight_decay=round(min(80 / n_rows, 1.0) if n_rows < 400 else 0.2 * restraint, 3),
     )
     if problem.is_classification:
