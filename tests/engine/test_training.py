@@ -24,8 +24,9 @@ from densa.engine.training import Training
         ((100, 70, 3), 400, {"density": 0.15}),
     ],
 )
-def test_the_number_of_threads_never_changes_a_bit(widths, batch_size, storage, monkeypatch):
-    monkeypatch.setattr(machine, "LONG_STEP_CYCLES", 1)
+@pytest.mark.parametrize("long_step", [machine.LONG_STEP_CYCLES, 1], ids=["as planned", "every step long"])
+def test_the_number_of_threads_never_changes_a_bit(widths, batch_size, storage, long_step, monkeypatch):
+    monkeypatch.setattr(machine, "LONG_STEP_CYCLES", long_step)
     monkeypatch.setattr(threads, "CYCLES_PER_THREAD", 1)
     monkeypatch.setattr(threads, "THREAD_START_CYCLES", 1)
     network, weights, examples = problem(widths, 2011, loss="binary", dtype=np.float32, **storage)
