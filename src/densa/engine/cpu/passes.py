@@ -13,15 +13,15 @@ _activate = elementwise([lambda z, slope, f=f: f(z) for f in ACTIVATIONS.values(
 
 
 @kernel
-def apply_weights(layer: Layer, source: Source, first: int, slot: int, n_rows: int, scratch: Scratch) -> None:
+def apply_weights(layer: Layer, source: Source, direct_row: int, slot: int, n_rows: int, scratch: Scratch) -> None:
     """outputs = inputs W + b. For CSR inputs, `scratch` already says where the rows are.
 
-    The inputs are the layer's own, or if `first` is not negative, the rows of `source.direct` from there.
+    The inputs are the layer's own, or if `direct_row` is not negative, the rows of `source.direct` from there.
     """
     inputs, input_stride = layer.inputs + slot * layer.input_stride, layer.input_stride
-    if first >= 0:
+    if direct_row >= 0:
         input_stride = source.row_bytes // source.element_bytes
-        inputs = source.direct + first * input_stride
+        inputs = source.direct + direct_row * input_stride
     outputs, stride, weights = layer.outputs + slot * layer.stride, layer.stride, layer.weights
     lanes, values, indices = lanes_of(outputs), source.values, source.columns
     if layer.reads == LISTED:

@@ -28,6 +28,12 @@ def _write_predictions(job: Job, first: int, slot: int, n_rows: int) -> None:
 
 
 @kernel
+def _portion(job: Job, share: int, count: int) -> tuple[int, int]:
+    """The first of `count` pieces of work that falls to `share`, and the first that falls to the next."""
+    return share * count // job.n_shares, (share + 1) * count // job.n_shares
+
+
+@kernel
 def _pass_slice(job: Job, part: Layer, start: int, stop: int, scratch: Scratch) -> None:
     """For rows `start` to `stop`, write the part of the first layer's sums that comes from one slice of the columns."""
     for row in range(start, stop, job.panel_rows):
@@ -73,7 +79,7 @@ def _finish_sparse_rows(job: Job, share: int, scratch: Scratch) -> None:
             sort_by_column(job, job.first_position, job.n_batch_rows, job.by_column[0])
         return
     size = rows_per_part(job, job.n_shards)
-    for shard in range(share * job.n_shards // job.n_shares, (share + 1) * job.n_shards // job.n_shares):
+    for shard in range(*_portion(job, share, job.n_shards)):
         if job.inputs_kept < 2:
             n_rows = min(size, job.n_round_rows - shard * size)
             sort_by_column(job, job.first_position + shard * size, n_rows, job.by_column[shard])
@@ -105,14 +111,14 @@ def do_share(job: Job, share: int, thread: int) -> None:
     elif job.phase == SLICE:
         # With more threads than slices, several share a slice's rows.
         n_parts = (n_shares + job.n_slices - 1) // job.n_slices
-        size, n_pieces = rows_per_part(job, n_parts), n_parts * job.n_slices
-        for piece in range(share * n_pieces // n_shares, (share + 1) * n_pieces // n_shares):
+        size = rows_per_part(job, n_parts)
+        for piece in range(*_portion(job, share, n_parts * job.n_slices)):
             start = piece % n_parts * size
             _pass_slice(job, job.slices[piece // n_parts], start, min(start + size, job.n_round_rows), scratch)
     else:
         n_parts = job.n_shards if learning and not job.sums_late else n_shares
         size = rows_per_part(job, n_parts)
-        for part in range(share * n_parts // n_shares, (share + 1) * n_parts // n_shares):
+        for part in range(*_portion(job, share, n_parts)):
             _pass_rows(job, part * size, min((part + 1) * size, job.n_round_rows), part, thread)
         if learning and job.layers.reads == CSR:
             _finish_sparse_rows(job, share, scratch)

@@ -17,7 +17,7 @@ from densa.engine.structs import Indices, Ints, Reals
 
 DEPTH_BLOCK = 256  # rows of B that stay in cache while the rows of A pass by
 SPARSE_STRIP = 8  # vectors, unless the few that would be left over fit in too
-CACHED_ELEMENTS = 2**17  # of B, beyond which a sparse product asks for its rows ahead
+NEAR_ELEMENTS = 2**17  # of B, beyond which a sparse product asks for its rows ahead
 
 
 @kernel
@@ -89,7 +89,7 @@ def multiply_sparse(
 
     B has `depth` rows. Reads no column of B or `start` past `n_columns`, so they need no padding.
     """
-    lanes, is_cached = lanes_of(c), depth * b_stride < CACHED_ELEMENTS
+    lanes, is_cached = lanes_of(c), depth * b_stride < NEAR_ELEMENTS
     column = 0
     while column < n_columns:
         left = n_columns - column

@@ -54,19 +54,19 @@ class Trainer(Machine):
             self.point(job, "twister", twister)
             self.point(job, "shuffled_order", self.order)
             job.order = None if is_full_batch else job.shuffled_order
-        self._by_column = (Columns * max(1, plan.n_shards))()
-        self.point_at_structs("by_column", self._by_column)
+        by_column = (Columns * max(1, plan.n_shards))()
+        self.point_at_structs("by_column", by_column)
         if X.is_sparse:
-            self._set_up_sparse(X)
+            self._set_up_sparse(X, list(by_column))
         if plan.slices:
             self._set_up_slices()
 
-    def _set_up_sparse(self, X: Rows) -> None:
+    def _set_up_sparse(self, X: Rows, by_column: list[Columns]) -> None:
         plan, n_columns = self.plan, X.shape[1]
         lengths = np.diff(X.data.indptr) if X.index is None else np.diff(X.data.indptr)[X.index]
-        n_rows = min(len(X), plan.pad(-(-plan.batch_size // len(self._by_column))))
+        n_rows = min(len(X), plan.pad(-(-plan.batch_size // len(by_column))))
         most_entries = int(np.partition(lengths, -n_rows)[-n_rows:].sum())
-        for columns in self._by_column:
+        for columns in by_column:
             self.allocate(
                 [(columns, field, 8 * (n_columns + 1)) for field in ("counts", "starts", "listed")]
                 + [(columns, "rows", 4 * most_entries), (columns, "values", self.dtype.itemsize * most_entries)]
