@@ -10,7 +10,7 @@ from pathlib import Path
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import densa
-from densa.encoding.text import TextEncoder
+from densa.encoding.text.encoder import TextEncoder
 
 
 def main() -> None:

@@ -43,7 +43,7 @@ def peak_megabytes() -> float:
 def measure(folder: Path, features: str) -> dict[str, float]:
     """The interpreter's share is the peak after the same work on a few photos, so it includes every import."""
     import densa
-    from densa.encoding.image import ImageEncoder
+    from densa.encoding.image.encoder import ImageEncoder
 
     ImageEncoder(features=features).fit_transform(densa.read(folder.parent / "few").X)
     interpreter, start = peak_megabytes(), time.perf_counter()

@@ -20,8 +20,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 import densa
-from densa.encoding.table import TableEncoder
-from densa.models.recipes import encoder_options
+from densa.encoding.table.encoder import TableEncoder
+from densa.models.auto.recipes import encoder_options
 
 TABLES = ("numbers", "mixed", "european")
 

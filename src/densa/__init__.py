@@ -9,34 +9,34 @@ if TYPE_CHECKING:
     from densa.errors import InputError as InputError
     from densa.io import Dataset as Dataset
     from densa.io import read as read
-    from densa.models.auto import AutoClassifier as AutoClassifier
-    from densa.models.auto import AutoRegressor as AutoRegressor
+    from densa.models.auto.estimators import AutoClassifier as AutoClassifier
+    from densa.models.auto.estimators import AutoRegressor as AutoRegressor
     from densa.models.export import to_onnx as to_onnx
-    from densa.models.file import load as load
     from densa.models.mlp import MLPClassifier as MLPClassifier
     from densa.models.mlp import MLPRegressor as MLPRegressor
+    from densa.models.storage.file import load as load
     from densa.reporting import report as report
-    from densa.search.sweeping import sweep as sweep
-    from densa.search.tuning import tune as tune
+    from densa.search.sweeping.sweep import sweep as sweep
+    from densa.search.tuning.tune import tune as tune
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that `densa --help` never waits for NumPy, Numba or pandas.
 _HOMES = {
-    "AutoClassifier": "densa.models.auto",
-    "AutoRegressor": "densa.models.auto",
+    "AutoClassifier": "densa.models.auto.estimators",
+    "AutoRegressor": "densa.models.auto.estimators",
     "Dataset": "densa.io",
     "DivergenceError": "densa.errors",
     "InputError": "densa.errors",
     "MLPClassifier": "densa.models.mlp",
     "MLPRegressor": "densa.models.mlp",
     "diagnose": "densa.analysis.diagnosis",
-    "load": "densa.models.file",
+    "load": "densa.models.storage.file",
     "read": "densa.io",
     "report": "densa.reporting",
-    "sweep": "densa.search.sweeping",
+    "sweep": "densa.search.sweeping.sweep",
     "to_onnx": "densa.models.export",
-    "tune": "densa.search.tuning",
+    "tune": "densa.search.tuning.tune",
 }
 __all__ = list(_HOMES)
 

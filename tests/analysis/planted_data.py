@@ -10,7 +10,7 @@ import numpy as np
 from sklearn import datasets
 
 import densa
-from densa.encoding.table import TableEncoder
+from densa.encoding.table.encoder import TableEncoder
 
 MOST_ROWS = 2000
 

@@ -12,7 +12,8 @@ import pyarrow.parquet
 import pytest
 
 import densa as library
-from densa.io import delimited, json_lines, read_parts, textfile
+from densa.io import read_parts, textfile
+from densa.io.table import delimited, json_lines
 from densa.workflows import predict
 
 
@@ -115,7 +116,7 @@ def test_a_bad_cell_is_a_clear_error_that_leaves_earlier_predictions_alone(densa
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(json_lines, "_BLOCK_ROWS", 300)
-    monkeypatch.setattr("densa.io.lines._PART_CHARACTERS", 10_000)
+    monkeypatch.setattr("densa.io.text.lines._PART_CHARACTERS", 10_000)
     monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 30_000)
     monkeypatch.setattr(textfile, "_BLOCK", 30_000)
     monkeypatch.setitem(predict._BLOCK_ROWS, "table", 700)

@@ -5,9 +5,9 @@ import time
 import numpy as np
 import pytest
 
-from densa import progress
+from densa._util import progress
 from densa.cli import terminal, views
-from densa.workflows.options import PARAMETERS
+from densa.workflows.options.common import PARAMETERS
 
 CLEAR = "\x1b[2J"
 

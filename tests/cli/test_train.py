@@ -7,8 +7,8 @@ import pytest
 from sklearn.metrics import accuracy_score, log_loss, r2_score, root_mean_squared_error
 
 import densa as library
-from densa.models import fitting
-from densa.models.training import run_jobs
+from densa.models.auto import fitting
+from densa.models.scheduler import run_jobs
 
 LEFT = ("train.csv", "--target", "left")
 

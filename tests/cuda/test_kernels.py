@@ -8,8 +8,8 @@ from comparing import DEFAULTS, PATHS, assert_devices_agree, planning, with_row_
 from reference import assert_matches_textbook, problem, train, trained_weights
 from scipy import sparse
 
-from densa.engine import control
-from densa.engine.activations import ACTIVATIONS
+from densa.engine.maths import control
+from densa.engine.maths.activations import ACTIVATIONS
 from densa.engine.rows import Rows
 
 pytestmark = pytest.mark.usefixtures("gpu")

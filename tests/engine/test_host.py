@@ -54,7 +54,7 @@ def test_only_the_first_process_or_an_edit_compiles(tmp_path):
     places = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     assert says_it_compiles(ONE_SHAPE, **places)
     assert not says_it_compiles(OTHER_SHAPES, **places)
-    with (package / "engine" / "updates.py").open("a") as source:
+    with (package / "engine" / "maths" / "optimisers.py").open("a") as source:
         source.write("# edited\n")
     assert says_it_compiles(ONE_SHAPE, **places)
 

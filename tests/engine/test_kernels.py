@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from reference import assert_matches_textbook, flat, problem, train, trained_weights
 from scipy import special
 
-from densa.engine.activations import ACTIVATIONS, SELU_ALPHA, SELU_SCALE
 from densa.engine.cpu.job import CSR, DENSE, LISTED
 from densa.engine.cpu.plan import MOST_SHARDS, Plan
 from densa.engine.cpu.predictor import Predictor
+from densa.engine.maths.activations import ACTIVATIONS, SELU_ALPHA, SELU_SCALE
 from densa.engine.network import Network, Weights
 from densa.engine.rows import Rows
 

@@ -5,7 +5,7 @@ import pytest
 from reference import problem, train, trained_weights
 
 from densa.engine import history
-from densa.engine.cpu import machine, pacing, threads
+from densa.engine.cpu import autotuner, threads, workspace
 from densa.engine.network import Settings
 from densa.engine.training import Training
 
@@ -24,9 +24,9 @@ from densa.engine.training import Training
         ((100, 70, 3), 400, {"density": 0.15}),
     ],
 )
-@pytest.mark.parametrize("long_step", [machine.LONG_STEP_CYCLES, 1], ids=["as planned", "every step long"])
+@pytest.mark.parametrize("long_step", [workspace.LONG_STEP_CYCLES, 1], ids=["as planned", "every step long"])
 def test_the_number_of_threads_never_changes_a_bit(widths, batch_size, storage, long_step, monkeypatch):
-    monkeypatch.setattr(machine, "LONG_STEP_CYCLES", long_step)
+    monkeypatch.setattr(workspace, "LONG_STEP_CYCLES", long_step)
     monkeypatch.setattr(threads, "CYCLES_PER_THREAD", 1)
     monkeypatch.setattr(threads, "THREAD_START_CYCLES", 1)
     network, weights, examples = problem(widths, 2011, loss="binary", dtype=np.float32, **storage)
@@ -42,7 +42,7 @@ def test_pausing_after_every_round_changes_nothing(monkeypatch):
     case = problem((3, 5, 2), 140_000, dtype=np.float32)
     options = {"solver": "adam", "batch_size": 70_000, "epochs": 2, "dropout": 0.1}
     whole = train(*case, case[2], **options)
-    monkeypatch.setattr(pacing.Pacer, "next", lambda self, seconds: (False, 1))
+    monkeypatch.setattr(autotuner.Pacer, "next", lambda self, seconds: (False, 1))
     paused = train(*case, case[2], **options)
     np.testing.assert_array_equal(trained_weights(paused), trained_weights(whole))
     np.testing.assert_equal(paused.history(), whole.history())
@@ -110,7 +110,7 @@ def test_denormals_are_flushed_inside_and_only_inside():
 
 def test_the_pacer_keeps_whichever_way_is_faster():
     for team_speed, expected in ((3e6, True), (3e5, False)):
-        pacer, seconds_by_way = pacing.Pacer(1e5, races=True), {True: 0.0, False: 0.0}
+        pacer, seconds_by_way = autotuner.Pacer(1e5, races=True), {True: 0.0, False: 0.0}
         for _ in range(50):
             together, n_rows = pacer.next(0.05)
             seconds = n_rows / (team_speed if together else 1e6)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import densa
+from densa._util.progress import shown_by
 from densa.errors import InputError
 from densa.io.media import image_paths, is_media, read_media
-from densa.progress import shown_by
 
 
 def names(paths):

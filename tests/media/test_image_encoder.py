@@ -10,8 +10,8 @@ from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import cross_val_score
 
 import densa
-from densa.encoding import vision
-from densa.encoding.image import ImageEncoder
+from densa.encoding.image import vision
+from densa.encoding.image.encoder import ImageEncoder
 from densa.errors import InputError
 
 STACK = np.random.default_rng(0).integers(0, 256, (40, 12, 16, 3), dtype=np.uint8)
@@ -196,7 +196,7 @@ def test_a_large_set_encodes_in_blocks_to_the_same_bits(monkeypatch, dtype):
     X = np.tile(STACK, (15, 1, 1, 1)).astype(dtype)
     X[333] *= 9
     at_once = ImageEncoder().fit_transform(X)
-    monkeypatch.setattr("densa.encoding.pictures._VALUES_PER_BLOCK", 1)
+    monkeypatch.setattr("densa.encoding.image.pictures._VALUES_PER_BLOCK", 1)
     np.testing.assert_array_equal(ImageEncoder().fit_transform(list(X)), at_once)
 
 

@@ -8,8 +8,8 @@ import sys
 import numpy as np
 import pytest
 
-from densa.encoding.image import ImageEncoder
-from densa.encoding.text import TextEncoder
+from densa.encoding.image.encoder import ImageEncoder
+from densa.encoding.text.encoder import TextEncoder
 from densa.errors import InputError
 
 torch = pytest.importorskip("torch")

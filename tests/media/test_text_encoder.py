@@ -11,8 +11,8 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
 import densa
-from densa.encoding import tokens
-from densa.encoding.text import TextEncoder, column_weights
+from densa.encoding.text import tokens
+from densa.encoding.text.encoder import TextEncoder, column_weights
 from densa.errors import InputError
 
 TEXTS = ["A good film, a GOOD cast!", "not a good film", "Not good.<br />Not funny!", "", "funny film by Zebedee"]

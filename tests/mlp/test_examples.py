@@ -14,7 +14,7 @@ from sklearn.preprocessing import MinMaxScaler
 
 import densa
 from densa import MLPClassifier, textbook
-from densa.encoding.text import TextEncoder
+from densa.encoding.text.encoder import TextEncoder
 
 ANSWERS = np.array([[int(bit) for bit in row] for row in ["111", "011", "101", "001", "110", "010", "100", "000"]])
 SURVEYS = [

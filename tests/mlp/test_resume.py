@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from densa import InputError, MLPClassifier
-from densa.engine.cpu.pacing import Pacer
+from densa.engine.cpu.autotuner import Pacer
 
 BASE = {"hidden_layer_sizes": (9, 5), "max_iter": 6, "n_iter_no_change": None, "batch_size": 16, "random_state": 0}
 CASES = {

@@ -2,8 +2,8 @@ import stat
 
 import pytest
 
+from densa._util.atomic import check_writable, replace_atomically
 from densa.errors import InputError
-from densa.io.atomic import check_writable, replace_atomically
 
 
 def test_replaces_a_file_and_keeps_its_permissions(tmp_path):

@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import densa
 from densa import AutoClassifier, AutoRegressor
 from densa.errors import InputError
-from densa.models import auto_base, fitting, recipes
+from densa.models.auto import base, fitting, recipes
 
 QUICK = {"hidden_layer_sizes": (16,), "max_iter": 30, "n_folds": 2, "learning_rate_init": 0.02}
 SURVEY = np.array([[1, 1, 1], [0, 1, 1], [1, 0, 1], [0, 0, 1], [1, 1, 0], [0, 1, 0], [1, 0, 0], [0, 0, 0]])
@@ -222,7 +222,7 @@ def test_members_may_differ_and_read_some_columns(monkeypatch, tmp_path):
 @pytest.mark.parametrize(("shape", "dtype"), [((40_000, 300), np.float32), ((12_000, 32, 32), np.float32)])
 @pytest.mark.parametrize("plain", [False, True])
 def test_a_memory_mapped_file_is_never_copied(shape, dtype, plain, tmp_path, monkeypatch):
-    monkeypatch.setattr(auto_base, "BLOCK_VALUES", 2**19)
+    monkeypatch.setattr(base, "BLOCK_VALUES", 2**19)
     monkeypatch.setattr(fitting, "IMAGES_SAMPLED", 500)
     rng = np.random.default_rng(0)
     np.save(tmp_path / "X.npy", rng.integers(0, 255, shape, np.uint8).astype(dtype))
@@ -242,7 +242,7 @@ def test_blocks_change_no_prediction(kind, made_up, monkeypatch):
     X, y = made_up(kind, 100)
     model = AutoClassifier(**QUICK | {"max_iter": 2}).fit(X, y)
     whole = model.predict_proba(X)
-    monkeypatch.setattr(auto_base, "MAX_BLOCK_ROWS", 33)
+    monkeypatch.setattr(base, "MAX_BLOCK_ROWS", 33)
     np.testing.assert_array_equal(model.predict_proba(X), whole)
     assert model.predict_proba(X[:0]).shape == (0, 2)
 

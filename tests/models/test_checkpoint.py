@@ -10,8 +10,9 @@ import pytest
 import densa
 from densa import AutoClassifier, AutoRegressor
 from densa.errors import InputError
-from densa.models import container, training
-from densa.models.checkpoint import Checkpoint
+from densa.models import scheduler
+from densa.models.storage import container
+from densa.models.storage.checkpoint import Checkpoint
 
 SMALL = {"hidden_layer_sizes": (8,), "max_iter": 12}
 
@@ -19,7 +20,7 @@ SMALL = {"hidden_layer_sizes": (8,), "max_iter": 12}
 @pytest.fixture
 def interrupt(monkeypatch):
     """Fits with Ctrl-C pressed when the workers have paused `after` times. Returns what the checkpoint holds."""
-    pause = training._Crew._pause
+    pause = scheduler._Crew._pause
 
     def fit(model, X, y, path, *, after, resume=False):
         count = itertools.count()
@@ -33,7 +34,7 @@ def interrupt(monkeypatch):
             pause(crew, *arguments)
 
         with monkeypatch.context() as patch:
-            patch.setattr(training._Crew, "_pause", press)
+            patch.setattr(scheduler._Crew, "_pause", press)
             with pytest.raises(KeyboardInterrupt):
                 model.fit(X, y, checkpoint=path, resume=resume)
         return [slot and next(iter(slot)) for slot in container.read(path)["progress"]]
@@ -78,7 +79,7 @@ def test_finished_networks_are_not_trained_again(made_up, interrupt, tmp_path, m
     model = AutoClassifier(n_folds=3, n_jobs=1, **SMALL)
     assert interrupt(model, X, y, tmp_path / "c", after=20) == ["result", "snapshot", *[None] * 4]
     pauses = []
-    monkeypatch.setattr(training._Crew, "_pause", lambda crew, job, *_: pauses.append(job))
+    monkeypatch.setattr(scheduler._Crew, "_pause", lambda crew, job, *_: pauses.append(job))
     model.fit(X, y, checkpoint=tmp_path / "c", resume=True)
     assert pauses.count(0) == 0 < pauses.count(1) < pauses.count(2)
 
@@ -92,8 +93,8 @@ def test_checkpoints_written_along_the_way_survive_a_kill(made_up, tmp_path, mon
         copies.append(shutil.copy(checkpoint.path, tmp_path / f"copy{len(copies)}"))
 
     with monkeypatch.context() as patch:
-        patch.setattr(training, "CHECKPOINT_SECONDS", 0.0)
-        patch.setattr(training, "POLL_SECONDS", 0.002)
+        patch.setattr(scheduler, "CHECKPOINT_SECONDS", 0.0)
+        patch.setattr(scheduler, "POLL_SECONDS", 0.002)
         patch.setattr(Checkpoint, "write", write_and_copy)
         expected = model.fit(X, y, checkpoint=tmp_path / "c").predict_proba(X)
     model.set_params(n_jobs=1).fit(X, y, checkpoint=copies[len(copies) // 2], resume=True)
@@ -134,7 +135,7 @@ def test_a_checkpoint_replaces_no_other_file(made_up, tmp_path):
 @pytest.mark.parametrize(("speeds", "expected"), [([1, 1, 1, 1], [3, 3, 3, 3]), ([0, 1, 1, 1], [3, 4, 4, 4])])
 def test_networks_share_the_time_that_is_left(speeds, expected, monkeypatch):
     clock = [0.0]
-    monkeypatch.setattr(training, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(scheduler, "time", SimpleNamespace(monotonic=lambda: clock[0]))
 
     def job(share):
         def run(saved, pause, *, n_jobs, max_time):
@@ -143,7 +144,7 @@ def test_networks_share_the_time_that_is_left(speeds, expected, monkeypatch):
 
         return run
 
-    assert training.run_jobs([job(share) for share in speeds], None, None, 1, deadline=12) == expected
+    assert scheduler.run_jobs([job(share) for share in speeds], None, None, 1, deadline=12) == expected
 
 
 @pytest.mark.parametrize(("kind", "setting"), [("image", {"features": "pixels"}), ("text", {"ngrams": 1})])

@@ -13,7 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 import densa
 from densa.errors import DataWarning, InputError
-from densa.models import container
+from densa.models.storage import container
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format_1"
 NAMES = [

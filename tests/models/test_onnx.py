@@ -7,7 +7,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 import densa
-from densa.engine.activations import ACTIVATIONS
+from densa.engine.maths.activations import ACTIVATIONS
 from densa.errors import InputError
 
 BRIEF = {"hidden_layer_sizes": (9, 7), "max_iter": 5, "learning_rate_init": 0.01}

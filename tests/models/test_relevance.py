@@ -2,8 +2,8 @@ import numpy as np
 
 import densa
 from densa.engine.rows import Rows
-from densa.models.recipes import scout_settings
-from densa.models.relevance import fold_in, input_scales, rescaled
+from densa.models.auto.recipes import scout_settings
+from densa.models.auto.relevance import fold_in, input_scales, rescaled
 
 
 def test_idle_columns_shrink_and_a_source_shares_its_scale():

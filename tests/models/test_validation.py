@@ -7,7 +7,7 @@ from sklearn.metrics import balanced_accuracy_score, f1_score, log_loss
 
 from densa import AutoClassifier
 from densa.errors import InputError
-from densa.models.epochs import EpochChooser
+from densa.models.auto.epochs import EpochChooser
 from densa.models.targets import Task
 
 MEMORISER = {"hidden_layer_sizes": (64,), "max_iter": 40, "dropout": 0.0, "learning_rate_init": 0.02}

@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 
 from densa import AutoRegressor, InputError, sweep
 from densa.cli import main
-from densa.search import cluster
+from densa.search.sweeping import cluster
 
 GRID = {"learning_rate_init": [*np.geomspace(1e-3, 0.1, 10).tolist(), -1], "scale": ["none", "standard"]}
 

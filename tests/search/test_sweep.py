@@ -14,9 +14,9 @@ from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
 import densa
 from densa import AutoClassifier, AutoRegressor, InputError, MLPClassifier, MLPRegressor, sweep
-from densa.encoding.table import TableEncoder
-from densa.models import fitting, recipes
-from densa.search.standings import Standings
+from densa.encoding.table.encoder import TableEncoder
+from densa.models.auto import fitting, recipes
+from densa.search.sweeping.leaderboard import Standings
 
 QUICK = {"hidden_layer_sizes": (16,), "max_iter": 12, "n_folds": 2}
 

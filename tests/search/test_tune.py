@@ -10,11 +10,11 @@ from scipy.optimize import approx_fprime
 
 import densa
 from densa import AutoClassifier, AutoRegressor, InputError, tune
-from densa.models.recipes import Member
+from densa.models.auto.recipes import Member
 from densa.models.targets import Task
-from densa.search import blending, scheduling, trials
-from densa.search.space import Space
-from densa.search.tuner import Tuner
+from densa.search.tuning import blending, scheduling, trials
+from densa.search.tuning.space import Space
+from densa.search.tuning.tuner import Tuner
 
 # With one core and time to spare, a search is repeatable.
 BRIEF = {"time_limit": 600, "n_jobs": 1, "hidden_layer_sizes": (16,), "max_iter": 10, "n_folds": 3, "bins": 0}

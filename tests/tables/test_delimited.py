@@ -8,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import densa
-from densa.io import delimited, limits, read_parts
-from densa.io.labels import as_numbers
+from densa._util import limits
+from densa.io import read_parts
+from densa.io.table import delimited
+from densa.io.values.labels import as_numbers
 
 HEADER = "colour,size,count,kind\n"
 BODY = "red,1.5,3,a\nblue,2.25,4,b\nred,3.5,5,a\nblue,4.5,6,b\nred,5.5,7,a\n"

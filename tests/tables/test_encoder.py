@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
-from densa.encoding.table import TableEncoder
+from densa.encoding.table.encoder import TableEncoder
 from densa.errors import DataWarning, InputError
 
 N = 200
@@ -373,7 +373,7 @@ def test_long_codes_are_identifiers_but_times_and_amounts_are_not(rng):
 
 @pytest.mark.parametrize("is_large", [False, True])
 def test_no_row_s_exact_number_is_stored(rng, monkeypatch, is_large):
-    monkeypatch.setattr("densa.encoding.table.is_large", lambda X: is_large)
+    monkeypatch.setattr("densa.encoding.table.encoder.is_large", lambda X: is_large)
     X = np.column_stack([rng.lognormal(10, 2, N), rng.normal(size=N) * 1e-6, np.zeros(N), np.full(N, np.nan)])
     X[7, 2:] = 123456.789
     X = X[:, :3] if is_large else X

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import densa
-from densa.encoding.table import TableEncoder
-from densa.io.labels import infer_task
+from densa.encoding.table.encoder import TableEncoder
+from densa.io.values.labels import infer_task
 
 SAME = [
     "same_bom_crlf.csv",

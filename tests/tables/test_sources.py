@@ -14,10 +14,12 @@ import xlwt
 from PIL import Image
 
 import densa
-from densa.encoding import large_arrays
-from densa.encoding.table import TableEncoder
+from densa._util import limits
+from densa.encoding.table import large_arrays
+from densa.encoding.table.encoder import TableEncoder
 from densa.engine.rows import Rows
-from densa.io import arrays, limits, read_parts
+from densa.io import read_parts
+from densa.io.array import numpy_files
 
 TABLE = pd.DataFrame(
     {
@@ -271,7 +273,7 @@ def test_a_large_mapped_array_is_never_copied_into_memory(tmp_path, gap):
     if gap:
         array[gap] = np.nan
     np.save(tmp_path / "a.npy", array)
-    assert array.nbytes > arrays.LARGE_BYTES
+    assert array.nbytes > numpy_files.LARGE_BYTES
     tracemalloc.start()
     data, encoder = densa.read(tmp_path / "a.npy", -1), TableEncoder()
     matrix = encoder.fit_transform(data.X, data.y)

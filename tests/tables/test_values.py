@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import densa
-from densa.io.dates import DAY_FIRST, MONTH_FIRST, looks_like_date, parse_dates
-from densa.io.labels import as_numbers, clean_labels, infer_task, match_labels
-from densa.io.numbers import parse_numbers
+from densa.io.values.dates import DAY_FIRST, MONTH_FIRST, looks_like_date, parse_dates
+from densa.io.values.labels import as_numbers, clean_labels, infer_task, match_labels
+from densa.io.values.numbers import parse_numbers
 
 NAN = np.nan
 

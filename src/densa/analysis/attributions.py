@@ -12,12 +12,12 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from densa._util.messages import listed
 from densa.analysis import parts
 from densa.analysis.parts import Index, Parts
 from densa.analysis.subject import Subject, as_subject, count_rows, some_rows
-from densa.encoding.text import as_texts
+from densa.encoding.text.encoder import as_texts
 from densa.errors import InputError
-from densa.io.cells import listed
 from densa.models.inputs import take
 
 Span = tuple[int, int]

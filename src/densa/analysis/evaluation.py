@@ -8,10 +8,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from densa._util.messages import counted
 from densa.analysis.metrics import Scores, classification_scores, regression_scores
 from densa.analysis.subject import Subject, as_subject, count_rows, some_rows, true_values
 from densa.errors import DataWarning, InputError
-from densa.io.cells import counted
 from densa.models.duplicates import fingerprint, row_keys, sample_fingerprint
 from densa.models.inputs import blocks, group_numbers, side_column, take
 

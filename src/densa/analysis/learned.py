@@ -10,7 +10,7 @@ from scipy import stats
 from densa.analysis import parts
 from densa.analysis.evaluation import Evaluation
 from densa.analysis.subject import Subject, as_subject, count_rows, some_rows
-from densa.encoding.text import as_texts
+from densa.encoding.text.encoder import as_texts
 
 INTERCEPT = "(intercept)"
 

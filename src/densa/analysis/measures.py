@@ -11,8 +11,9 @@ from scipy import sparse
 from densa.analysis import parts
 from densa.analysis.evaluation import Evaluation
 from densa.analysis.subject import Subject, some_rows
-from densa.encoding.pictures import WHITE, to_grey
-from densa.encoding.text import as_texts
+from densa.encoding.image.pictures import to_grey
+from densa.encoding.text.encoder import as_texts
+from densa.io.image.files import WHITE
 
 Ends = tuple[str, str]
 """What to call the inputs with a measure's lowest and highest values. An end with no name is not tried."""

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from densa.analysis.subject import Subject, count_rows
-from densa.encoding.columns import ABSENT, Category, Date, LeftOut, Number, Scaled
-from densa.encoding.tokens import PLAIN, RICH, Tokeniser
-from densa.io.cells import as_strings, is_text
+from densa.encoding.table.columns import ABSENT, Category, Date, LeftOut, Number, Scaled
+from densa.encoding.text.tokens import PLAIN, RICH, Tokeniser
+from densa.io.values.cells import as_strings, is_text
 
 Index = NDArray[np.int64]
 

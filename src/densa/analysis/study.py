@@ -12,7 +12,7 @@ from densa.analysis.diagnosis import Diagnosis, diagnose
 from densa.analysis.evaluation import Evaluation, Labelled
 from densa.analysis.slices import failing_slices
 from densa.analysis.subject import Subject, some_rows
-from densa.encoding.column_fitting import DROPPED
+from densa.encoding.table.column_fitting import DROPPED
 
 MISTAKES_EXPLAINED = {"table": 12, "text": 12, "image": 24}
 MOST_CLASSES_IN_MATRIX = 1_000

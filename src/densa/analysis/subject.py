@@ -12,15 +12,16 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from densa import progress
+from densa._util import progress
+from densa._util.messages import quoted
 from densa.errors import DataWarning, InputError
-from densa.io.cells import as_cells, is_text, quoted
 from densa.io.dataset import Kind
-from densa.io.frames import is_frame, to_pandas
-from densa.io.labels import Task, as_numbers, match_labels
-from densa.io.numbers import parse_numbers
-from densa.io.spelling import find_columns
-from densa.models.auto_base import AutoEstimator
+from densa.io.table.frames import is_frame, to_pandas
+from densa.io.values.cells import as_cells, is_text
+from densa.io.values.labels import Task, as_numbers, match_labels
+from densa.io.values.numbers import parse_numbers
+from densa.io.values.spelling import find_columns
+from densa.models.auto.base import AutoEstimator
 from densa.models.decision import class_logits
 from densa.models.inputs import as_sequence
 from densa.models.mlp import MLPClassifier, MLPRegressor

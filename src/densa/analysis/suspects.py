@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from densa import progress
+from densa._util import progress
 from densa.analysis import parts, performance
 from densa.analysis.evaluation import Evaluation, Labelled, from_validation, held_out_predictions, keys_of, labelled
 from densa.analysis.subject import Subject, as_subject, some_rows

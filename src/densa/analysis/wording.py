@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from densa.io.cells import counted, listed
+from densa._util.messages import counted, listed
 
 SCORE_NAMES = {
     "accuracy": "accuracy",

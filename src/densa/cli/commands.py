@@ -12,7 +12,7 @@ import typer
 import densa
 from densa.cli.flags import with_option_groups
 from densa.cli.help import SectionedCommand
-from densa.workflows.options import (
+from densa.workflows.options.common import (
     DataOptions,
     ExportOptions,
     InputOptions,

@@ -3,11 +3,11 @@
 from rich.table import Table
 from rich.text import Text
 
+from densa._util.messages import quoted
 from densa.analysis.wording import amount, score, signed
 from densa.cli import views
 from densa.cli.terminal import text
 from densa.cli.views import BLANK, Result, View
-from densa.io.cells import quoted
 
 _BAR_WIDTH = 20
 _HEADINGS = {"table": ["column", "value"], "image": ["region", "where"], "text": ["word"]}

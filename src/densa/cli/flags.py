@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from densa.workflows.parsing import Option, flag, options_of
+from densa.workflows.options.parsing import Option, flag, options_of
 
 Command = Callable[..., None]
 

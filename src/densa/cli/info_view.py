@@ -4,11 +4,11 @@ from typing import Any
 
 from rich.text import Text
 
+from densa._util.messages import counted, listed, quoted
 from densa.cli import views
 from densa.cli.terminal import text
 from densa.cli.views import BLANK, Result, View, table
-from densa.io.cells import counted, listed, quoted
-from densa.workflows.options import PARAMETERS
+from densa.workflows.options.common import PARAMETERS
 
 MOST_INPUTS = 200
 MOST_WEIGHTS = 100

@@ -5,8 +5,8 @@ import time
 from densa.cli.commands import Data, Json, _importing, app
 from densa.cli.flags import with_option_groups
 from densa.cli.help import SectionedCommand
-from densa.workflows.options import DataOptions, OutputOptions, ReportOptions, Settings
-from densa.workflows.search_options import SweepOptions, TuneOptions
+from densa.workflows.options.common import DataOptions, OutputOptions, ReportOptions, Settings
+from densa.workflows.options.search import SweepOptions, TuneOptions
 
 
 @app.command(cls=SectionedCommand)

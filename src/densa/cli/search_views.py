@@ -2,12 +2,12 @@
 
 from rich.text import Text
 
+from densa._util.messages import counted
 from densa.cli import views
 from densa.cli.terminal import text
 from densa.cli.views import BLANK, Result, View
-from densa.io.cells import counted
-from densa.search.grid import as_text, label
-from densa.workflows.options import PARAMETERS
+from densa.search.sweeping.grid import as_text, label
+from densa.workflows.options.common import PARAMETERS
 
 _COLOURS = {"healthy": "green", "diverged": "red", "invalid": "red"}
 _FLAG_NAMES = {parameter: name for name, parameter in PARAMETERS.items()} | {"gain": "gain"}

@@ -14,11 +14,11 @@ from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from densa import progress
-from densa.printable import printable
+from densa._util import progress
+from densa._util.messages import printable
 from densa.workflows.notes import Level, Notes
-from densa.workflows.options import PARAMETERS
-from densa.workflows.parsing import flag
+from densa.workflows.options.common import PARAMETERS
+from densa.workflows.options.parsing import flag
 
 BAR_AFTER_SECONDS = 0.3
 LOG_AFTER_SECONDS = 2.0

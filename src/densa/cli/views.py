@@ -7,11 +7,11 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from densa._util.messages import counted, quoted
 from densa.analysis.wording import SCORE_NAMES as SCORE_NAMES
 from densa.analysis.wording import score as score
 from densa.cli import terminal
 from densa.cli.terminal import text
-from densa.io.cells import counted, quoted
 
 Result = dict[str, Any]
 View = Iterator[RenderableType]

@@ -4,10 +4,8 @@ from typing import Any, ClassVar, Protocol, Self
 
 from numpy.typing import NDArray
 
+from densa._util.types import State
 from densa.io.dataset import Kind
-
-State = dict[str, Any]
-"""Plain data: nested dicts and lists of JSON values and numeric NumPy arrays."""
 
 Matrix = Any
 """A float array, a CSR matrix or a `densa.engine.rows.Rows`: whatever the networks take."""

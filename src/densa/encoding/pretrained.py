@@ -12,10 +12,10 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from densa.encoding.base import State
-from densa.encoding.pictures import WHITE
+from densa._util.progress import step
+from densa._util.types import State
 from densa.errors import InputError
-from densa.progress import step
+from densa.io.image.files import WHITE
 
 DEFAULTS = {"image": "facebook/dinov2-small", "text": "sentence-transformers/all-MiniLM-L6-v2"}
 # Settings, vocabularies and weights: no code, and no pickles.

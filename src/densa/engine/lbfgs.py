@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from densa.engine import control
-from densa.engine.cpu.machine import SLICE_SECONDS
+from densa._util.types import Array
 from densa.engine.cpu.threads import serial_blas
 from densa.engine.cpu.trainer import Trainer
+from densa.engine.cpu.workspace import SLICE_SECONDS
 from densa.engine.history import LOSS, History, Log
-from densa.engine.network import Array, Examples, Network, Settings, Weights
+from densa.engine.maths import control
+from densa.engine.network import Examples, Network, Settings, Weights
 
 
 class Lbfgs:

@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from densa.engine import control, updates
+from densa._util.types import Array
+from densa.engine.maths import control, optimisers
 from densa.engine.rows import Rows
-
-Array = NDArray[Any]
 
 
 class Weights(NamedTuple):
@@ -97,8 +95,14 @@ class Settings:
     @property
     def rule(self) -> int:
         if self.solver == "sgd":
-            return updates.DESCENT if self.momentum == 0 else updates.NESTEROV if self.nesterov else updates.MOMENTUM
-        return updates.GRADIENT if self.solver == "lbfgs" else updates.ADAM
+            return (
+                optimisers.DESCENT
+                if self.momentum == 0
+                else optimisers.NESTEROV
+                if self.nesterov
+                else optimisers.MOMENTUM
+            )
+        return optimisers.GRADIENT if self.solver == "lbfgs" else optimisers.ADAM
 
     def control(self, n_rows: int, seed: int) -> control.Control:
         """The state before the first step of a run over `n_rows` rows."""

@@ -14,8 +14,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
+from densa._util.types import Array
 from densa.engine.cpu.threads import serial_blas
-from densa.engine.network import Array, Examples, Settings
+from densa.engine.network import Examples, Settings
 from densa.engine.rows import Rows
 
 MOST_ROWS = 4096

@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.special import entr, xlogy
 
+from densa._util.types import Array
 from densa.engine.cpu.predictor import Predictor, outputs_and_slopes
 from densa.engine.history import History
-from densa.engine.network import Array, Examples, Network, Weights
+from densa.engine.network import Examples, Network, Weights
 from densa.engine.rows import Rows
 
 SAMPLE_ROWS = 256

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from densa.engine import control, devices, span
-from densa.engine.cpu.machine import SLICE_SECONDS
+from densa._util.types import State
+from densa.engine import devices, span
+from densa.engine.cpu.workspace import SLICE_SECONDS
 from densa.engine.history import COLUMNS, History, Log
+from densa.engine.maths import control
+from densa.engine.maths.optimisers import MOMENTS
 from densa.engine.network import Examples, Network, Settings, Weights
-from densa.engine.updates import MOMENTS
-
-State = dict[str, Any]
 
 # What `partial_fit` keeps of the optimiser between calls, and what a checkpoint needs besides.
 OPTIMISER = (

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from densa._util.messages import counted
+from densa._util.progress import step
 from densa.errors import InputError
-from densa.io.cells import counted
 from densa.io.dataset import Dataset, Kind
-from densa.io.images import IMAGE_SUFFIXES, find_unreadable
-from densa.io.lines import read_text
-from densa.progress import step
+from densa.io.image.files import IMAGE_SUFFIXES, find_unreadable
+from densa.io.text.lines import read_text
 
 _SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini", "icon\r"}
 _TEXT_NAME = re.compile(r".*\.(txt|text|md|rst|eml|html?|\d+)|[^.]*", re.IGNORECASE | re.DOTALL)

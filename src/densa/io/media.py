@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from densa.errors import InputError
-from densa.io import folders, hdf5, idx, lines
+from densa.io import folders
+from densa.io.array import hdf5, idx
 from densa.io.dataset import Dataset
-from densa.io.images import IMAGE_SUFFIXES
+from densa.io.image.files import IMAGE_SUFFIXES
+from densa.io.text import lines
 
 
 def is_media(path: str | os.PathLike[str]) -> bool:
@@ -69,7 +71,7 @@ def image_paths(column: Iterable[Any], base_folder: str | os.PathLike[str]) -> l
     """The files that a table's column names, relative to `base_folder`; None if it is not a column of images.
 
     Most of the cells must name an image file that exists. The others come back as paths too, so that rows stay
-    aligned: `densa.io.images.find_unreadable` finds them.
+    aligned: `densa.io.image.files.find_unreadable` finds them.
     """
     cells = [os.fspath(cell).strip() if isinstance(cell, str | os.PathLike) else "" for cell in column]
 

@@ -15,19 +15,21 @@ import pandas as pd
 import pyarrow as pa
 
 from densa.errors import InputError
-from densa.io import arrays, frames, samples
-from densa.io.columns import as_frame, gather, unique_names
+from densa.io import samples
+from densa.io.array import numpy_files
 from densa.io.dataset import Dataset
-from densa.io.delimited import Delimited
-from densa.io.json_lines import read_records, record_parts
-from densa.io.layout import drop_repeated_headers, drop_subtotals, trim_footer
-from densa.io.lines import line_parts
 from densa.io.media import is_media, read_media
-from densa.io.numbers import looks_numeric
 from densa.io.pipes import as_file
-from densa.io.spelling import column_lookup
-from densa.io.table import Names, TableOptions, table_dataset
+from densa.io.table import frames
+from densa.io.table.columns import as_frame, gather, unique_names
+from densa.io.table.datasets import Names, TableOptions, table_dataset
+from densa.io.table.delimited import Delimited
+from densa.io.table.json_lines import read_records, record_parts
+from densa.io.table.layout import drop_repeated_headers, drop_subtotals, trim_footer
+from densa.io.text.lines import line_parts
 from densa.io.textfile import TextFile
+from densa.io.values.numbers import looks_numeric
+from densa.io.values.spelling import column_lookup
 
 _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".psv"), "delimited"),
@@ -83,16 +85,20 @@ def read(
     if frames.is_frame(source):
         return table_dataset(frames.to_pandas(source), options, "The frame", Path(), [])
     if isinstance(source, np.ndarray):
-        return arrays.array_dataset(arrays.unmasked(source), arrays.load_labels(labels), options, "The array")
+        return numpy_files.array_dataset(
+            numpy_files.unmasked(source), numpy_files.load_labels(labels), options, "The array"
+        )
     with as_file(source) as file, as_file(labels) as labels, _explaining(path := _existing(file)):
         kind = _format(path)
         has_labels = labels is not None or ordered_labels is not None
         if has_labels and kind not in (None, "npy", "npz"):
             raise InputError(f"{path.name} is a table, so its labels are one of its columns. Name that with --target.")
         if kind == "npz":
-            data = arrays.read_npz(path, options, x_key, y_key, arrays.load_labels(labels))
+            data = numpy_files.read_npz(path, options, x_key, y_key, numpy_files.load_labels(labels))
         elif kind == "npy":
-            data = arrays.array_dataset(arrays.load_array(path), arrays.load_labels(labels), options, path.name)
+            data = numpy_files.array_dataset(
+                numpy_files.load_array(path), numpy_files.load_labels(labels), options, path.name
+            )
         elif (table := _read_table(path, options, sheet, has_labels)) is not None:
             data = table
         else:
@@ -191,7 +197,7 @@ def _read_table(path: Path, options: TableOptions, sheet: str | int | None, has_
     """None if the path holds images or texts rather than a table."""
     kind, notes = _format(path), list[str]()
     if kind == "workbook":
-        from densa.io.spreadsheet import read_sheet
+        from densa.io.table.workbooks import read_sheet
 
         frame = read_sheet(path, sheet, None if options.target is None else str(options.target), notes)
     elif kind == "parquet":

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from densa._util.messages import quoted
 from densa.errors import InputError
-from densa.io.cells import quoted
 from densa.io.dataset import Dataset
-from densa.io.frames import to_pandas
-from densa.io.table import TableOptions, table_dataset
+from densa.io.table.datasets import TableOptions, table_dataset
+from densa.io.table.frames import to_pandas
 
 
 def read_sample(name: str, options: TableOptions) -> Dataset:

@@ -8,8 +8,8 @@ from typing import IO, Any, TextIO
 
 from charset_normalizer import from_bytes
 
+from densa._util.limits import check_decompressed_size
 from densa.errors import InputError
-from densa.io.limits import check_decompressed_size
 
 _BLOCK = 2**20
 # Given more to choose from, the detector takes many Western Windows files for something else.

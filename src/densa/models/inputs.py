@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from densa.errors import InputError
-from densa.io import cells, dates
-from densa.io.arrays import unmasked
+from densa.io.array.numpy_files import unmasked
 from densa.io.dataset import STATED_TYPES, Dataset, Kind
-from densa.io.frames import is_frame, to_pandas
-from densa.io.numbers import parse_numbers
+from densa.io.table.frames import is_frame, to_pandas
+from densa.io.values import cells, dates
+from densa.io.values.numbers import parse_numbers
 
 _ENCODERS = {"table": "TableEncoder", "image": "ImageEncoder", "text": "TextEncoder"}
 
@@ -89,7 +89,7 @@ def stated_types(X: Any) -> dict[str, Any]:
 def _is_image(item: Any) -> bool:
     if not isinstance(item, str):
         return isinstance(item, os.PathLike) or np.ndim(item) > 1
-    from densa.io.images import IMAGE_SUFFIXES
+    from densa.io.image.files import IMAGE_SUFFIXES
 
     return item[item.rfind(".") :].lower() in IMAGE_SUFFIXES
 

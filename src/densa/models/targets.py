@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
+from densa._util.limits import check_classes
 from densa.errors import InputError
-from densa.io.arrays import unmasked
-from densa.io.limits import check_classes
+from densa.io.array.numpy_files import unmasked
 
 NORMAL_IQR = 1.349
 # A target has a heavy tail when a few rows hold most of its variance: both of these are then exceeded.

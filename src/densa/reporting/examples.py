@@ -18,7 +18,7 @@ from densa.analysis.evaluation import Evaluation
 from densa.analysis.study import MISTAKES_EXPLAINED, Study
 from densa.analysis.subject import Subject, some_rows
 from densa.analysis.wording import cell
-from densa.encoding.text import as_texts
+from densa.encoding.text.encoder import as_texts
 from densa.io.dataset import Dataset
 from densa.models.inputs import take
 from densa.reporting import pictures

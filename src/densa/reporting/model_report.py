@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from densa import progress
+from densa._util import progress
 from densa.analysis.evaluation import Labelled, Part, evaluate, labelled
 from densa.analysis.study import Study, find_out_of_fold, study
 from densa.analysis.subject import Subject, as_subject

@@ -14,10 +14,9 @@ from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 import densa
+from densa._util.atomic import replace_atomically
+from densa._util.messages import counted, printable
 from densa.analysis import wording
-from densa.io.atomic import replace_atomically
-from densa.io.cells import counted
-from densa.printable import printable
 from densa.reporting.colours import GREY, INK, PALE
 
 _NOTEBOOK_HEIGHT = 760

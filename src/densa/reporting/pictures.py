@@ -13,7 +13,7 @@ from PIL import Image, ImageColor
 
 from densa.analysis.parts import pixels_of
 from densa.analysis.subject import Subject
-from densa.io.images import read_image
+from densa.io.image.files import read_image
 from densa.reporting.colours import BLUE, ORANGE
 
 THUMBNAIL_SIDE = 220

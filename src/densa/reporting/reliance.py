@@ -7,7 +7,7 @@ import pandas as pd
 
 from densa.analysis.study import Study
 from densa.analysis.subject import Subject
-from densa.io.guess import names_someone
+from densa.io.values.guess import names_someone
 from densa.reporting import pictures
 from densa.reporting.examples import shown_picture
 

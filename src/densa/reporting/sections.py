@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from densa._util.messages import counted
 from densa.analysis import performance
 from densa.analysis.evaluation import Evaluation
 from densa.analysis.study import Study
 from densa.analysis.subject import Subject
 from densa.analysis.wording import SCORE_NAMES, about_unseen
-from densa.io.cells import counted
 from densa.io.dataset import Dataset
-from densa.io.guess import names_someone
+from densa.io.values.guess import names_someone
 from densa.reporting import plots
 from densa.reporting.examples import NOUNS, examples_context
 from densa.reporting.page import svg

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from densa.encoding.base import State
+from densa._util.atomic import replace_atomically
+from densa._util.types import State
 from densa.engine.rows import Rows
 from densa.errors import InputError
-from densa.io.atomic import replace_atomically
-from densa.models import container
 from densa.models.duplicates import row_keys
+from densa.models.storage import container
 
 FORMAT_VERSION = 1
 _FIRST_LINE = re.compile(rb"densa journal (\d{1,9})\n")

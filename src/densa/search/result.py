@@ -10,11 +10,11 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from densa.encoding.base import State
+from densa._util.atomic import replace_atomically
+from densa._util.types import State
 from densa.errors import InputError
-from densa.io.atomic import replace_atomically
-from densa.io.csv_text import csv_header, csv_rows
-from densa.search.grid import Setting, as_text, label
+from densa.io.table.csv_text import csv_header, csv_rows
+from densa.search.sweeping.grid import Setting, as_text, label
 
 TABLE_SUFFIXES = (".csv", ".json")
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from densa.analysis.diagnosis import diagnose
 from densa.analysis.diagnosis.advice import as_arguments
-from densa.workflows.options import PARAMETERS
-from densa.workflows.parsing import flag
+from densa.workflows.options.common import PARAMETERS
+from densa.workflows.options.parsing import flag
 
 
 def diagnosis_with_flags(estimator: Any) -> dict[str, Any]:

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from typing import Any
 
-from densa import progress
+from densa._util import progress
 from densa.analysis import evaluation
 from densa.io.dataset import Dataset
 from densa.models.duplicates import fingerprint
-from densa.workflows import overlap, sources
+from densa.workflows.data import overlap, sources
 from densa.workflows.model import Model, spelt_columns
 from densa.workflows.notes import Notes
-from densa.workflows.options import InputOptions, LabelOptions, ReportOptions
-from densa.workflows.report import Reporter
+from densa.workflows.options.common import InputOptions, LabelOptions, ReportOptions
+from densa.workflows.outputs.report import Reporter
 from densa.workflows.scoring import score_data
 
 

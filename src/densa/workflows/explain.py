@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from densa._util.messages import counted
 from densa.analysis import attribute
 from densa.analysis.wording import cell
 from densa.errors import InputError
-from densa.io.cells import counted
 from densa.models.inputs import take
 from densa.workflows.model import Model
 from densa.workflows.notes import Notes

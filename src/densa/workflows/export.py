@@ -6,8 +6,8 @@ from typing import Any
 import densa
 from densa.workflows.model import Model
 from densa.workflows.notes import Notes
-from densa.workflows.options import ExportOptions
-from densa.workflows.outputs import Output
+from densa.workflows.options.common import ExportOptions
+from densa.workflows.outputs.paths import Output
 
 
 def export(path: str, options: ExportOptions, notes: Notes) -> dict[str, Any]:

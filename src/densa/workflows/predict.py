@@ -13,25 +13,26 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy.special import logit
 
-from densa import progress
+from densa._util import progress
+from densa._util.atomic import replace_atomically
+from densa._util.messages import counted
 from densa.errors import InputError
-from densa.io.atomic import replace_atomically
-from densa.io.cells import as_cells, as_strings, counted
-from densa.io.csv_text import csv_header, csv_rows
 from densa.io.dataset import Dataset
 from densa.io.folders import name_some
-from densa.io.guess import is_id_name
-from densa.io.images import UnreadableImage, find_unreadable
+from densa.io.image.files import UnreadableImage, find_unreadable
 from densa.io.pipes import as_file
 from densa.io.reading import read_parts
-from densa.io.spelling import column_lookup, find_columns
+from densa.io.table.csv_text import csv_header, csv_rows
+from densa.io.values.cells import as_cells, as_strings
+from densa.io.values.guess import is_id_name
+from densa.io.values.spelling import column_lookup, find_columns
 from densa.models.inputs import blocks
+from densa.workflows.data.sources import files_of, table_of
 from densa.workflows.explain import Explainer
 from densa.workflows.model import Model, require_kind
 from densa.workflows.notes import Notes
-from densa.workflows.options import InputOptions, PredictionOptions
-from densa.workflows.outputs import Output
-from densa.workflows.sources import files_of, table_of
+from densa.workflows.options.common import InputOptions, PredictionOptions
+from densa.workflows.outputs.paths import Output
 
 Block = dict[str, Any]
 """Some rows of the output, as an Arrow array for each column."""

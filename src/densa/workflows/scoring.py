@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from densa._util.messages import counted
 from densa.analysis.metrics import classification_scores, regression_scores
 from densa.analysis.subject import true_values as true_values
 from densa.analysis.wording import about_unseen
 from densa.errors import InputError
-from densa.io.cells import counted
 from densa.io.dataset import Dataset
 from densa.workflows.model import Model
 

@@ -6,20 +6,20 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+import densa
+from densa._util.messages import counted, listed, quoted
 from densa.errors import InputError
-from densa.io.cells import counted, listed, quoted
-from densa.search import sweeping
-from densa.search.grid import Unreadable
 from densa.search.result import Sweep, table_format
-from densa.workflows.journals import files_read, journaling
+from densa.search.sweeping.grid import Unreadable
+from densa.workflows.data.preparing import Prepared, prepare
 from densa.workflows.model import Model
 from densa.workflows.notes import Notes
-from densa.workflows.options import PARAMETERS, DataOptions, OutputOptions, ReportOptions, Settings
-from densa.workflows.outputs import Output, refuse_shared_paths
-from densa.workflows.parsing import flag, options_of
-from densa.workflows.preparing import Prepared, prepare
-from densa.workflows.report import Reporter
-from densa.workflows.search_options import Axis, SweepOptions
+from densa.workflows.options.common import PARAMETERS, DataOptions, OutputOptions, ReportOptions, Settings
+from densa.workflows.options.parsing import flag, options_of
+from densa.workflows.options.search import Axis, SweepOptions
+from densa.workflows.outputs.journals import files_read, journaling
+from densa.workflows.outputs.paths import Output, refuse_shared_paths
+from densa.workflows.outputs.report import Reporter
 from densa.workflows.train import estimator_for, finish
 
 CHOSEN_ON = "The best setting was chosen on these rows, which flatters its score. For a fair one, add --test."
@@ -108,7 +108,7 @@ def _run(
     prepared: Prepared, given: Settings, grid: dict[str, list[Any]], options: SweepOptions, journal: Path
 ) -> Sweep:
     """The result has the settings under the command's names."""
-    found = sweeping.sweep(
+    found = densa.sweep(
         _estimator(prepared, given, grid),
         {PARAMETERS[name]: values for name, values in grid.items()},
         prepared.train.X,

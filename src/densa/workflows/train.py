@@ -11,21 +11,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from densa import progress
+from densa._util import progress
+from densa._util.messages import quoted
 from densa.errors import DataWarning, InputError
-from densa.io.cells import quoted
-from densa.io.labels import match_labels
-from densa.models.auto import AutoClassifier, AutoRegressor
+from densa.io.values.labels import match_labels
+from densa.models.auto.estimators import AutoClassifier, AutoRegressor
 from densa.models.duplicates import fingerprint
-from densa.workflows import overlap, sources
+from densa.workflows.data import overlap, sources
+from densa.workflows.data.preparing import Prepared, about_test, prepare
 from densa.workflows.diagnosis import diagnosis_with_flags
 from densa.workflows.model import Model, Origin
 from densa.workflows.notes import Notes
-from densa.workflows.options import PARAMETERS, DataOptions, OutputOptions, ReportOptions, Settings
-from densa.workflows.outputs import Output, refuse_shared_paths
-from densa.workflows.parsing import flag
-from densa.workflows.preparing import Prepared, about_test, prepare
-from densa.workflows.report import Reporter
+from densa.workflows.options.common import PARAMETERS, DataOptions, OutputOptions, ReportOptions, Settings
+from densa.workflows.options.parsing import flag
+from densa.workflows.outputs.paths import Output, refuse_shared_paths
+from densa.workflows.outputs.report import Reporter
 from densa.workflows.scoring import Scored, score_data, score_validation, true_values
 
 SMALL_PHOTO_SET = 20_000

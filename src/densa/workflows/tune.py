@@ -5,15 +5,15 @@ import time
 from typing import Any
 
 from densa.errors import InputError
-from densa.search.tuner import Tuner
-from densa.workflows.journals import files_read, journaling
+from densa.search.tuning.tuner import Tuner
+from densa.workflows.data.preparing import prepare
 from densa.workflows.model import Model
 from densa.workflows.notes import Notes
-from densa.workflows.options import DataOptions, OutputOptions, ReportOptions, Settings
-from densa.workflows.outputs import Output, refuse_shared_paths
-from densa.workflows.preparing import prepare
-from densa.workflows.report import Reporter
-from densa.workflows.search_options import TuneOptions
+from densa.workflows.options.common import DataOptions, OutputOptions, ReportOptions, Settings
+from densa.workflows.options.search import TuneOptions
+from densa.workflows.outputs.journals import files_read, journaling
+from densa.workflows.outputs.paths import Output, refuse_shared_paths
+from densa.workflows.outputs.report import Reporter
 from densa.workflows.train import charged_from, estimator_for, finish
 
 

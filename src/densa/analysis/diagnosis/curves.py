@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from densa.engine.control import WARM_UP
+from densa._util.types import Array
 from densa.engine.history import History
-from densa.engine.network import Array
+from densa.engine.maths.control import WARM_UP
 
 FEW_EPOCHS = 6  # too few to tell a wobble from an accident
 FEW_ROWS = 16  # the targets of fewer, in one call of a stream, say little about a constant's loss

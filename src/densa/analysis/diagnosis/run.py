@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from densa.analysis.diagnosis.curves import Curves, anneals, has_overflowed, is_stream, measure, median
 from densa.engine.history import History
 from densa.errors import InputError
-from densa.models.auto_base import AutoEstimator
+from densa.models.auto.base import AutoEstimator
 from densa.models.mlp.base import BaseMLP
 from densa.models.mlp.parameters import activation_name, hidden_widths
 

@@ -6,7 +6,6 @@ import numpy as np
 from llvmlite import ir
 from numba.core import types
 
-from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.host import CACHE_LINE, HAS_FLOAT16
 from densa.engine.cpu.job import Columns, Job, Layer, Scratch, Source
 from densa.engine.cpu.vectors import (
@@ -20,9 +19,10 @@ from densa.engine.cpu.vectors import (
     store,
     vector_of,
 )
-from densa.engine.formulas import cases
-from densa.engine.pointers import I64, present, returns
-from densa.engine.structs import Ints
+from densa.engine.jit.compiler import kernel
+from densa.engine.jit.formulas import cases
+from densa.engine.jit.pointers import I64, present, returns
+from densa.engine.jit.structs import Ints
 
 # The first three are read a vector at a time, and the others an element at a time.
 ELEMENTS = [np.dtype(code) for code in ("f4", "f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2")]

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.job import CSR, LISTED, Block, Job, Scratch
 from densa.engine.cpu.products import list_nonzeros, multiply, multiply_sparse, sparse_dots, sum_columns, transpose
 from densa.engine.cpu.vectors import elementwise, lanes_of, prefetch
-from densa.engine.pointers import present
-from densa.engine.structs import Reals
-from densa.engine.updates import RULES
+from densa.engine.jit.compiler import kernel
+from densa.engine.jit.pointers import present
+from densa.engine.jit.structs import Reals
+from densa.engine.maths.optimisers import RULES
 
 _apply_rule = elementwise(RULES.values(), n_written=3, n_summed=2)
 _add = elementwise([lambda total, left, right: np.add(left, right)], n_written=1)

@@ -1,8 +1,8 @@
 """The structures that describe a job to the kernels. Strides count elements, unless they say bytes."""
 
-from densa.engine.control import Control
-from densa.engine.structs import Bytes, Doubles, Indices, Ints, Reals, Struct
-from densa.engine.tallies import Tally
+from densa.engine.jit.structs import Bytes, Doubles, Indices, Ints, Reals, Struct
+from densa.engine.maths.control import Control
+from densa.engine.maths.totals import Tally
 
 TRAIN, PREDICT, HELP = range(3)  # commands
 LEARN, EVALUATE, UPDATE, SLICE = range(4)  # phases

@@ -1,8 +1,5 @@
 """The training loop: rounds of rows make a step, and steps make an epoch. It can pause after any round."""
 
-from densa.engine import control, tallies
-from densa.engine.control import DIVERGED, RUNNING
-from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.gradients import rows_per_part
 from densa.engine.cpu.job import EVALUATE, HELP, LEARN, SLICE, TRAIN, UPDATE, Job
 from densa.engine.cpu.products import transpose
@@ -11,15 +8,18 @@ from densa.engine.cpu.system import FLUSH_DENORMALS, float_state, set_float_stat
 from densa.engine.cpu.team import help_out, lead_phase
 from densa.engine.cpu.vectors import lanes_of, load, store
 from densa.engine.history import LOSS, N_COLUMNS, STALLED
-from densa.engine.pointers import present, struct_at
+from densa.engine.jit.compiler import kernel
+from densa.engine.jit.pointers import present, struct_at
+from densa.engine.maths import control, totals
+from densa.engine.maths.control import DIVERGED, RUNNING
 
 _prepare_step = kernel(control.prepare_step)
 _finish_step = kernel(control.finish_step)
 _finish_epoch = kernel(control.finish_epoch)
-_clear = kernel(tallies.clear)
-_add_batch = kernel(tallies.add_batch)
-_log_training = kernel(tallies.log_training)
-_log_validation = kernel(tallies.log_validation)
+_clear = kernel(totals.clear)
+_add_batch = kernel(totals.add_batch)
+_log_training = kernel(totals.log_training)
+_log_validation = kernel(totals.log_validation)
 _job_at = struct_at(Job)
 
 

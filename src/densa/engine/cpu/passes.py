@@ -1,13 +1,13 @@
 """The forward and backward passes over a panel of rows. `slot` is the panel's first row in the layers' buffers."""
 
-from densa.engine.activations import ACTIVATIONS, DROPOUT_LAYER_GAP, IDENTITY
-from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.job import CSR, LISTED, Job, Layer, Scratch, Source
 from densa.engine.cpu.products import list_nonzeros, multiply, multiply_sparse, sparse_dots, sum_columns
 from densa.engine.cpu.tiles import dot_tile
 from densa.engine.cpu.vectors import elementwise, lanes_of, load, store, zeros_like
-from densa.engine.formulas import dropout_gains
-from densa.engine.pointers import present
+from densa.engine.jit.compiler import kernel
+from densa.engine.jit.formulas import dropout_gains
+from densa.engine.jit.pointers import present
+from densa.engine.maths.activations import ACTIVATIONS, DROPOUT_LAYER_GAP, IDENTITY
 
 _activate = elementwise([lambda z, slope, f=f: f(z) for f in ACTIVATIONS.values()], n_written=2)
 

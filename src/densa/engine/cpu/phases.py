@@ -4,13 +4,13 @@ No sum crosses from one share to another except through a slot of its own, so th
 """
 
 from densa.engine.cpu.batches import fetch_next_batch, gather, locate_rows, sort_by_column
-from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.gradients import block_gradient, rows_per_part, sum_shard, update_block
 from densa.engine.cpu.job import CSR, LEARN, SLICE, UPDATE, Job, Layer, Scratch
 from densa.engine.cpu.passes import apply_weights, backward, forward
 from densa.engine.cpu.scoring import score
 from densa.engine.cpu.vectors import lanes_of, load, store
-from densa.engine.pointers import present
+from densa.engine.jit.compiler import kernel
+from densa.engine.jit.pointers import present
 
 
 @kernel

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from densa.engine.control import Control
+from densa._util.types import Array
 from densa.engine.cpu.job import CSR, DENSE, PREDICT
-from densa.engine.cpu.machine import Machine, address, way_to_read
 from densa.engine.cpu.plan import PANEL_ROWS, plan_for
 from densa.engine.cpu.threads import count_threads
-from densa.engine.network import Array, Network, Weights
+from densa.engine.cpu.workspace import Machine, address, way_to_read
+from densa.engine.maths.control import Control
+from densa.engine.network import Network, Weights
 from densa.engine.rows import Rows
 
 FEW_ROWS = 32  # up to here, copying the weights into the kernels' layout would cost more than it saves

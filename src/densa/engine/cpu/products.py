@@ -1,6 +1,5 @@
 """Matrix products, built from tiles. Matrices are row-major, with rows padded to whole vectors."""
 
-from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.job import Scratch
 from densa.engine.cpu.tiles import (
     ENTRIES_AHEAD,
@@ -13,7 +12,8 @@ from densa.engine.cpu.tiles import (
     transpose_tile,
 )
 from densa.engine.cpu.vectors import lanes_of, load, store, zeros_like
-from densa.engine.structs import Indices, Ints, Reals
+from densa.engine.jit.compiler import kernel
+from densa.engine.jit.structs import Indices, Ints, Reals
 
 DEPTH_BLOCK = 256  # rows of B that stay in cache while the rows of A pass by
 SPARSE_STRIP = 8  # vectors, unless the few that would be left over fit in too

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from densa.engine import losses
-from densa.engine.activations import IDENTITY
-from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.job import LEARN, Job, Source
 from densa.engine.cpu.products import transpose
 from densa.engine.cpu.vectors import elementwise, lanes_of, load, ones_below, store, total, zeros_like
-from densa.engine.formulas import choice_of, formula
-from densa.engine.losses import BINARY, SOFTMAX
-from densa.engine.pointers import present
-from densa.engine.structs import Doubles, Ints, Reals
+from densa.engine.jit.compiler import kernel
+from densa.engine.jit.formulas import choice_of, formula
+from densa.engine.jit.pointers import present
+from densa.engine.jit.structs import Doubles, Ints, Reals
+from densa.engine.maths import losses
+from densa.engine.maths.activations import IDENTITY
+from densa.engine.maths.losses import BINARY, SOFTMAX
 
 _exp = formula(np.exp)
 _at_most = formula(np.minimum)

@@ -1,8 +1,8 @@
 """NumPy's legacy shuffle in compiled code, so that a seed gives the batches that it gives in scikit-learn."""
 
-from densa.engine.cpu.compiler import kernel
-from densa.engine.structs import Ints
-from densa.engine.twister import MIDDLE_WORD, N_WORDS, tempered, twisted
+from densa.engine.jit.compiler import kernel
+from densa.engine.jit.structs import Ints
+from densa.engine.maths.mersenne import MIDDLE_WORD, N_WORDS, tempered, twisted
 
 SCRATCH_WORDS = 2 * N_WORDS
 

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from densa.engine.cpu.host import IS_ARM, IS_X86
-from densa.engine.pointers import I32, I64, call, returns
+from densa.engine.jit.pointers import I32, I64, call, returns
 
 FLUSH_DENORMALS = 0x8040 if IS_X86 else 1 << 24  # MXCSR's FTZ and DAZ bits; FPCR's FZ bit
 

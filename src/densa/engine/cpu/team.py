@@ -4,10 +4,10 @@ Thread 0 leads: it announces each phase and does the first share. Every other sh
 claims it first. So a helper that is late, asleep or pushed off its core costs the leader nothing but the work itself.
 """
 
-from densa.engine.cpu.compiler import kernel
 from densa.engine.cpu.job import Job
 from densa.engine.cpu.phases import do_share
 from densa.engine.cpu.system import acquire, exchange_if, pause, release, yield_core
+from densa.engine.jit.compiler import kernel
 
 PHASE_NUMBER, RESTING = 0, 1  # in the job's signals
 CLAIMED, FINISHED = 0, 1  # in a share's signals

@@ -8,9 +8,9 @@ from numba.core import cgutils, types
 
 from densa.engine.cpu.host import CACHE_LINE, HAS_AVX512, N_REGISTERS, VECTOR_BYTES
 from densa.engine.cpu.vectors import emit_load, emit_prefetch, emit_store, like_first, loop, vector_of
-from densa.engine.formulas import cases, lane_numbers
-from densa.engine.pointers import I8, I32, I64, call, emitter, returns
-from densa.engine.tracing import splat, suffix
+from densa.engine.jit.formulas import cases, lane_numbers
+from densa.engine.jit.pointers import I8, I32, I64, call, emitter, returns
+from densa.engine.jit.tracing import splat, suffix
 
 # TALLEST[v] is the most rows in a tile v vectors wide: its sums, one row of B and one element of A fill the registers.
 TALLEST = (0, 8, 8, 8, 6) if N_REGISTERS == 32 else (0, 8, 6, 4)

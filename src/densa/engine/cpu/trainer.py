@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from densa.engine.control import Control
+from densa._util.types import Array
 from densa.engine.cpu.job import TRAIN, Columns, Layer
-from densa.engine.cpu.machine import OUT_OF_REACH, Machine, way_to_read
 from densa.engine.cpu.plan import plan_for
 from densa.engine.cpu.shuffling import SCRATCH_WORDS
 from densa.engine.cpu.threads import count_threads
+from densa.engine.cpu.workspace import OUT_OF_REACH, Machine, way_to_read
 from densa.engine.history import Log
-from densa.engine.network import Array, Examples, Network, Settings
+from densa.engine.maths.control import Control
+from densa.engine.maths.optimisers import MOMENTS, N_MOMENTS
+from densa.engine.network import Examples, Network, Settings
 from densa.engine.rows import Rows
-from densa.engine.updates import MOMENTS, N_MOMENTS
 
 
 class Trainer(Machine):

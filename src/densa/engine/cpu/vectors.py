@@ -8,9 +8,9 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from densa.engine.cpu.host import VECTOR_BYTES
-from densa.engine.formulas import Formula, Vector, cases, emit_formula, lane_numbers
-from densa.engine.pointers import I32, I64, call, emitter, returns
-from densa.engine.tracing import splat, suffix
+from densa.engine.jit.formulas import Formula, Vector, cases, emit_formula, lane_numbers
+from densa.engine.jit.pointers import I32, I64, call, emitter, returns
+from densa.engine.jit.tracing import splat, suffix
 
 
 def size_of(element: Any) -> int:

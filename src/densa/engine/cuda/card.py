@@ -8,11 +8,11 @@ import numpy as np
 from cuda import pathfinder
 from cuda.bindings import driver
 
+from densa._util.types import Array
 from densa.engine.cuda import compiler
 from densa.engine.cuda.intrinsics import OLDEST_CAPABILITY
 from densa.engine.cuda.language import THREADS
 from densa.engine.cuda.plan import Matrix
-from densa.engine.network import Array
 from densa.errors import DeviceError, DeviceMemoryError
 
 BLAS_WORKSPACE_BYTES = 2**25  # what cuBLAS's manual advises for recent cards; it may not allocate while being recorded

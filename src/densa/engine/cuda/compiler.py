@@ -47,8 +47,7 @@ def ptx_of(kernel: Any, dtype: np.dtype[Any], capability: Capability) -> str:
         text: str = cuda.compile_ptx(kernel, signature, cc=capability, fastmath=True, launch_bounds=(THREADS, 1))[0]
         return text.encode()
 
-    folder = Path(__file__).parent
-    sources = [path.read_text("utf-8") for path in sorted([*folder.glob("*.py"), *folder.parent.glob("*.py")])]
+    sources = [path.read_text("utf-8") for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
     identity = (kernel.__name__, dtype.name, capability, numba.__version__, version("numba-cuda"), sources)
     return _cached(repr(identity), ".ptx", compile_kernel).decode()
 

@@ -5,12 +5,12 @@
 
 import numpy as np
 
-from densa.engine import losses
-from densa.engine.activations import ACTIVATIONS, DROPOUT_LAYER_GAP, Value
 from densa.engine.cuda.job import LEARN, Job, Source, control_of, data_row, layers_of, position_of, source_of
 from densa.engine.cuda.language import THREADS, device, gpu
-from densa.engine.losses import BINARY, SOFTMAX
-from densa.engine.structs import Reals
+from densa.engine.jit.structs import Reals
+from densa.engine.maths import losses
+from densa.engine.maths.activations import ACTIVATIONS, DROPOUT_LAYER_GAP, Value
+from densa.engine.maths.losses import BINARY, SOFTMAX
 
 
 def _with_padding(value: Value, slope: Value, column: Value, width: Value) -> tuple[Value, Value]:

@@ -13,7 +13,7 @@ from densa.engine.cuda.shuffling import shuffle
 from densa.engine.cuda.steering import add_norms, add_rows, choose_work, end_epoch, end_step
 from densa.engine.cuda.team import Totals, meet, team_totals
 from densa.engine.cuda.updating import copy_reals, count_tiles, update_layer, update_sparse_layer
-from densa.engine.structs import Ints
+from densa.engine.jit.structs import Ints
 
 ENTRY_WORDS = 3  # for each block in the launch's table: the header's address, its size in words, and the block's rank
 

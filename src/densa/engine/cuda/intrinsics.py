@@ -13,8 +13,8 @@ from llvmlite import ir
 from numba.core import types
 from numba.cuda.compiler import compile_cuda
 
-from densa.engine.formulas import Vector, choice_of, dropout_gains, formula
-from densa.engine.pointers import (
+from densa.engine.jit.formulas import Vector, choice_of, dropout_gains, formula
+from densa.engine.jit.pointers import (
     I8,
     I32,
     I64,
@@ -27,7 +27,7 @@ from densa.engine.pointers import (
     returns,
     struct_at,
 )
-from densa.engine.structs import Struct
+from densa.engine.jit.structs import Struct
 
 __all__ = ["choice_of", "dropout_gains", "formula", "present", "struct_at"]
 

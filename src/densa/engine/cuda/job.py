@@ -7,10 +7,10 @@ treats them apart. Every part is padded with zeros to whole quads.
 
 from ctypes import sizeof
 
-from densa.engine.control import Control
 from densa.engine.cuda.language import FAN, THREADS, device, gpu
-from densa.engine.structs import Bytes, Doubles, Indices, Ints, Reals, Struct
-from densa.engine.tallies import Tally
+from densa.engine.jit.structs import Bytes, Doubles, Indices, Ints, Reals, Struct
+from densa.engine.maths.control import Control
+from densa.engine.maths.totals import Tally
 
 IDLE, LEARN, EVALUATE = range(3)  # phases
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from densa._util.types import Array
 from densa.engine.cuda.plan import pad
-from densa.engine.network import Array
 from densa.engine.rows import Rows
 
 ALIGNMENT = 256

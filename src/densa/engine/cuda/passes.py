@@ -7,12 +7,12 @@ network's shape and the batch size, so the size of the team never changes a weig
 
 from typing import Any
 
-from densa.engine.activations import Value
 from densa.engine.cuda import sparse
 from densa.engine.cuda.elements import activate, gate, gather, score
 from densa.engine.cuda.job import LEARN, TOTALS_BYTES, Job, layers_of, shared_reals, vector
 from densa.engine.cuda.language import THREADS, device, gpu
-from densa.engine.structs import Reals
+from densa.engine.jit.structs import Reals
+from densa.engine.maths.activations import Value
 
 LINE_REALS = 16  # the cache fetches 64 bytes of memory at a time
 

@@ -5,10 +5,11 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
+from densa._util.types import Array
 from densa.engine.cuda.job import LAYERS_AT, SCRATCH_REALS, TOTALS_BYTES, Layer
 from densa.engine.cuda.language import THREADS
 from densa.engine.history import N_COLUMNS
-from densa.engine.network import Array, Weights
+from densa.engine.network import Weights
 
 PANEL_ROWS = 64
 MOST_BLOCKS = min(64, THREADS)  # in a team

@@ -6,8 +6,8 @@ claim on a place wins, and a swap that holds both goes ahead.
 
 from densa.engine.cuda.job import TOTALS_BYTES, Job, shared_indices, training_of
 from densa.engine.cuda.language import THREADS, device, gpu
-from densa.engine.structs import Indices, Ints
-from densa.engine.twister import MIDDLE_WORD, N_WORDS, tempered, twisted
+from densa.engine.jit.structs import Indices, Ints
+from densa.engine.maths.mersenne import MIDDLE_WORD, N_WORDS, tempered, twisted
 
 N_CLAIMS = 8 * THREADS  # places share these by their low bits, which can only delay a swap
 WAVE = min(THREADS, N_WORDS - MIDDLE_WORD)  # words whose new values don't depend on each other's

@@ -14,9 +14,9 @@ import numpy as np
 from numba import cuda
 from numba.cuda.simulator.kernel import _get_kernel_context
 
-from densa.engine.activations import dropout_gain
-from densa.engine.network import Array
-from densa.engine.structs import Struct
+from densa._util.types import Array
+from densa.engine.jit.structs import Struct
+from densa.engine.maths.activations import dropout_gain
 
 _atomics = threading.Lock()
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from densa._util.types import Array
 from densa.engine.cuda.job import CONTROL_AT, TALLIES_AT, Job
 from densa.engine.cuda.plan import pad
 from densa.engine.history import Log
-from densa.engine.network import Array
 
 if TYPE_CHECKING:
     from densa.engine.cuda.trainer import Trainer

@@ -6,10 +6,10 @@ additions can't change a bit. The unit is chosen for each batch, from a bound on
 
 import numpy as np
 
-from densa.engine.activations import Value
 from densa.engine.cuda.job import Job, Source, data_row, layers_of, source_of, vector
 from densa.engine.cuda.language import THREADS, device, gpu
-from densa.engine.structs import Reals
+from densa.engine.jit.structs import Reals
+from densa.engine.maths.activations import Value
 
 SLICES = 8  # threads that share a row's entries when adding to the gradient
 RANGE = 2.0**61  # units up to the bound

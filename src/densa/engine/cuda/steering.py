@@ -1,15 +1,15 @@
 """What one thread decides between phases. Each block of a team decides for itself, from the same numbers."""
 
-from densa.engine import control, tallies
-from densa.engine.control import DIVERGED, RUNNING
 from densa.engine.cuda.job import EVALUATE, IDLE, LEARN, Job, batch_of, control_of, epoch_of, training_of, validation_of
 from densa.engine.cuda.language import device, gpu
 from densa.engine.history import LOSS, N_COLUMNS, STALLED
+from densa.engine.maths import control, totals
+from densa.engine.maths.control import DIVERGED, RUNNING
 
 _prepare_step, _finish_step = device(control.prepare_step), device(control.finish_step)
 _finish_epoch = device(control.finish_epoch)
-_clear, _add_batch = device(tallies.clear), device(tallies.add_batch)
-_log_training, _log_validation = device(tallies.log_training), device(tallies.log_validation)
+_clear, _add_batch = device(totals.clear), device(totals.add_batch)
+_log_training, _log_validation = device(totals.log_training), device(totals.log_validation)
 
 
 @device

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from densa.engine.activations import ACTIVATIONS
-from densa.engine.control import Control
+from densa._util.types import Array
 from densa.engine.cuda import fused, stages
 from densa.engine.cuda.job import LAYERS_AT, SOURCES_AT, Job, Layer, Source
 from densa.engine.cuda.launcher import the_launcher
@@ -16,10 +15,12 @@ from densa.engine.cuda.plan import Plan, pad, plan_for
 from densa.engine.cuda.slices import Slice
 from densa.engine.cuda.wide import Wide
 from densa.engine.history import Log
-from densa.engine.losses import LOSSES
-from densa.engine.network import Array, Examples, Network, Settings, Weights
-from densa.engine.tallies import Tally
-from densa.engine.updates import MOMENTS, N_MOMENTS
+from densa.engine.maths.activations import ACTIVATIONS
+from densa.engine.maths.control import Control
+from densa.engine.maths.losses import LOSSES
+from densa.engine.maths.optimisers import MOMENTS, N_MOMENTS
+from densa.engine.maths.totals import Tally
+from densa.engine.network import Examples, Network, Settings, Weights
 from densa.errors import DeviceMemoryError, InputError
 
 MOST_ITEMS = 2**31 - 1  # rows, parameters, or numbers in a batch's records: kernels divide such counts in 32 bits

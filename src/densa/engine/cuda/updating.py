@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from densa.engine.activations import Value
 from densa.engine.cuda import sparse
 from densa.engine.cuda.job import Job, Layer, control_of, layers_of, vector
 from densa.engine.cuda.language import device, gpu
 from densa.engine.cuda.passes import at_b
-from densa.engine.structs import Reals
-from densa.engine.updates import GRADIENT, RULES, Rule
+from densa.engine.jit.structs import Reals
+from densa.engine.maths.activations import Value
+from densa.engine.maths.optimisers import GRADIENT, RULES, Rule
 
 
 def _sparing_biases(rule: Rule) -> Rule:

@@ -4,8 +4,8 @@ import os
 from importlib.util import find_spec
 from typing import Any
 
+from densa._util.atomic import replace_atomically
 from densa.errors import InputError
-from densa.io.atomic import replace_atomically
 
 
 def to_onnx(model: Any, path: str | os.PathLike[str]) -> None:

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from densa.encoding import vision
-from densa.encoding.image_features import Features
-from densa.encoding.pictures import WHITE, to_grey
+from densa.encoding.image import vision
+from densa.encoding.image.features import Features
+from densa.encoding.image.pictures import to_grey
 from densa.errors import InputError
+from densa.io.image.files import WHITE
 from densa.models.export.graph import Graph, concatenate
 
 Tensor = Any

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from densa.engine.activations import ACTIVATIONS
+from densa.engine.maths.activations import ACTIVATIONS
 from densa.errors import InputError
-from densa.models.auto import AutoClassifier, AutoRegressor
+from densa.models.auto.estimators import AutoClassifier, AutoRegressor
 from densa.models.decision import DecisionRule
 from densa.models.export.graph import Graph, concatenate
 from densa.models.export.images import image_features

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from densa.encoding.columns import CYCLES, UNSEEN, Boolean, Category, Date, Number, Scaled
-from densa.encoding.matrix import LARGEST_FEATURE, MatrixLayout
+from densa._util.messages import listed
+from densa.encoding.table.columns import CYCLES, UNSEEN, Boolean, Category, Date, Number, Scaled
+from densa.encoding.table.matrix import LARGEST_FEATURE, MatrixLayout
 from densa.errors import InputError
-from densa.io.cells import MISSING, listed
-from densa.io.spelling import TRUTH
+from densa.io.values.cells import MISSING
+from densa.io.values.spelling import TRUTH
 from densa.models.export.graph import Graph, concatenate
 
 Tensor = Any

@@ -10,16 +10,16 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import train_test_split
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
+from densa._util.types import Array, State
 from densa.engine import history
 from densa.engine.cpu.predictor import NotFiniteError, Predictor
-from densa.engine.network import Array, Examples, Network, Weights
+from densa.engine.network import Examples, Network, Weights
 from densa.engine.rows import Rows
 from densa.errors import InputError
-from densa.models import file
 from densa.models.duplicates import sample_fingerprint
 from densa.models.mlp import inputs, parameters, state
 from densa.models.mlp.fitting import Fit, LbfgsFit, StochasticFit
-from densa.models.mlp.state import State
+from densa.models.storage import file
 
 LOSS_OF_OUTPUT = {"identity": "squared_error", "exp": "poisson", "logistic": "binary", "softmax": "softmax"}
 

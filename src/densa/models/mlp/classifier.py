@@ -10,9 +10,9 @@ from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
 
-from densa.engine.network import Array
+from densa._util import limits
+from densa._util.types import Array
 from densa.errors import InputError
-from densa.io import limits
 from densa.models.mlp import inputs, parameters
 from densa.models.mlp.base import BaseMLP, has_partial_fit
 

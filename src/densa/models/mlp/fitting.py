@@ -10,12 +10,14 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.optimize import _check_optimize_result
 
-from densa.engine import control, statistics
+from densa._util.types import State
+from densa.engine import statistics
 from densa.engine.cpu.predictor import NotFiniteError
 from densa.engine.history import History, join
 from densa.engine.lbfgs import Lbfgs
+from densa.engine.maths import control
 from densa.engine.network import Examples, Network, Settings, Weights
-from densa.engine.training import State, Training
+from densa.engine.training import Training
 from densa.errors import DivergenceError, InputError
 from densa.models.mlp import parameters, printing, state
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d, validate_data
 
+from densa._util.types import Array
 from densa.engine.cpu.threads import count_threads
-from densa.engine.network import Array
 from densa.engine.rows import Rows
 from densa.errors import InputError
 

@@ -18,12 +18,12 @@ from sklearn.utils._param_validation import (
     validate_parameter_constraints,
 )
 
-from densa.engine.activations import ACTIVATIONS
-from densa.engine.control import SCHEDULES
+from densa._util import limits
 from densa.engine.devices import DEVICES
+from densa.engine.maths.activations import ACTIVATIONS
+from densa.engine.maths.control import SCHEDULES
 from densa.engine.network import Settings, Weights
 from densa.errors import InputError
-from densa.io import limits
 
 _COUNT = Interval(Integral, 1, None, closed="left")
 _POSITIVE = Interval(Real, 0, None, closed="neither")

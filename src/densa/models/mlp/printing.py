@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from densa.engine import control
+from densa.engine.maths import control
 
 
 def print_epochs(epochs: dict[str, list[float]], n_before: int, run: control.Control) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from densa.engine.network import Array
+from densa._util.types import Array
 from densa.errors import InputError
 from densa.models.mlp import inputs, parameters
 from densa.models.mlp.base import BaseMLP, has_partial_fit

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from densa._util.types import State
 from densa.engine import history
 from densa.engine.cpu.predictor import Predictor
 from densa.errors import InputError
 from densa.models.mlp import parameters
-
-State = dict[str, Any]
 
 _STOCHASTIC_ATTRIBUTES = ("loss_curve_", "validation_scores_", "best_loss_", "best_validation_score_")
 _SAVED_ATTRIBUTES = (

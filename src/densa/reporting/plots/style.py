@@ -10,8 +10,8 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 from rich.cells import cell_len, set_cell_size
 
+from densa._util.messages import printable
 from densa.analysis.wording import amount
-from densa.printable import printable
 from densa.reporting.colours import BLUE
 
 BLUES = LinearSegmentedColormap.from_list("blues", ["#ffffff", "#9dbfe3", BLUE, "#143a66"])

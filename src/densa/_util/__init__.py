@@ -1,0 +1,1 @@
+"""Plumbing that every package may use, and that knows nothing of networks or data."""

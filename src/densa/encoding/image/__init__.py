@@ -1,0 +1,5 @@
+"""Images to a matrix."""
+
+from densa.encoding.image.encoder import ImageEncoder
+
+__all__ = ["ImageEncoder"]

@@ -1,0 +1,5 @@
+"""Tables to a matrix."""
+
+from densa.encoding.table.encoder import TableEncoder
+
+__all__ = ["TableEncoder"]

@@ -1,0 +1,268 @@
+"""What `TableEncoder` learns about one column. Each field is plain data, and is stored under its own name."""
+
+import math
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, ClassVar, get_args, get_origin
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densa._util.messages import counted, quoted
+from densa._util.types import State
+from densa.io.values.cells import MISSING, Cells, as_strings, distinct, is_text
+from densa.io.values.dates import DAY_FIRST, MONTH_FIRST, days_since_1970, find_order, parse_dates, parse_iso
+from densa.io.values.numbers import is_currency, parse_numbers
+from densa.io.values.spelling import TRUTH, Lookup, fold, tidy
+
+CYCLES = {"year": 365.2425, "month": 365.2425 / 12, "week": 7.0, "day": 1.0}
+"""The length in days of each cycle that a date column may be placed in."""
+
+UNSEEN, ABSENT = -1, -2
+
+
+class UnreadCellError(Exception):
+    """The positions of cells that their column can't read, what the column holds, and the remedy."""
+
+
+@dataclass
+class Column:
+    name: str
+    type: ClassVar[str]
+
+    def get_state(self) -> State:
+        return {"type": self.type, **{about.name: getattr(self, about.name) for about in fields(self)}}
+
+    def is_consistent(self) -> bool:
+        return all(_has_type(getattr(self, about.name), about.type) for about in fields(self))
+
+    def describe(self) -> str:
+        raise NotImplementedError
+
+
+def _has_type(value: Any, annotation: Any) -> bool:
+    if get_origin(annotation) is list:
+        return isinstance(value, list) and all(_has_type(item, get_args(annotation)[0]) for item in value)
+    if annotation is float:
+        return isinstance(value, int | float) and math.isfinite(value)
+    return isinstance(value, get_origin(annotation) or annotation)
+
+
+@dataclass
+class LeftOut(Column):
+    """A column that the model does not read, and that later files need not have."""
+
+    reason: str
+    type: ClassVar[str] = "left out"
+
+    def describe(self) -> str:
+        return f"left out ({self.reason})"
+
+
+@dataclass
+class Scaled(Column):
+    """A column that is one quantity `x`.
+
+    A missing `x` becomes `fill`, and an infinite one `low` or `high`. Then `z = (x - center) * factor`, and the
+    feature is `z / sqrt(1 + (z / 3)**2)` if `clip`, else `z`. If `missing_share` is above zero, one more feature is 1
+    where `x` was missing. Each pair `a, b` of neighbours in `edges` adds `min(max((x - a) / (b - a), 0), 1)`.
+    """
+
+    center: float = 0.0
+    factor: float = 1.0
+    clip: bool = False
+    fill: float = 0.0
+    low: float = 0.0
+    high: float = 1.0
+    missing_share: float = 0.0
+    edges: list[float] = field(default_factory=list)
+
+    def read(self, cells: Cells, decimal: str | None) -> NDArray[Any]:
+        """The quantity in each cell, NaN if missing. `decimal` is the mark that the cells' own table uses."""
+        raise NotImplementedError
+
+    def is_consistent(self) -> bool:
+        return super().is_consistent() and self.low <= self.high and bool((np.diff(self.edges) > 0).all())
+
+
+@dataclass
+class Number(Scaled):
+    """`decimal` and `unit` are as in the training rows. If `lenient`, text is a missing value and not an error."""
+
+    decimal: str = "."
+    unit: str = ""
+    lenient: bool = False
+    type: ClassVar[str] = "number"
+
+    def read(self, cells: Cells, decimal: str | None) -> NDArray[Any]:
+        if not is_text(cells) and cells.dtype.kind != "M":
+            return self._bare(np.asarray(cells))
+        numbers = parse_numbers(as_strings(cells), decimal or self.decimal)
+        unread = numbers.unread if self._takes(numbers.unit) else numbers.unread | ~np.isnan(numbers.values)
+        if unread.any() and not self.lenient:
+            unit = f" in {self.unit}" if self.unit else ""
+            raise UnreadCellError(np.flatnonzero(unread), f"numbers{unit}", "Correct or empty such cells")
+        values = np.where(unread, np.nan, numbers.values)
+        return self.quantities(values, numbers.unit) if numbers.unit else self._bare(values)
+
+    def _bare(self, values: NDArray[Any]) -> NDArray[Any]:
+        """A spreadsheet stores 12% as 0.12, but a person may type 12."""
+        if self.unit == "%" and len(rows := np.flatnonzero(np.abs(values) > max(1, -2 * self.low, 2 * self.high))):
+            raise UnreadCellError(rows, "percentages", "A bare 0.12 means 12%, so write the % sign")
+        return values
+
+    def quantities(self, values: NDArray[Any], unit: str) -> NDArray[Any]:
+        """12% is 0.12, as a spreadsheet stores it, unless the training rows had bare numbers such as 12."""
+        is_fraction = self.unit == "%" or max(-self.low, self.high) <= 1
+        return values / 100 if unit == "%" and is_fraction else values
+
+    def _takes(self, unit: str) -> bool:
+        if unit in ("", self.unit):
+            return True
+        return not self.unit and (unit == "%" or is_currency(unit) or fold(self.name).rstrip(")]").endswith(fold(unit)))
+
+    def is_consistent(self) -> bool:
+        return super().is_consistent() and self.decimal in (".", ",")
+
+    def describe(self) -> str:
+        return "number" + (f" in {self.unit}" if self.unit else "") + (", decimal comma" if self.decimal == "," else "")
+
+
+@dataclass
+class Boolean(Scaled):
+    """True, yes and 1 are 1; false, no and 0 are 0."""
+
+    type: ClassVar[str] = "boolean"
+
+    def read(self, cells: Cells, decimal: str | None) -> NDArray[Any]:
+        if not is_text(cells) and cells.dtype.kind == "b":
+            return np.asarray(cells)
+        texts, codes = distinct(cells)
+        meanings = {**TRUTH, "1": True, "0": False}
+        # A third answer is an unseen category, which is no error.
+        return np.array([*(meanings.get(fold(text), np.nan) for text in texts), np.nan], np.float64).take(codes)
+
+    def describe(self) -> str:
+        return "true or false"
+
+
+@dataclass
+class Date(Scaled):
+    """Days since 1970 in UTC. Each of `cycles` adds the sine and cosine of the date's place in that cycle."""
+
+    order: str = ""
+    format: str = ""
+    cycles: list[str] = field(default_factory=list)
+    type: ClassVar[str] = "date"
+
+    def read(self, cells: Cells, decimal: str | None) -> NDArray[Any]:
+        if not is_text(cells) and cells.dtype.kind == "M":
+            return days_since_1970(cells)
+        strings = as_strings(cells)
+        if not self.format and not np.isnan(days := parse_iso(strings)).all():
+            return days
+        order, in_doubt = (self.order, None) if self.order else find_order(strings)
+        if order is None and in_doubt:
+            raise UnreadCellError(
+                np.flatnonzero([in_doubt in (cell or "") for cell in strings.to_pylist()]),
+                "dates",
+                "That could be day first or month first, and the training rows had neither form. "
+                "Write the dates like 2024-01-31",
+            )
+        days, unread = parse_dates(strings, order, self.format)
+        if unread.any():
+            holds = f"dates, {self.order}" if self.order else "dates"
+            raise UnreadCellError(np.flatnonzero(unread), holds, "Write them as in training, or like 2024-01-31")
+        return days
+
+    def is_consistent(self) -> bool:
+        return (
+            super().is_consistent() and self.order in ("", DAY_FIRST, MONTH_FIRST) and set(self.cycles) <= set(CYCLES)
+        )
+
+    def describe(self) -> str:
+        return f"date, {self.order}" if self.order else "date"
+
+
+@dataclass
+class Category(Column):
+    """One feature for each of `levels`; then one for every other value if `other`; then one if `missing_share`."""
+
+    levels: list[str]
+    other: bool = False
+    rare_share: float = 0.0
+    missing_share: float = 0.0
+    type: ClassVar[str] = "category"
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self.levels)
+
+    def read(self, cells: Cells) -> NDArray[np.int16]:
+        """Each cell's position among the levels, or `UNSEEN` or `ABSENT`."""
+        return self.positions(*distinct(cells))
+
+    def positions(self, texts: list[str], codes: NDArray[Any]) -> NDArray[np.int16]:
+        return np.array([*map(self._position, texts), ABSENT], np.int16).take(codes)
+
+    def _position(self, text: str) -> int:
+        if tidy(text) in MISSING and tidy(text) not in self.levels:
+            return ABSENT
+        position = self._lookup.find(text)
+        return UNSEEN if position is None else position
+
+    def feature_names(self) -> list[str]:
+        names = [f"{self.name} = {level}" for level in self.levels]
+        return (
+            names
+            + [f"{self.name} is another value"] * self.other
+            + [f"{self.name} is missing"] * bool(self.missing_share)
+        )
+
+    @cached_property
+    def slots(self) -> NDArray[np.int32]:
+        """Indexed by what `read` returns: which of the column's features is 1, or -1 if none is."""
+        n = len(self.levels)
+        return np.array([*range(n), n + self.other if self.missing_share else -1, n if self.other else -1], np.int32)
+
+    def is_consistent(self) -> bool:
+        are_shares = 0 <= self.rare_share <= 1 and 0 <= self.missing_share <= 1
+        return super().is_consistent() and are_shares and len(set(self.levels)) == len(self.levels) < 2**15
+
+    def describe(self) -> str:
+        return f"category, {counted(len(self.levels), 'level')}" + (" and one for rare values" if self.other else "")
+
+
+@dataclass
+class Text(Column):
+    """Free text. `words` is the state of its `TextEncoder`."""
+
+    words: State
+    type: ClassVar[str] = "text"
+
+    @cached_property
+    def encoder(self) -> Any:
+        from densa.encoding.text.encoder import TextEncoder
+
+        return TextEncoder.from_state(self.words)
+
+    def read(self, cells: Cells) -> Any:
+        return self.encoder.transform(as_texts(cells))
+
+    def describe(self) -> str:
+        return "free text"
+
+
+def as_texts(cells: Cells) -> list[str]:
+    return ["" if text is None or text in MISSING else text for text in as_strings(cells).to_pylist()]
+
+
+def unread_message(name: str, cells: Cells, index: Any, error: UnreadCellError) -> str:
+    rows, holds, remedy = error.args
+    value = as_strings(cells[int(rows[0]) : int(rows[0]) + 1])[0].as_py()
+    row = index[rows[0]] if isinstance(index[rows[0]], int | np.integer) else rows[0]
+    more = f" ({len(rows):,} such rows in all)" if len(rows) > 1 else ""
+    return f"The column {quoted(name)} holds {holds}, but data row {row + 1:,} has {quoted(value)}{more}. {remedy}."
+
+
+COLUMN_TYPES: dict[str, type[Column]] = {kind.type: kind for kind in (LeftOut, Number, Boolean, Date, Category, Text)}

@@ -1,0 +1,330 @@
+"""A table of numbers, categories, booleans, dates and free text to a matrix."""
+
+import re
+from collections import defaultdict
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from densa._util import progress
+from densa._util.messages import listed, quoted
+from densa._util.threads import thread_map
+from densa._util.types import State
+from densa.encoding.base import Matrix
+from densa.encoding.table import drift
+from densa.encoding.table.column_fitting import DROPPED, IDENTIFIER, ColumnFitter
+from densa.encoding.table.columns import (
+    ABSENT,
+    COLUMN_TYPES,
+    Category,
+    Column,
+    LeftOut,
+    Scaled,
+    Text,
+    UnreadCellError,
+    unread_message,
+)
+from densa.encoding.table.large_arrays import as_lazy_rows, fit_affine, is_large
+from densa.encoding.table.leaks import LeakFinder
+from densa.encoding.table.matrix import Feature, MatrixLayout
+from densa.encoding.table.table_input import TableInput
+from densa.errors import InputError
+from densa.io.array.numpy_files import on_disk
+from densa.io.dataset import Kind
+from densa.io.table.datasets import Names
+from densa.io.values.cells import Cells, is_text
+from densa.io.values.numbers import table_mark
+from densa.io.values.spelling import find_columns
+
+_SCALES = ("robust", "standard", "minmax", "none")
+_DRIFT_CELLS = 2**18
+
+
+class TableEncoder:
+    """Chooses each column's type from the training rows, and encodes later rows in the same way, by column name.
+
+    Parameters
+    ----------
+    drop : columns to leave out
+    categorical, numeric, text : columns whose type is not to be guessed
+    date_format : how dates are written, such as `"%d/%m/%Y"`
+    scale : "robust" subtracts the median, divides by the interquartile range, and clips softly to (-3, 3) as in
+        Holzmüller et al., "Better by Default" (2024). Also "standard", "minmax" and "none"
+    bins : add up to this many piecewise-linear features for each number, between its quantiles (Gorishniy et al.,
+        "On Embeddings for Numerical Features", 2022)
+    min_count : how many training rows a category needs to be stored; at least 2
+    dtype : of the matrix
+    plain, max_features, ngrams, binary, stop_words : for free-text columns, as in `TextEncoder`
+
+    Attributes
+    ----------
+    columns : what was learned about each input column, in the table's order
+    features : for each column of the matrix, its `name`, `source` column and `role`
+    notes : what was left out, merged or guessed, a sentence each
+    leaks : a sentence for each column that gives the target away
+    """
+
+    kind: ClassVar[Kind] = "table"
+
+    def __init__(
+        self,
+        *,
+        drop: Names = None,
+        categorical: Names = None,
+        numeric: Names = None,
+        text: Names = None,
+        date_format: str | None = None,
+        scale: str = "robust",
+        bins: int = 0,
+        min_count: int = 2,
+        dtype: Any = "float32",
+        plain: bool = False,
+        max_features: int | None = None,
+        ngrams: int | None = None,
+        binary: bool | None = None,
+        stop_words: Any = None,
+    ) -> None:
+        self.stated = {"drop": drop, "categorical": categorical, "numeric": numeric, "text": text}
+        self.date_format, self.scale, self.bins, self.min_count, self.dtype = date_format, scale, bins, min_count, dtype
+        self.text_options = {
+            "plain": plain,
+            "max_features": max_features,
+            "ngrams": ngrams,
+            "binary": binary,
+            "stop_words": stop_words,
+        }
+        self.notes: list[str] = []
+        self.leaks: list[str] = []
+
+    def fit_transform(self, X: Any, y: NDArray[Any] | None = None) -> Matrix:
+        """Learn the encoding and return the encoded rows. `y` serves only to find leaks."""
+        self._check_options()
+        table = TableInput(X)
+        if not table.n_rows or not table.names:
+            raise InputError(f"The table has shape {(table.n_rows, len(table.names))}. Give it rows and columns.")
+        stated = self._stated_types(table)
+        self._lazy = is_large(X) and set(stated.values()) <= {"numeric"}
+        if self._lazy:
+            fitted: list[tuple[Column, Any]] = [
+                (column, X[:, at]) for at, column in enumerate(fit_affine(X, table.names, self.scale))
+            ]
+            self.notes = ["The array is large, so it is scaled as it is used, with no copy, soft clip or bins."]
+        else:
+            fitted = self._fit_columns(table, stated)
+        self._adopt([column for column, _ in fitted], table.n_rows, table.has_names)
+        self.leaks = [] if y is None or np.ndim(y) != 1 else _find_leaks(fitted, np.asarray(y))
+        by_position = table.array is not None and self._all_scaled
+        read = {column.name: at if by_position else values for at, (column, values) in enumerate(fitted)}
+        return self._encode(table, read, warn=False)
+
+    def transform(self, X: Any) -> Matrix:
+        """Encode new rows. Warns with `DataWarning` where a column's unseen, missing or out-of-range values jump."""
+        table = TableInput(X)
+        if table.array is not None and self._all_scaled:
+            return self._encode(table, self._positions(table), warn=True)
+        cells = self.cells(table)
+        decimal = self.decimal_mark(cells)
+        read = {}
+        used: list[Scaled | Category | Text] = [*self._layout.scaled, *self._layout.categories, *self._layout.texts]
+        for column in used:
+            own = cells.pop(column.name)
+            try:
+                read[column.name] = column.read(own, decimal) if isinstance(column, Scaled) else column.read(own)
+            except UnreadCellError as error:
+                raise InputError(unread_message(column.name, own, table.index, error)) from None
+        return self._encode(table, read, warn=True)
+
+    def cells(self, X: Any) -> dict[str, Cells]:
+        """The cells of each column in use, as they are written, under the name that it had in training."""
+        table = X if isinstance(X, TableInput) else TableInput(X)
+        positions = self._positions(table)
+        return dict(zip(positions, table.cells(positions.values()), strict=True))
+
+    def decimal_mark(self, cells: dict[str, Cells]) -> str | None:
+        """The mark that the numbers among `cells` use, if they show it."""
+        written = [cells[column.name] for column in self._layout.scaled if column.type == "number"]
+        return table_mark(written) if any(map(is_text, written)) else None
+
+    def _positions(self, table: TableInput) -> dict[str, int]:
+        return table.positions([column.name for column in self.columns], self._used, self._by_name)
+
+    def _check_options(self) -> None:
+        if self.scale not in _SCALES:
+            raise InputError(f"scale is {self.scale!r}. Choose from: {', '.join(_SCALES)}.")
+        if not isinstance(self.bins, Integral) or not 0 <= int(self.bins) <= 1024:
+            raise InputError(f"bins is {self.bins!r}. Give a whole number from 0 to 1,024.")
+        if not isinstance(self.min_count, Integral) or int(self.min_count) < 2:
+            raise InputError(f"min_count is {self.min_count!r}. Give 2 or more: one row's value is never stored.")
+        if self.date_format is not None:
+            try:
+                if "%" not in self.date_format:
+                    raise ValueError("it has no field such as %d")
+                pd.to_datetime(["?"], format=self.date_format, errors="coerce")
+            except (ValueError, re.error) as error:
+                raise InputError(f"date_format is {self.date_format!r} ({error}). Give one like %d/%m/%Y.") from None
+
+    def _stated_types(self, table: TableInput) -> dict[str, str]:
+        stated: dict[str, str] = {}
+        for option, wanted in self.stated.items():
+            for name in find_columns(wanted, table.names, f"for {option}"):
+                if stated.setdefault(name, option) not in (option, "drop"):
+                    raise InputError(f"The column {quoted(name)} is listed as {stated[name]} and {option}. Choose one.")
+        return dict.fromkeys(table.categorical_names(), "categorical") | stated
+
+    def _fit_columns(self, table: TableInput, stated: dict[str, str]) -> list[tuple[Column, Any]]:
+        cells = table.cells(range(len(table.names)))
+        # With nothing else to learn from, a column that counts up is the input.
+        find_identifiers = table.has_names and len(table.names) - list(stated.values()).count("drop") > 1
+        fitter = ColumnFitter(
+            cells, self.scale, int(self.bins), self.min_count, self.date_format, self.text_options, find_identifiers
+        )
+        fitted = []
+        with progress.step("Examining columns", len(cells)) as advance:
+            for name, own in zip(table.names, cells, strict=True):
+                try:
+                    fitted.append(fitter.fit(name, own, stated.get(name)))
+                except UnreadCellError as error:
+                    raise InputError(unread_message(name, own, table.index, error)) from None
+                advance(1)
+        left_out = _left_out_notes([column for column, _ in fitted])
+        if all(isinstance(column, LeftOut) for column, _ in fitted):
+            rows = "1 sample" if table.n_rows == 1 else f"{table.n_rows:,} rows"
+            raise InputError(" ".join([f"No column is left to learn from in these {rows}.", *left_out]))
+        self.notes = left_out + fitter.notes
+        return fitted
+
+    def _adopt(self, columns: list[Column], n_rows: int, by_name: bool) -> None:
+        self.columns, self._n_rows, self._by_name = columns, n_rows, by_name
+        self._layout = MatrixLayout(columns)
+        self._used = [column.name for column in columns if not isinstance(column, LeftOut)]
+        self._all_scaled = all(column.type in ("number", LeftOut.type) for column in columns)
+        self.n_features_out = self._layout.width
+
+    def _encode(self, table: TableInput, read: dict[str, Any], warn: bool) -> Matrix:
+        """`read` has each column's values, or else its position in a numeric array."""
+        layout, n_rows = self._layout, table.n_rows
+        scaled = [read[column.name] for column in layout.scaled]
+        levels = [read[column.name] for column in layout.categories]
+
+        def part(rows: Any) -> tuple[NDArray[np.float64], list[Any]]:
+            return table.quantities(scaled, rows), [positions[rows] for positions in levels]
+
+        if warn and n_rows >= drift.FEWEST_ROWS:
+            size = max(500, _DRIFT_CELLS // len(self._used))
+            rows = (
+                np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
+                if n_rows > size
+                else slice(n_rows)
+            )
+            drift.warn_of_drift(layout, *part(rows), self._n_rows)
+        if self._lazy and table.array is not None and (lazy := as_lazy_rows(table.array, layout, self.dtype)):
+            return lazy
+        if layout.is_sparse:
+            parts = [layout.sparse(*part(rows), self.dtype) for rows in layout.chunks(n_rows) or [slice(0)]]
+            words = [read[column.name] for column in layout.texts]
+            return sparse.hstack([sparse.vstack(parts, format="csr"), *words], format="csr", dtype=self.dtype)
+
+        def zeros(rows: slice) -> NDArray[Any]:
+            return np.zeros((rows.stop - rows.start, layout.width), self.dtype)
+
+        if isinstance(table.array, np.memmap) and is_large(table.array):
+            return on_disk((n_rows, layout.width), self.dtype, lambda rows: layout.dense(*part(rows), zeros(rows)))
+        matrix = zeros(slice(0, n_rows))
+        thread_map(lambda rows: layout.dense(*part(rows), matrix[rows]), layout.chunks(n_rows))
+        return matrix
+
+    @property
+    def features(self) -> list[Feature]:
+        return self._layout.features
+
+    @property
+    def sources(self) -> list[str]:
+        """For each column of the matrix, the name of the input column that it came from."""
+        return [feature.source for feature in self.features]
+
+    @property
+    def groups(self) -> dict[str, NDArray[np.int64]]:
+        """For each input column in use, its columns of the matrix."""
+        groups: dict[str, list[int]] = {name: [] for name in self._used}
+        for position, feature in enumerate(self.features):
+            groups[feature.source].append(position)
+        return {name: np.array(positions, np.int64) for name, positions in groups.items()}
+
+    @property
+    def identifier_columns(self) -> list[str]:
+        return [column.name for column in self.columns if isinstance(column, LeftOut) and column.reason == IDENTIFIER]
+
+    def feature_names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+    def describe(self) -> list[dict[str, Any]]:
+        groups = self.groups
+        return [
+            {"input": column.name, "treatment": column.describe(), "features": len(groups.get(column.name, ()))}
+            for column in self.columns
+        ]
+
+    def get_state(self) -> State:
+        return {
+            "columns": [column.get_state() for column in self.columns],
+            "n_rows": self._n_rows,
+            "by_name": self._by_name,
+            "lazy": self._lazy,
+            "dtype": np.dtype(self.dtype).name,
+            "leaks": self.leaks,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        try:
+            encoder = cls(dtype=state["dtype"])
+            columns = [
+                COLUMN_TYPES[column["type"]](**{key: value for key, value in column.items() if key != "type"})
+                for column in state["columns"]
+            ]
+            consistent = (
+                all(column.is_consistent() for column in columns)
+                and len({column.name for column in columns}) == len(columns)
+                and state["dtype"] in ("float32", "float64")
+                and int(state["n_rows"]) > 0
+            )
+            if consistent:
+                encoder._lazy, encoder.leaks = bool(state["lazy"]), [str(leak) for leak in state["leaks"]]
+                encoder._adopt(columns, int(state["n_rows"]), bool(state["by_name"]))
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
+            consistent = False
+        if not consistent or not encoder.n_features_out:
+            raise InputError("The model's account of its columns is damaged. Use another copy, or train again.")
+        return encoder
+
+
+def _left_out_notes(columns: list[Column]) -> list[str]:
+    names = defaultdict(list)
+    for column in columns:
+        if isinstance(column, LeftOut) and column.reason != DROPPED:
+            names[column.reason].append(column.name)
+    remedy = " If one is a real input, name it with --numeric, --categorical or --text."
+    return [
+        f"Left out the column{'s' * (len(group) > 1)} {listed(group)} ({reason}).{remedy * (reason == IDENTIFIER)}"
+        for reason, group in names.items()
+    ]
+
+
+def _find_leaks(fitted: list[tuple[Column, Any]], y: NDArray[Any]) -> list[str]:
+    used = [(column, values) for column, values in fitted if not isinstance(column, LeftOut)]
+    if len(used) < 2:
+        return []
+    finder, leaks = LeakFinder(y, len(used)), []
+    for column, all_values in used:
+        values = all_values[finder.rows]
+        if isinstance(column, Scaled):
+            leaks.append(finder.judge(column.name, values, np.isnan(values)))
+        elif isinstance(column, Category):
+            leaks.append(finder.judge(column.name, values, values == ABSENT))
+        else:
+            leaks.append(finder.judge(column.name, None, np.diff(values.indptr) == 0))
+    return [leak for leak in leaks if leak]

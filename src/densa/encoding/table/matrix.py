@@ -1,0 +1,141 @@
+"""Laying a table's fitted columns out as a matrix, a few thousand rows at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from densa.encoding.table.columns import CYCLES, Category, Column, Date, Scaled, Text
+
+Role = Literal["value", "missing", "cycle", "bin", "level", "word"]
+
+# Far past any real value, and still finite when squared in float32.
+LARGEST_FEATURE = 1e18
+
+_CHUNK_CELLS = 2**16
+_MOST_DENSE_LEVELS = 512
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column of the matrix: its readable name, the input column that it came from, and what it says of it."""
+
+    name: str
+    source: str
+    role: Role
+
+
+class MatrixLayout:
+    """The order is: values, missing indicators, date cycles, bins, levels, words; and within each, the table's own.
+
+    Attributes
+    ----------
+    scaled, categories, texts : the columns of each sort
+    center, factor, fill, low, high, missing_share : those fields of the scaled columns, as arrays
+    is_sparse : whether the matrix is CSR, as it is with free text or with very many levels
+    """
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.scaled = [column for column in columns if isinstance(column, Scaled)]
+        self.categories = [column for column in columns if isinstance(column, Category)]
+        self.texts = [column for column in columns if isinstance(column, Text)]
+        about = [(c.center, c.factor, c.fill, c.low, c.high, c.missing_share, c.clip) for c in self.scaled]
+        self.center, self.factor, self.fill, self.low, self.high, self.missing_share, clip = (
+            np.array(about, np.float64).reshape(-1, 7).T
+        )
+        self._softness = clip / 9
+        self._indicated = np.flatnonzero(self.missing_share)
+        self._cycles = [(at, name) for at, c in enumerate(self.scaled) if isinstance(c, Date) for name in c.cycles]
+        bins = [(at, a, b - a) for at, c in enumerate(self.scaled) for a, b in zip(c.edges, c.edges[1:], strict=False)]
+        binned, self._bin_start, self._bin_width = np.array(bins, np.float64).reshape(-1, 3).T
+        self._binned = binned.astype(np.intp)
+        self._n_dense = len(self.scaled) + len(self._indicated) + 2 * len(self._cycles) + len(bins)
+        self._level_starts = np.cumsum([0, *(column.slots.max() + 1 for column in self.categories)]).tolist()
+        n_levels = self._level_starts[-1]
+        n_filled = self._n_dense + len(self.categories)
+        self.is_sparse = bool(self.texts) or n_levels > max(_MOST_DENSE_LEVELS, 8 * n_filled)
+        self.width = self._n_dense + n_levels + sum(column.encoder.n_features_out for column in self.texts)
+
+    @cached_property
+    def features(self) -> list[Feature]:
+        names = [column.name for column in self.scaled]
+        features = [Feature(name, name, "value") for name in names]
+        features += [Feature(f"{names[at]} is missing", names[at], "missing") for at in self._indicated]
+        for at, cycle in self._cycles:
+            features += [
+                Feature(f"{names[at]}: time of {cycle} ({wave})", names[at], "cycle") for wave in ("sin", "cos")
+            ]
+        for at, start, width in zip(self._binned, self._bin_start, self._bin_width, strict=True):
+            features.append(Feature(f"{names[at]} from {start:.6g} to {start + width:.6g}", names[at], "bin"))
+        for category in self.categories:
+            features += [Feature(name, category.name, "level") for name in category.feature_names()]
+        for text in self.texts:
+            features += [Feature(f"{text.name}: {word}", text.name, "word") for word in text.encoder.feature_names()]
+        return features
+
+    def chunks(self, n_rows: int) -> list[slice]:
+        size = max(256, _CHUNK_CELLS // max(1, self._n_dense))
+        return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+    def write_quantities(self, x: NDArray[np.float64], out: NDArray[Any]) -> None:
+        """Write the features of the scaled columns `x`, which has a row for each row of `out` and is overwritten."""
+        at = len(self.scaled)
+        missing = np.isnan(x)
+        if not np.isfinite(x).all():
+            np.copyto(x, self.fill, where=missing)
+            np.copyto(x, np.where(x > 0, self.high, self.low), where=np.isinf(x))
+        out[:, at : (at := at + len(self._indicated))] = missing[:, self._indicated]
+        for column, cycle in self._cycles:
+            angle = (2 * np.pi * _place_in_cycle(x[:, column], cycle)).astype(out.dtype)
+            present = ~missing[:, column]
+            out[:, at], out[:, at + 1], at = np.sin(angle) * present, np.cos(angle) * present, at + 2
+        with np.errstate(over="ignore"):
+            if len(self._binned):
+                through = (x[:, self._binned] - self._bin_start) / self._bin_width
+                out[:, at : self._n_dense] = through.clip(0, 1, out=through)
+            x -= self.center
+            x *= self.factor
+        x.clip(-LARGEST_FEATURE, LARGEST_FEATURE, out=x)
+        root = x * x
+        root *= self._softness
+        root += 1
+        x /= np.sqrt(root, out=root)
+        out[:, : len(self.scaled)] = x
+
+    def dense(self, x: NDArray[np.float64], levels: Sequence[NDArray[Any]], out: NDArray[Any]) -> NDArray[Any]:
+        """Fill `out`, which starts as zeros, with some rows of a dense matrix."""
+        self.write_quantities(x, out)
+        for column, start, positions in zip(self.categories, self._level_starts, levels, strict=False):
+            slots = column.slots[positions]
+            rows = (slots >= 0).nonzero()[0]
+            out[rows, self._n_dense + start + slots[rows]] = 1
+        return out
+
+    def sparse(self, x: NDArray[np.float64], levels: Sequence[NDArray[Any]], dtype: Any) -> Any:
+        """Some rows of a sparse matrix, without the words."""
+        values = np.ones((len(x), self._n_dense + len(levels)), dtype)
+        self.write_quantities(x, values)
+        columns = np.empty(values.shape, np.int32)
+        columns[:, : self._n_dense] = np.arange(self._n_dense)
+        for at, (column, positions) in enumerate(zip(self.categories, levels, strict=True)):
+            slots = column.slots[positions]
+            values[:, self._n_dense + at] = slots >= 0
+            columns[:, self._n_dense + at] = self._n_dense + self._level_starts[at] + slots
+        stored = values != 0
+        starts = np.append(0, np.cumsum(stored.sum(axis=1))).astype(np.int32)
+        return sparse.csr_matrix(
+            (values[stored], columns[stored], starts), (len(x), self._n_dense + self._level_starts[-1])
+        )
+
+
+def _place_in_cycle(days: NDArray[np.float64], cycle: str) -> NDArray[np.float64]:
+    """From 0 at the start of the year, month, week or day to 1 at its end."""
+    if cycle != "month":
+        turns = days / CYCLES[cycle]
+        return np.asarray(turns - np.floor(turns))
+    month = np.floor(days).astype("datetime64[D]").astype("datetime64[M]")
+    return np.asarray((days - month.astype("datetime64[D]").view(np.int64)) / 31)

@@ -1,0 +1,302 @@
+"""Texts to a sparse bag of words."""
+
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import repeat
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from densa._util.progress import step
+from densa._util.types import State
+from densa.encoding.base import Matrix
+from densa.encoding.pretrained import Backbone, source_named_by
+from densa.encoding.text.ngrams import NGrams
+from densa.encoding.text.tokens import PLAIN, RICH, Tokens, is_unspaced
+from densa.errors import InputError
+from densa.io.dataset import Kind
+
+_PLAIN_FEATURES = 2_000
+_MAX_FEATURES = 250_000
+_LONGEST_RUN = 8
+_LONGEST_CHARACTER_RUN = 5
+# Parts of words add evidence where a text has few words. They take five entries a character, hence the cap.
+_SHORT_TEXT_WORDS = 40
+_MAX_WORDS_FOR_CHARACTERS = 600_000
+_MIN_FEATURES_FOR_CHARACTERS = 30_000
+
+
+class TextEncoder:
+    """Counts the words of each text, and runs of them, into a CSR matrix.
+
+    The matrix never depends on the labels. `column_weights` gives the part that does, for any subset of the rows.
+
+    Parameters
+    ----------
+    plain : False keeps numbers, punctuation and emoji as words, adds word pairs, then triples for long texts or parts
+        of words for short ones, and scales each row to length one. True gives the textbook bag: digits and
+        punctuation are deleted, and the 2,000 commonest words that are not English stop words each get a 0 or a 1.
+    max_features : how many of the commonest terms to keep
+    ngrams : the longest run of words to count
+    binary : whether a term counts once however often a text has it (the default)
+    stop_words : "english", "none", or the words to leave out
+    features : "pretrained", a name on Hugging Face or a folder gives a frozen network's dense features instead
+    """
+
+    kind: ClassVar[Kind] = "text"
+
+    def __init__(
+        self,
+        *,
+        plain: bool = False,
+        max_features: int | None = None,
+        ngrams: int | None = None,
+        binary: bool | None = None,
+        stop_words: str | Iterable[str] | None = None,
+        features: str | os.PathLike[str] | None = "auto",
+    ) -> None:
+        self.plain = bool(plain)
+        self.max_features = max_features
+        self.ngrams = ngrams
+        self.binary = binary is None or bool(binary)
+        self.stop_words = stop_words
+        self.features = features or "auto"
+        self.notes: list[str] = []
+        self._backbone: Backbone | None = None
+        self._words: list[str] = []
+        self._runs = self._characters = NGrams([])
+        self.n_features_out = 0
+        self._tokenise = PLAIN if plain else RICH
+        _check_count("max_features", self.max_features, 2**31 - 1)
+        _check_count("ngrams", self.ngrams, _LONGEST_RUN)
+        self._stop_words = self._resolve_stop_words()
+
+    def fit_transform(self, X: Any, y: NDArray[Any] | None = None) -> Matrix:
+        """Learn the terms that at least two texts have. `y` is not used."""
+        source = source_named_by(self.features, "text", ("auto",))
+        self._backbone = Backbone("text", source) if source else None
+        matrix = self.transform(X) if self._backbone else self._fit_bag(as_texts(X))
+        self.n_features_out = matrix.shape[1]
+        return matrix
+
+    def _fit_bag(self, texts: list[str]) -> sparse.csr_matrix:
+        tokens = self._tokenise(texts, self._stop_words)
+        longest_words, longest_characters = self._choose_runs(tokens, len(texts))
+        with step("Counting words"):
+            words, counts = NGrams.learn(tokens.blocks, longest_words)
+            self._characters = NGrams([])
+            if longest_characters:
+                self._characters, parts = NGrams.learn(tokens.characters(), longest_characters)
+                counts = sparse.hstack([counts, parts], format="csr")
+        limit = self.max_features or (_PLAIN_FEATURES if self.plain else _MAX_FEATURES)
+        if counts.shape[1] > limit:
+            kept = self._commonest(counts, limit)
+            self._characters = self._characters.select(kept[len(words) :])
+            words, counts = words.select(kept[: len(words)]), counts[:, kept]
+        used = words.symbols()
+        self._words = [tokens.words[code] for code in used.tolist()]
+        self._runs = words.renumber(np.searchsorted(used, np.arange(len(tokens.words))))
+        vars(self).pop("_numbers", None)
+        if not counts.shape[1]:
+            raise InputError("No word occurs in two or more texts, so there is nothing to learn. Add texts.")
+        return self._finish(counts)
+
+    def transform(self, X: Any) -> Matrix:
+        if self._backbone:
+            texts = as_texts(X)
+            return self._backbone.encode(texts, len(texts))
+        tokens = self._tokenise(as_texts(X), self._stop_words)
+        counts = self._runs.count(tokens.numbered(self._look_up(tokens.words)))
+        if self._characters.levels:
+            counts = sparse.hstack([counts, self._characters.count(tokens.characters())], format="csr")
+        return self._finish(counts)
+
+    def spans(self, text: str) -> list[tuple[int, int, int]]:
+        """`(column, start, end)` for each term in `text`, where `text[start:end]` is the words that it lies in."""
+        found = [span for span in self._tokenise.spans(text) if span[0] not in self._stop_words]
+        words = [word for word, _, _ in found]
+        points = Tokens(words, [(np.arange(len(words), dtype=np.int32), np.array([0, len(words)]))]).characters()[0][0]
+        word_of_point = np.repeat(np.arange(len(words) + 1), [*(len(word) + 1 for word in words), bool(words)])
+        is_space = points == ord(" ")
+        spans, first_column = [], 0
+        for runs, symbols, first_word, last_word in (
+            (self._runs, self._look_up(words), np.arange(len(words)), np.arange(len(words))),
+            (self._characters, points, word_of_point, word_of_point - is_space),
+        ):
+            for back, ends_here in enumerate(runs.find((symbols, np.array([0, len(symbols)])))):
+                for end in np.flatnonzero(ends_here >= 0).tolist():
+                    first, last = first_word[end - back], last_word[end]
+                    if first <= last:
+                        spans.append((first_column + int(ends_here[end]), found[first][1], found[last][2]))
+                first_column += len(runs.levels[back])
+        return spans
+
+    def unknown_share(self, X: Any) -> NDArray[np.float64]:
+        """For each text, the share of its words that the encoder does not know; 1 if it has no words."""
+        tokens = self._tokenise(as_texts(X), self._stop_words)
+        known_shares = [
+            np.diff(np.append(0, np.cumsum(numbers >= 0))[starts]) / np.diff(starts).clip(min=1)
+            for numbers, starts in tokens.numbered(self._look_up(tokens.words))
+        ]
+        return np.asarray(1 - np.concatenate(known_shares))
+
+    def feature_names(self) -> list[str]:
+        """Words are joined by spaces. Parts of words stand in square brackets."""
+        if self._backbone:
+            return [f"feature {i}" for i in range(self.n_features_out)]
+        words = [" ".join(self._words[symbol] for symbol in run) for run in self._runs.spell()]
+        return words + [f"[{''.join(map(chr, run))}]" for run in self._characters.spell()]
+
+    def describe(self) -> list[dict[str, Any]]:
+        if self._backbone:
+            return [{"input": "text", "treatment": self._backbone.source, "features": self.n_features_out}]
+        terms = [
+            (f"runs of {length} words" if length > 1 else "words", len(level))
+            for length, level in enumerate(self._runs.levels, start=1)
+        ]
+        terms.append(("parts of words", len(self._characters)))
+        treatment = ("present or not" if self.binary else "counted") + ("" if self.plain else ", in rows of length 1")
+        return [{"input": name, "treatment": treatment, "features": n} for name, n in terms if n]
+
+    def get_state(self) -> State:
+        if self._backbone:
+            return {"pretrained": self._backbone.get_state()}
+        return {
+            "plain": self.plain,
+            "binary": self.binary,
+            "stop_words": sorted(self._stop_words),
+            "words": self._words,
+            "word_runs": self._runs.levels,
+            "character_runs": self._characters.levels,
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        try:
+            if "pretrained" in state:
+                backbone = Backbone.from_state("text", state["pretrained"])
+                encoder = cls(features=backbone.source)
+                encoder._backbone, encoder.n_features_out = backbone, backbone.n_features
+                return encoder
+            encoder = cls(plain=state["plain"], binary=state["binary"], stop_words=state["stop_words"])
+            encoder._stop_words = frozenset(state["stop_words"])
+            encoder._words = list(state["words"])
+            encoder._runs, encoder._characters = NGrams(list(state["word_runs"])), NGrams(list(state["character_runs"]))
+            encoder.n_features_out = len(encoder._runs) + len(encoder._characters)
+            consistent = (
+                all(isinstance(word, str) for word in encoder._words)
+                and len(encoder._numbers) == len(encoder._words)
+                and 1 <= len(encoder._runs.levels) <= _LONGEST_RUN
+                and len(encoder._characters.levels) <= _LONGEST_RUN
+                and encoder._runs.is_consistent(len(encoder._words))
+                and encoder._characters.is_consistent(0x110000)
+            )
+        except (KeyError, TypeError, ValueError, AttributeError, IndexError):
+            consistent = False
+        if not consistent:
+            raise InputError("The model's vocabulary is damaged. Use another copy of the file, or train again.")
+        return encoder
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {word: number for number, word in enumerate(self._words)}
+
+    def _look_up(self, words: list[str]) -> NDArray[np.int32]:
+        return np.fromiter(map(self._numbers.get, words, repeat(-1)), np.int32, len(words))
+
+    def _resolve_stop_words(self) -> frozenset[str]:
+        chosen = ("english" if self.plain else "none") if self.stop_words is None else self.stop_words
+        if not isinstance(chosen, str):
+            return frozenset(word for text in chosen for word, _, _ in self._tokenise.spans(text))
+        if chosen.lower() not in ("english", "none"):
+            raise InputError(f"stop_words is {chosen!r}. Give 'english', 'none', or in Python a list of words.")
+        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+        return frozenset(ENGLISH_STOP_WORDS if chosen.lower() == "english" else ())
+
+    def _choose_runs(self, tokens: Tokens, n_texts: int) -> tuple[int, int]:
+        """The longest runs of words and of characters to count. A stated `ngrams` means words only."""
+        if self.ngrams or self.plain:
+            return self.ngrams or 1, 0
+        n_words = sum(len(codes) for codes, _ in tokens.blocks)
+        sample = [code for codes, _ in tokens.blocks for code in codes[:: 1 + n_words // 2000].tolist()]
+        is_spaced = 2 * sum(bool(is_unspaced(tokens.words[code])) for code in sample) < len(sample)
+        if not is_spaced or n_words > _SHORT_TEXT_WORDS * n_texts:
+            return 3, 0
+        has_room = (self.max_features or _MAX_FEATURES) >= _MIN_FEATURES_FOR_CHARACTERS
+        return 2, _LONGEST_CHARACTER_RUN if n_words <= _MAX_WORDS_FOR_CHARACTERS and has_room else 0
+
+    def _commonest(self, counts: sparse.csr_matrix, limit: int) -> NDArray[np.bool_]:
+        """Ties go to the earlier column, so a run is never kept without the shorter run that it extends."""
+        totals = np.bincount(counts.indices, None if self.binary else counts.data, counts.shape[1])
+        kept = np.zeros(len(totals), bool)
+        kept[np.argsort(-totals, kind="stable")[:limit]] = True
+        return kept
+
+    def _finish(self, counts: sparse.csr_matrix) -> sparse.csr_matrix:
+        if self.binary:
+            counts.data[:] = 1
+        if not self.plain:
+            sizes = np.diff(counts.indptr)
+            squares = sizes if self.binary else counts.multiply(counts) @ np.ones(counts.shape[1])
+            counts.data *= np.repeat((squares.clip(min=1) ** -0.5).astype(np.float32), sizes)
+        return counts
+
+
+def column_weights(matrix: sparse.csr_matrix, y: NDArray[Any], rows: NDArray[Any] | None = None) -> NDArray[np.float32]:
+    """How strongly each column tells the classes in `y` apart, judged on `rows` alone. Use as `Rows(scale=...)`.
+
+    A term's naive-Bayes log-count ratio (Wang and Manning, 2012) compares its share of one class's terms with its
+    share of the other classes'. Its weight is the root mean square of that ratio over the classes, each counted by
+    its size. Counts are smoothed by two more sightings, shared out in the same way.
+    """
+    rows = np.arange(matrix.shape[0]) if rows is None else np.arange(matrix.shape[0])[rows]
+    classes = np.unique(np.asarray(y)[rows], return_inverse=True)[1]
+    membership = sparse.csr_matrix(
+        (np.ones(len(rows), np.float32), (classes, rows)), (classes.max() + 1, matrix.shape[0])
+    )
+    present = sparse.csr_matrix((np.ones(matrix.nnz, np.float32), matrix.indices, matrix.indptr), matrix.shape)
+    counts = (membership @ present).tocoo()
+    totals = np.bincount(counts.col, counts.data, matrix.shape[1])
+    sizes = np.bincount(counts.row, counts.data, counts.shape[0])
+    if np.count_nonzero(sizes) < 2:
+        return np.ones(matrix.shape[1], np.float32)
+    shares = sizes / sizes.sum()
+
+    def square(inside: Any, total: Any, share: Any) -> Any:
+        return share * np.log((inside / share + 2) / ((total - inside) / (1 - share) + 2)) ** 2
+
+    # Most terms are absent from most classes, so begin as if from all, and correct the others.
+    distinct, position = np.unique(totals, return_inverse=True)
+    squares = np.asarray(sum(square(0, distinct, share) for share in shares[shares > 0]))[position]
+    total, share = totals[counts.col], shares[counts.row]
+    squares += np.bincount(counts.col, square(counts.data, total, share) - square(0, total, share), len(totals))
+    return np.asarray(np.sqrt(squares.clip(min=0)), np.float32)
+
+
+def as_texts(X: Any) -> list[str]:
+    """A list, array, series or one-column frame as a list of strings. A missing text is empty."""
+    if isinstance(X, str | bytes):
+        raise InputError("Expected a list of texts, and got one string. Put it in a list: [text].")
+    if getattr(X, "ndim", 1) == 2 or len(getattr(X, "shape", ())) == 2:
+        if X.shape[1] != 1:
+            raise InputError(f"Expected one text a row, and got {X.shape[1]} columns. Give only the column of texts.")
+        X = np.asarray(X)[:, 0]
+    return [text if type(text) is str else _as_text(text) for text in (X.tolist() if hasattr(X, "tolist") else X)]
+
+
+def _as_text(value: Any) -> str:
+    import pandas as pd
+
+    if not pd.api.types.is_scalar(value):
+        raise InputError(f"Expected a text, and got a {type(value).__name__}. Give one string a row.")
+    return "" if pd.isna(value) else value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _check_count(name: str, value: object, highest: int) -> None:
+    if value is not None and not (isinstance(value, Integral) and 1 <= int(value) <= highest):
+        raise InputError(f"{name} is {value!r}. Give a whole number from 1 to {highest:,}.")

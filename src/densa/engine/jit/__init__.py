@@ -1,0 +1,1 @@
+"""What kernels are written in and compiled by. Every use of Numba's private interfaces that devices share is here."""

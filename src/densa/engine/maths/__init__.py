@@ -1,0 +1,1 @@
+"""Each formula and rule of training, stated once for every device to compile."""

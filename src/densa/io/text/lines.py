@@ -1,0 +1,136 @@
+"""Text files: one text a file, or one text a line."""
+
+import io
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from densa._util import progress
+from densa._util.messages import counted, listed
+from densa.errors import InputError
+from densa.io.dataset import Dataset
+from densa.io.textfile import TextFile, open_bytes
+from densa.io.values.labels import clean_labels
+
+_PART_CHARACTERS = 2**22
+
+
+def read_text(path: Path, notes: list[str]) -> str:
+    """The file's text, with every line ended by a line feed alone. A stray carriage return ends no line."""
+    found = TextFile(path)
+    notes += found.notes
+    with open_bytes(path) as file:
+        text = file.read().decode(found.encoding)
+    return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
+
+
+def read_lines(
+    path: Path, *, labels: str | os.PathLike[str] | None, ordered_labels: str | Sequence[str] | None, labelled: bool
+) -> Dataset:
+    """Read one text a line. Characters such as U+0085 and U+2028 are part of a text, not line ends."""
+    notes: list[str] = []
+    texts = _lines(path, notes)
+    if not labelled:
+        return _dataset(texts, range(len(texts)), path, notes)
+    label_file = [Path(labels).expanduser()] if labels else []
+    if labels and not ordered_labels:
+        label_of = _labels_from_file(texts, path, label_file[0], notes)
+    elif ordered_labels and not labels:
+        label_of = _labels_from_order(texts, path, ordered_labels)
+    else:
+        raise InputError(
+            f"{path} has one text a line, and needs labels from one source. Give either --labels FILE, with one "
+            "label a line, or --ordered-labels pos,neg if the lines come in equal blocks."
+        )
+    rows = [row for row, label in label_of.items() if label and texts[row].strip()]
+    y = np.array([label_of[row] for row in rows], dtype=object)
+    if labels and rows:
+        # A file of labels is typed by people, as a column is.
+        y, keep, merged = clean_labels(y)
+        rows = list(compress(rows, keep))
+        notes += merged
+    if not rows:
+        raise InputError(f"No line of {path} has both a text and a label. Check that the files belong together.")
+    if left_out := sorted(set(range(1, len(texts) + 1)).difference(row + 1 for row in rows)):
+        notes.append(f"Left out {counted(len(left_out), 'line')} with no text or no label: {listed(left_out)}.")
+    dataset = _dataset([texts[row] for row in rows], rows, path, notes)
+    return replace(dataset, y=y, files=[path, *label_file])
+
+
+def line_parts(path: Path) -> Iterator[Dataset]:
+    """The texts of `read_lines`, with no labels, a part at a time."""
+    file, n_read = TextFile(path), 0
+    with (
+        io.TextIOWrapper(open_bytes(path), file.encoding, newline="\n") as text,
+        progress.step(f"Reading {path.name}", file.size) as advance,
+    ):
+        lines = text.readlines(_PART_CHARACTERS)
+        if not _filled(lines) or not lines[0].endswith("\n"):  # Carriage returns end the lines, if anything does.
+            yield read_lines(path, labels=None, ordered_labels=None, labelled=False)
+            return
+        while lines:
+            texts = [line.removesuffix("\r\n").removesuffix("\n") for line in lines]
+            yield _dataset(texts, range(n_read, n_read := n_read + len(texts)), path, file.notes)
+            advance(sum(map(len, lines)))
+            lines = text.readlines(_PART_CHARACTERS)
+
+
+def _dataset(texts: list[str], rows: Sequence[int], path: Path, notes: list[str]) -> Dataset:
+    return Dataset(texts, None, "text", ids=pd.DataFrame({"line": np.array(rows) + 1}), notes=notes, files=[path])
+
+
+def _lines(path: Path, notes: list[str]) -> list[str]:
+    lines = read_text(path, notes).split("\n")
+    if not lines[-1]:
+        lines.pop()
+    if not _filled(lines):
+        raise InputError(f"{path} is empty. Give a file with one entry a line.")
+    return lines
+
+
+def _filled(lines: list[str]) -> list[int]:
+    return [row for row, line in enumerate(lines) if line and not line.isspace()]
+
+
+def _labels_from_file(texts: list[str], path: Path, label_path: Path, notes: list[str]) -> dict[int, str]:
+    labels = [label.strip() for label in _lines(label_path, notes)]
+    rows, label_rows = _filled(texts), _filled(labels)
+    if len(rows) == len(label_rows) and len(texts) != len(labels):
+        return {row: labels[label_row] for row, label_row in zip(rows, label_rows, strict=True)}
+    if len(texts) == len(labels) or rows[-1] == label_rows[-1]:
+        return dict(enumerate(labels[: len(texts)]))
+    raise InputError(
+        f"{path} has {len(rows):,} texts, but {label_path} has {len(label_rows):,} labels. "
+        "Give one label for each line, with no heading."
+    )
+
+
+def _labels_from_order(texts: list[str], path: Path, ordered_labels: str | Sequence[str]) -> dict[int, str]:
+    given = ordered_labels.split(",") if isinstance(ordered_labels, str) else ordered_labels
+    names = [str(name).strip() for name in given]
+    if len(names) < 2 or not all(names):
+        raise InputError(f"--ordered-labels is {ordered_labels!r}. Give two or more labels, such as pos,neg.")
+    filled = _filled(texts)
+    # A blank line is either an empty text, which has a place in a block, or mere spacing, which has none.
+    readings = [
+        {row: names[place * len(names) // len(rows)] for place, row in enumerate(rows) if texts[row].strip()}
+        for rows in (filled, range(filled[0], filled[-1] + 1))
+        if len(rows) % len(names) == 0
+    ]
+    if not readings:
+        raise InputError(
+            f"{path} has {len(filled):,} texts, which don't make {len(names)} equal blocks. "
+            "Give each line's label with --labels FILE."
+        )
+    if readings[0] != readings[-1]:
+        blank = next(row for row in range(filled[0], filled[-1]) if not texts[row].strip())
+        raise InputError(
+            f"{path} has blank lines, such as line {blank + 1:,}, so it is unclear where each block ends. "
+            "Remove them, or give each line's label with --labels FILE."
+        )
+    return readings[0]

@@ -1,0 +1,1 @@
+"""The cells of one column, as numbers, dates, labels or text."""

@@ -1,0 +1,141 @@
+"""One column of a table, in the two forms that the parsers take: a NumPy array, or Arrow strings."""
+
+import datetime
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Cells = Any
+"""A NumPy array of numbers, booleans or `datetime64` (UTC), or an Arrow array of strings."""
+
+_SPREADSHEET_ERRORS = ("#N/A", "#NA", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+MISSING = frozenset(
+    ("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "NaT", "<NA>", "null", "Null", "NULL", "\\N", "?")
+).union(_SPREADSHEET_ERRORS)
+
+# These can be real categories ("None" of the options), but never a number or a date.
+NO_VALUE = MISSING.union(
+    ("-", "--", "---", ".", "..", "\u2013", "\u2014", "0000-00-00", "0000-00-00 00:00:00"),
+    *((word, word.title(), word.upper()) for word in ("none", "missing", "unknown", "nil", "n.a.", "n/a", "na")),
+)
+_NO_VALUE = pa.array(sorted(NO_VALUE))
+_MISSING = pa.array(sorted(MISSING))
+_NULL = pa.scalar(None, pa.string())
+
+
+def is_text(cells: Cells) -> bool:
+    return not isinstance(cells, np.ndarray)
+
+
+def as_cells(column: Any) -> Cells:
+    """Convert a pandas Series or a 1-D NumPy array, without a copy where it already has one of the two forms."""
+    dtype = column.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "biufM":
+        return np.asarray(column)
+    if isinstance(dtype, pd.StringDtype):
+        return pa.chunked_array(column.array.__arrow_array__()) if dtype.storage == "pyarrow" else pa.array(column)
+    if isinstance(dtype, pd.CategoricalDtype):
+        levels, codes = as_cells(dtype.categories), column.cat.codes.to_numpy()
+        return as_strings(levels).take(pa.array(codes, mask=codes < 0))
+    if dtype.kind == "m":
+        return np.asarray(pd.TimedeltaIndex(column).total_seconds())
+    if dtype.kind == "M":
+        return pd.DatetimeIndex(pd.to_datetime(column, utc=True)).tz_localize(None).to_numpy()
+    if dtype.kind in "iuf":
+        return column.to_numpy(np.float64, na_value=np.nan)
+    return from_objects(column.tolist())
+
+
+def from_objects(values: Sequence[Any]) -> Cells:
+    """Convert Python values: numbers stay numbers if all are, and anything else becomes the text that it shows."""
+    types = set(map(type, values)) - {type(None)}
+    if types <= {str}:
+        return pa.array(values, pa.string())
+    if types <= {int, float} and (int not in types or not any(type(v) is int and abs(v) > 2**53 for v in values)):
+        return np.array(values, np.int64 if types == {int} and None not in values else np.float64)
+    return pa.array([shown(value) for value in values], pa.string())
+
+
+def shown(value: Any) -> str | None:
+    """A value as a person would type it; None if it is missing."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, list | tuple | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if pd.isna(value):
+        return None
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, datetime.timedelta):
+        return shown(value.total_seconds())
+    return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
+
+
+def as_strings(cells: Cells) -> Any:
+    """Any column as Arrow strings."""
+    if is_text(cells):
+        return cells
+    levels, codes = distinct(cells)
+    return pa.array(levels, pa.string()).take(pa.array(codes, mask=codes < 0))
+
+
+def distinct(cells: Cells) -> tuple[list[str], NDArray[Any]]:
+    """The different values as text, in order of first appearance, and each row's position among them (-1: null)."""
+    if not is_text(cells):
+        codes, values = pd.factorize(cells)
+        return [str(shown(value)) for value in values], codes
+    strings, codes = distinct_strings(cells)
+    return strings.to_pylist(), codes
+
+
+def distinct_strings(strings: Any) -> tuple[Any, NDArray[Any]]:
+    """As `distinct`, with the values left in Arrow."""
+    encoded = pc.dictionary_encode(strings)
+    # All chunks share the one dictionary, which joining them in Arrow would hash again for each.
+    chunks = encoded.chunks if isinstance(encoded, pa.ChunkedArray) else [encoded]
+    codes = [(chunk.indices.fill_null(-1) if chunk.null_count else chunk.indices).to_numpy() for chunk in chunks]
+    return (chunks[-1].dictionary, np.concatenate(codes)) if chunks else (pa.array([], strings.type), np.empty(0, int))
+
+
+def values_only(strings: Any) -> Any:
+    """Trim the cells of a number or date column, and make null those that say there is no value."""
+    trimmed = pc.utf8_trim_whitespace(strings)
+    return pc.if_else(pc.is_in(trimmed, _NO_VALUE), _NULL, trimmed)
+
+
+def is_missing(cells: Cells) -> NDArray[np.bool_]:
+    if not is_text(cells):
+        return np.asarray(pd.isna(cells))
+    return as_mask(pc.or_(pc.is_null(cells), pc.is_in(pc.utf8_trim_whitespace(cells), _MISSING)))
+
+
+def as_mask(flags: Any) -> NDArray[np.bool_]:
+    """Arrow booleans as NumPy's, null being false."""
+    return np.asarray((flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False))
+
+
+def sample(strings: Any, size: int) -> list[str]:
+    """Up to `size` trimmed cells that hold a value, spread evenly over the column."""
+    if len(strings) > size:
+        spread = values_only(_spread(strings, size)).drop_null()
+        if len(spread) < size // 4:
+            spread = _spread(values_only(strings).drop_null(), size)
+        return list(spread.to_pylist())
+    return [text for cell in strings.to_pylist() if cell and (text := cell.strip()) not in NO_VALUE]
+
+
+def _spread(strings: Any, size: int) -> Any:
+    if len(strings) <= size:
+        return strings
+    # Random rather than every k-th, which would see one phase only of a column that repeats.
+    rows = np.sort(np.random.default_rng(0).choice(len(strings), size, replace=False))
+    # Arrow's `take` would first join the column's chunks into one copy.
+    return pa.array([strings[row] for row in rows.tolist()], strings.type)

@@ -1,0 +1,42 @@
+"""The .densa model file."""
+
+import os
+from importlib import import_module
+from typing import Any
+
+import densa
+from densa.errors import InputError
+from densa.models.storage import container
+
+# A file can name only these, so loading never runs code of the file's choosing.
+_MODULES = {
+    "AutoClassifier": "densa.models.auto.estimators",
+    "AutoRegressor": "densa.models.auto.estimators",
+    "MLPClassifier": "densa.models.mlp",
+    "MLPRegressor": "densa.models.mlp",
+}
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model to one file. An existing file is replaced only once the new one is complete."""
+    kind = next((cls.__name__ for cls in type(model).__mro__ if cls.__name__ in _MODULES), None)
+    if kind is None:
+        raise InputError(f"A {type(model).__name__} can't be saved. Pass one of: {', '.join(_MODULES)}.")
+    container.write({"type": kind, "densa_version": densa.__version__, "state": model.get_state()}, path)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote. It predicts bit for bit as it did before, and no code in the file runs."""
+    content = container.read(path)
+    name, kind = os.fspath(path), content.get("type")
+    if kind == "checkpoint":
+        raise InputError(f"{name} is the checkpoint of an unfinished run, not a model. Resume the run to finish it.")
+    if not isinstance(kind, str) or kind not in _MODULES:
+        raise InputError(f"{name} holds a {kind!r}, which this densa doesn't know. Upgrade densa.")
+    try:
+        return getattr(import_module(_MODULES[kind]), kind).from_state(content["state"])
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
+        cause = error if isinstance(error, InputError) else f"a field is missing or malformed ({error!r})."
+        raise InputError(
+            f"{name} is inconsistent, so it can't be used: {cause} Copy it again, or train again."
+        ) from None

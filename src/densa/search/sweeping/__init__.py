@@ -1,0 +1,1 @@
+"""Vary settings, compare the runs, and say what happened to each."""

@@ -1,0 +1,173 @@
+"""Vary settings, compare the runs, and say what happened to each."""
+
+import os
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from copy import deepcopy
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from densa._util.types import State
+from densa.engine import devices
+from densa.errors import InputError
+from densa.models.auto.base import AutoEstimator
+from densa.models.auto.fitting import count_cores, load_engine
+from densa.models.mlp.base import BaseMLP
+from densa.models.storage import container
+from densa.search.journal import Journal, fingerprint
+from densa.search.result import Sweep
+from densa.search.sweeping import running
+from densa.search.sweeping.auto_runs import AutoPlanner
+from densa.search.sweeping.bare_runs import bare_runs
+from densa.search.sweeping.grid import Grid, Setting, expand
+from densa.search.sweeping.leaderboard import Standings
+from densa.search.sweeping.runs import Run, Runs, invalid
+
+Runner = Callable[[Mapping[int, Run], running.Deliver], None]
+
+
+def sweep(
+    model: Any,
+    grid: Grid,
+    X: Any,
+    y: Any,
+    *,
+    X_val: Any = None,
+    y_val: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    repeats: int = 1,
+    n_jobs: int | None = None,
+    executor: Any = None,
+    journal: str | os.PathLike[str] | None = None,
+) -> Sweep:
+    """Train `model` with every setting of `grid`, on the same split and with the same seeds.
+
+    A setting that is invalid or diverges becomes a row that says so. `model` itself is left as it is.
+
+    Parameters
+    ----------
+    model : an MLP or Auto estimator. Its `random_state` seeds the split and the first repeat; None counts as 0.
+    grid : a dict from parameters to lists of values, or a list of such dicts. The MLP estimators also take "scale".
+    X_val, y_val : the rows to compare the settings on. By default an Auto estimator validates as it does in `fit`,
+        and an MLP estimator on a fifth of the rows. Never pass test rows: the best setting is chosen on these.
+    groups, time : as in an Auto estimator's `fit`. An MLP estimator takes `groups`.
+    repeats : train each setting with this many seeds, and give the mean and the standard deviation
+    n_jobs : how many cores to use; by default the model's own `n_jobs`
+    executor : run elsewhere: on a `concurrent.futures.Executor`, a Dask client, or a Dask scheduler's address
+    journal : a file that records each run as it ends. A sweep that finds runs there doesn't repeat them.
+    """
+    _check(model, X_val, y_val, groups, time, repeats)
+    runner = _runner(executor, model.n_jobs if n_jobs is None else n_jobs)
+    settings = expand(grid, {*model.get_params(deep=False), "scale"}, repeats)
+    planned = _plan(model, settings, repeats, X, y, X_val, y_val, groups, time)
+    standings, runs = Standings(len(settings), repeats), {}
+    for setting, own in enumerate(planned.by_setting):
+        for repeat in range(repeats):
+            if isinstance(own, InputError):
+                standings.add(setting * repeats + repeat, invalid(own))
+            else:
+                runs[setting * repeats + repeat] = own[repeat]
+    deliver: Callable[[int, State], Any] = standings.add
+    if journal is not None:
+        deliver = _resume(Journal(journal, "sweep", fingerprint(*planned.data)), runs, standings)
+    waiting = {number: run for number, run in runs.items() if number not in standings}
+    with running.without_convergence_warnings():
+        if waiting:
+            runner(waiting, deliver)
+        best_model = _best_model(standings, runs, runner)
+    return Sweep(
+        standings.table(settings),
+        standings.runs(settings),
+        settings,
+        standings.histories,
+        standings.best,
+        best_model,
+        planned.metric,
+        planned.method,
+        len(runs) - len(waiting),
+    )
+
+
+def _check(model: Any, X_val: Any, y_val: Any, groups: Any, time: Any, repeats: Any) -> None:
+    if not isinstance(model, BaseMLP | AutoEstimator):
+        given = f"the class {model.__name__}" if isinstance(model, type) else f"a {type(model).__name__}"
+        raise InputError(f"model is {given}. Pass one of densa's estimators, such as densa.MLPClassifier().")
+    if (X_val is None) != (y_val is None):
+        raise InputError("Only one of X_val and y_val was given. Give both.")
+    if isinstance(model, BaseMLP) and time is not None:
+        raise InputError("Only the Auto estimators validate by time. Pass the latest rows as X_val and y_val.")
+    if isinstance(model, BaseMLP) and groups is not None and X_val is not None:
+        raise InputError("groups decides which rows are held out, and with X_val none are. Leave out one or the other.")
+    if not isinstance(repeats, Integral) or int(repeats) < 1:
+        raise InputError(f"repeats is {repeats!r}. Give a whole number, 1 or more.")
+
+
+def _plan(model: Any, settings: list[Setting], repeats: int, *data: Any) -> Runs:
+    """If no setting at all can run, the fault lies in what they share, and is raised."""
+    state = model.random_state
+    seed = deepcopy(state).randint(2**31) if isinstance(state, np.random.RandomState) else state or 0
+    if not (isinstance(seed, Integral) and 0 <= int(seed) < 2**32):
+        raise InputError(f"random_state is {state!r}. Give a whole number from 0 to 2**32 - 1.")
+    if isinstance(model, AutoEstimator):
+        planned = AutoPlanner(model, int(seed), *data).runs(settings, repeats)
+    else:
+        planned = bare_runs(model, settings, int(seed), repeats, *data[:-1])
+    if all(isinstance(own, InputError) for own in planned.by_setting):
+        raise InputError(Counter(map(str, planned.by_setting)).most_common(1)[0][0])
+    return planned
+
+
+def _runner(executor: Any, n_jobs: Any) -> Runner:
+    if not (n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs != 0)):
+        raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or -1 for all cores.")
+    if executor is None:
+        return partial(_run_here, count_cores(None if n_jobs is None else int(n_jobs)))
+    if isinstance(executor, str) or any(kind.__module__.startswith("distributed.") for kind in type(executor).__mro__):
+        from densa.search.sweeping.cluster import run_on_cluster
+
+        return partial(run_on_cluster, executor)
+    if not isinstance(executor, Executor):
+        raise InputError(
+            f"executor is a {type(executor).__name__}. Pass a concurrent.futures.Executor, or a Dask client or address."
+        )
+    return lambda runs, deliver: running.run_on(
+        executor, {number: partial(running.run_whole, run) for number, run in runs.items()}, deliver
+    )
+
+
+def _run_here(n_cores: int, runs: Mapping[int, Run], deliver: running.Deliver) -> None:
+    for device, dtype in {(run.device, run.dtype) for run in runs.values()}:
+        devices.make_ready(device, dtype)
+        load_engine(dtype)
+    running.run_here(runs, deliver, n_cores)
+
+
+def _resume(journal: Journal, runs: Mapping[int, Run], standings: Standings) -> running.Deliver:
+    """Take in the runs that the journal has, and return the way to add others.
+
+    A run is known by its settings and not by its place, so the grid and the repeats may change between calls.
+    """
+    keys = {number: container.digest(run.identity()) for number, run in runs.items()}
+    numbers = defaultdict(list)
+    for number, key in keys.items():
+        numbers[key].append(number)
+    for record in journal.records():
+        for number in numbers.pop(record["run"], ()):
+            standings.add(number, record["outcome"])
+    return lambda number, outcome: journal.add({"run": keys[number], "outcome": standings.add(number, outcome)})
+
+
+def _best_model(standings: Standings, runs: Mapping[int, Run], runner: Runner) -> Any:
+    if standings.best is None:
+        return None
+    best, results = standings.best, standings.results
+    run = runs[best * standings.repeats]
+    if best not in results:
+        # The journal is of a grid in which another setting was ahead, so it didn't keep these weights.
+        runner({best: run}, lambda _, outcome: results.update({best: outcome["results"]}))
+    return run.model(results[best])

@@ -1,0 +1,1 @@
+"""Search around the Auto recipe, and keep an ensemble of the best."""

@@ -1,0 +1,62 @@
+"""Search around the Auto recipe for as long as there is time, and keep an ensemble of the best."""
+
+import math
+import os
+import time as clock
+from numbers import Integral
+from typing import Any
+
+from densa._util.messages import listed
+from densa.errors import InputError
+from densa.io.values.labels import as_numbers, infer_task
+from densa.models.auto.estimators import AutoClassifier, AutoRegressor
+
+_ESTIMATORS = {"classification": AutoClassifier, "regression": AutoRegressor}
+
+
+def tune(
+    X: Any,
+    y: Any,
+    *,
+    time_limit: float,
+    task: str | None = None,
+    groups: Any = None,
+    time: Any = None,
+    max_trials: int | None = None,
+    journal: str | os.PathLike[str] | None = None,
+    **settings: Any,
+) -> Any:
+    """Train the default recipe, try changes to it with Optuna, and return an ensemble of the best.
+
+    Parameters
+    ----------
+    X, y, groups, time : as in an Auto estimator's `fit`
+    time_limit : seconds for the whole call. The time that a journal has already recorded counts towards it.
+    task : "classification" or "regression"; by default it is inferred from `y`
+    max_trials : stop sooner, after this many trials, counting the recipe's own members
+    journal : a file that records each trial as it ends. A call that finds trials there goes on from them.
+    settings : parameters of the Auto estimators, such as `random_state`. What is given here is not searched.
+
+    Returns
+    -------
+    A fitted `AutoClassifier` or `AutoRegressor`. Its `validation_` covers only rows that the search never looked at,
+    and `trials_` is a frame of what was tried. Neither is saved with it.
+    """
+    started = clock.monotonic()
+    if task is None:
+        task = infer_task(y)[0]
+        y = as_numbers(y) if task == "regression" else y
+    if task not in _ESTIMATORS:
+        raise InputError(f"task is {task!r}. Choose from: {', '.join(_ESTIMATORS)}.")
+    model = _ESTIMATORS[task]()
+    if unknown := sorted(settings.keys() - model.get_params().keys()):
+        raise InputError(f"{type(model).__name__} has no setting named {listed(unknown)}. Leave it out.")
+    if time_limit is None:
+        raise InputError("time_limit is None. Give a number of seconds above 0.")
+    if not (max_trials is None or (isinstance(max_trials, Integral) and int(max_trials) > 0)):
+        raise InputError(f"max_trials is {max_trials!r}. Give a whole number, 1 or more.")
+    # Optuna takes a while to import, which has to count towards the limit.
+    from densa.search.tuning.tuner import Tuner
+
+    model.set_params(time_limit=time_limit, **settings)
+    return Tuner(model, X, y, groups, time, journal, started).run(max_trials or math.inf)

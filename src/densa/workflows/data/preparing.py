@@ -1,0 +1,132 @@
+"""All that comes before training: reading the data, settling the task, and making sure the test rows can be scored."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densa._util.messages import counted, listed, quoted
+from densa.encoding.table.encoder import TableEncoder
+from densa.errors import DataWarning, InputError
+from densa.io.dataset import Dataset
+from densa.io.values.cells import distinct
+from densa.io.values.labels import Task, as_numbers, infer_task
+from densa.workflows.data.sources import files_of, read_for_scoring, read_for_training
+from densa.workflows.model import spelt_columns
+from densa.workflows.notes import Notes
+from densa.workflows.options.common import DataOptions, InputOptions, LabelOptions
+from densa.workflows.scoring import true_values
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Everything that training needs from the files.
+
+    Attributes
+    ----------
+    train : its `y` suits `task`, and its `groups` are those of `--group` if that was given
+    reason : why the task is what it is, as a clause
+    test, test_name : the rows to score on, and how to refer to them
+    group : the column that the groups came from
+    times : the column of `--time`
+    """
+
+    train: Dataset
+    task: Task
+    reason: str
+    test: Dataset | None
+    test_name: str
+    group: str | None
+    times: Any
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for data in (self.train, self.test) if data is not None for path in files_of(data)]
+
+
+def prepare(source: str, options: DataOptions, notes: Notes) -> Prepared:
+    """Whatever is wrong with the test data shows now, and not after an hour of training."""
+    if (options.test_labels or options.test_sheet) and not options.test:
+        raise InputError("--test-labels and --test-sheet are about the data of --test, which was not given. Add it.")
+    if options.test and options.labels and not options.test_labels:
+        raise InputError("--labels labels only the training data. Give the labels of --test with --test-labels FILE.")
+    train, group, times = read_for_training(source, options)
+    task, reason = _task(train, options.task, source)
+    of_target = f" of {quoted(train.target)}" if train.target else ""
+    notes.announce(f"{task.capitalize()}{of_target} on {counted(len(train), 'row')}, because {reason}.")
+    notes.add(*train.notes)
+    train.y = _targets(train.y, task)
+
+    test, test_name = train.test, f"the test part of {source}"
+    if options.test:
+        if test is not None:
+            notes.add(f"The test part of {source} is not used, because --test was given.")
+        test, test_name = _read_test(options.test, train, group, options, notes)
+    elif test is not None and test.y is None:
+        notes.add(f"The test part of {source} has no labels, so it can't be scored.")
+        test = None
+    if test is not None:
+        with about_test(test_name):
+            _check_labels(train.y, test.y, task)
+    return Prepared(train, task, reason, test, test_name, group, times)
+
+
+@contextmanager
+def about_test(name: str) -> Iterator[None]:
+    """The encoders' messages don't say which file is at fault."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"Can't score on {name}. {error}") from None
+
+
+def _task(data: Dataset, stated: str | None, source: str) -> tuple[Task, str]:
+    if stated:
+        return "regression" if stated == "regression" else "classification", "--task says so"
+    if data.ids is not None and data.column is None and Path(source).expanduser().is_dir():
+        return "classification", f"the {data.kind}s lie in a folder per class"
+    return infer_task(data.y)
+
+
+def _targets(y: Any, task: Task) -> NDArray[Any]:
+    """Amounts as floats. Classes stay as they are, except that the estimators take a class such as 0.5 as text."""
+    if task == "regression":
+        return as_numbers(y)
+    if y.ndim == 1 and y.dtype.kind == "f" and (y != np.round(y)).any():
+        names, codes = distinct(y)
+        y = np.array(names, dtype=object)[codes]
+    return np.asarray(y)
+
+
+def _read_test(
+    source: str, train: Dataset, group: str | None, options: DataOptions, notes: Notes
+) -> tuple[Dataset, str]:
+    """A table is tried on an encoder that is then thrown away."""
+    encoder = None
+    if hasattr(train.X, "columns"):
+        encoder = TableEncoder(**train.options)
+        encoder.fit_transform(train.X)
+    in_order = None if options.test_labels else options.ordered_labels
+    labels = LabelOptions(train.target, options.test_labels, in_order, options.y_key)
+    inputs = InputOptions(options.x_key, options.test_sheet or options.sheet, train.column)
+    test, name = read_for_scoring(source, labels, inputs, train.kind, group, spelt_columns(encoder), notes)
+    with about_test(name), warnings.catch_warnings(action="ignore", category=DataWarning):
+        if encoder:
+            encoder.transform(test.X)
+        elif train.kind == "table" and test.X.shape[1] != train.X.shape[1]:
+            raise InputError(f"It has {test.X.shape[1]:,} columns, and the training data has {train.X.shape[1]:,}.")
+    return test, name
+
+
+def _check_labels(known: NDArray[Any], new: Any, task: Task) -> None:
+    if task == "regression":
+        as_numbers(new)
+    elif known.ndim == 1:
+        classes = dict.fromkeys(known.tolist())
+        if classes.keys().isdisjoint(true_values(new, np.array(list(classes), dtype=object)).tolist()):
+            raise InputError(f"None of its labels is among the training data's: {listed(list(classes))}.")

@@ -1,0 +1,121 @@
+"""Where results go: names that replace nothing, and never onto an input."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count
+from pathlib import Path
+from typing import Self
+
+from densa._util.atomic import check_writable
+from densa.errors import InputError
+
+_CHECKPOINT = ".checkpoint"
+_LONGEST_STEM_BYTES = 200
+_TELLING_SUFFIXES = (
+    *(".csv", ".tsv", ".txt", ".xls", ".xlsx", ".ods", ".parquet", ".json", ".jsonl", ".npy", ".npz", ".h5", ".gz"),
+    *(".densa", ".onnx", ".html"),
+)
+
+
+class Output:
+    """A file that a job will write. One that the user named replaces what is there; any other takes a free name."""
+
+    def __init__(self, path: Path, *, replaces: bool, flag: str = "--out") -> None:
+        self._first, self._replaces, self._flag = path, replaces, flag
+        self.path = path if replaces else self._free_name()
+        check_writable(self.path)
+
+    @classmethod
+    def choose(cls, out: Path | None, source: str | Path, suffix: str) -> Self:
+        """`out`, or else a file in the current folder that is named after `source`."""
+        if out is None:
+            return cls(Path(stem_of(source) + suffix), replaces=False)
+        return cls(out.expanduser(), replaces=True)
+
+    @property
+    def checkpoint(self) -> Path:
+        return _checkpoint_of(self.path)
+
+    def find_checkpoint(self) -> bool:
+        """Whether there is a run to resume. A name that was not given becomes that of the latest such run."""
+        if not self._replaces:
+            pattern = re.compile(rf"{re.escape(self._first.stem)}(-\d+)?{re.escape(self._first.suffix + _CHECKPOINT)}")
+            found = [path for path in self._first.parent.iterdir() if pattern.fullmatch(path.name) and path.is_file()]
+            if found:
+                self.path = max(found, key=lambda path: path.stat().st_mtime_ns).with_suffix("")
+        return self.checkpoint.is_file()
+
+    def refuse_inputs(self, inputs: Iterable[str | Path]) -> None:
+        """Compares the files themselves, so a link or another spelling of the path is the same file."""
+        if not self.path.exists():
+            return
+        written = self.path.stat()
+        for name in inputs:
+            path = Path(name).expanduser()
+            if os.path.exists(path) and os.path.samestat(written, path.stat()):  # noqa: PTH110 (never raises)
+                what = "an input" if path == self.path else f"the input {name}"
+                raise InputError(
+                    f"Can't write {self.path}: it is {what}, which would be lost. Choose another {self._flag}."
+                )
+
+    def refuse_other_kinds(self, suffix: str) -> None:
+        """A name such as results.csv is a slip, and the file that has it would be lost."""
+        if (given := self.path.suffix.lower()) != suffix and given in _TELLING_SUFFIXES:
+            raise InputError(
+                f"{self._flag} names the {suffix} file to write, so {self.path} would mislead. End it with {suffix}."
+            )
+
+    def write(self, save: Callable[[Path], object]) -> Path:
+        """Have `save` write the file. A free name is claimed first, because another run may have chosen it too."""
+        if self._replaces:
+            save(self.path)
+            return self.path
+        while not _claim(self.path):
+            self.path = self._free_name()
+        try:
+            save(self.path)
+        except BaseException:
+            self.path.unlink()
+            raise
+        return self.path
+
+    def spare(self) -> "Output":
+        """A free name beside this one."""
+        return Output(self._first, replaces=False)
+
+    def _free_name(self) -> Path:
+        return next(path for path in self._names() if not any(map(os.path.lexists, (path, _checkpoint_of(path)))))
+
+    def _names(self) -> Iterator[Path]:
+        yield self._first
+        for number in count(2):
+            yield self._first.with_stem(f"{self._first.stem}-{number}")
+
+
+def stem_of(source: str | Path) -> str:
+    """The name of a file, folder or sample, without its suffixes."""
+    home, _, name = str(source).partition(":")
+    path = Path(name) if home in ("sample", "openml") else Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100
+    stem = path.name if os.path.isdir(path) else Path(path.name.removesuffix(".gz")).stem  # noqa: PTH112
+    return os.fsencode(stem)[:_LONGEST_STEM_BYTES].decode(errors="ignore").lstrip(".-") or "model"
+
+
+def _checkpoint_of(path: Path) -> Path:
+    return path.with_name(path.name + _CHECKPOINT)
+
+
+def _claim(path: Path) -> bool:
+    try:
+        path.touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+def refuse_shared_paths(outputs: dict[str, Path | None]) -> None:
+    """`outputs` holds the file of each flag."""
+    flags: dict[str, str] = {}
+    for flag, path in outputs.items():
+        if path and flags.setdefault(real := os.path.realpath(path.expanduser()), flag) != flag:
+            raise InputError(f"{flags[real]} and {flag} are both {path}, so one would be lost. Choose another file.")
