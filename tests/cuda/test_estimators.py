@@ -88,7 +88,7 @@ def test_a_run_stopped_within_an_epoch_resumes_to_the_same_bits(gpu, path, monke
     with planning(**PATHS[path]):
         model, pauses = network(dropout=0.2, early_stopping=True, batch_size=12), []
         whole = clone(model).fit(X, y)
-        monkeypatch.setattr(training, "SLICE_SECONDS", 0)
+        monkeypatch.setattr(training, "CHUNK_SECONDS", 0)
         with pytest.raises(KeyboardInterrupt):
             model.fit(X, y, on_pause=interrupt)
         assert pauses == [0, 0, 0, 1, 1, 1]
@@ -109,7 +109,7 @@ def test_ctrl_c_during_a_launch_leaves_a_model_that_resumes(gpu, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         patch.setattr(card, "launch", launch_and_interrupt)
-        patch.setattr(training, "SLICE_SECONDS", 0)
+        patch.setattr(training, "CHUNK_SECONDS", 0)
         model.fit(X, y)
     assert len(model.history_["batch_loss"]) == 1
     assert_same_weights(clone(model).fit(X, y, resume=model.get_state(resumable=True)), whole)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from densa import textbook
-from densa.engine.network import Examples, Network, Settings, Weights
+from densa.engine.network import Examples, Network, TrainingSettings, Weights
 from densa.engine.rows import Rows
 from densa.engine.training import Training
 
@@ -36,7 +36,7 @@ def problem(widths, n_rows, *, loss="softmax", activation="relu", dtype=np.float
 
 def train(network, weights, examples, validation=None, **settings):
     """The finished `Training`, shuffled by seed 0."""
-    run = Training(network, Settings(**settings), weights, examples, validation, np.random.RandomState(0))
+    run = Training(network, TrainingSettings(**settings), weights, examples, validation, np.random.RandomState(0))
     run.run(lambda: None)
     return run
 
@@ -51,7 +51,7 @@ def trained_weights(run):
 
 def textbook_train(network, weights, examples, **settings):
     """(flat weights, the loss of each step), in float64, on the batches that seed 0 gives."""
-    s, rng, order = Settings(**settings), np.random.RandomState(0), np.arange(len(examples))
+    s, rng, order = TrainingSettings(**settings), np.random.RandomState(0), np.arange(len(examples))
     X, Y = examples.X.toarray().T.astype(float), examples.targets.T.astype(float)
     Y = np.eye(network.widths[-1])[:, Y[0].astype(int)] if network.loss == "softmax" else Y
     hidden = network.activation.replace("logistic", "sigmoid")

@@ -55,13 +55,13 @@ def test_training_matches_the_textbook(widths, batch_size, n_last, loss, activat
     ("widths", "n_rows", "batch_size", "storage", "reads", "cut"),
     [
         ((300, 256, 257, 3), 200, 190, {}, DENSE, None),
-        ((901, 40, 5), 40, 19, {}, DENSE, "slices"),
-        ((1000, 70, 5), 110, 110, {}, DENSE, "slices"),
+        ((901, 40, 5), 40, 19, {}, DENSE, "columns"),
+        ((1000, 70, 5), 110, 110, {}, DENSE, "columns"),
         ((900, 3, 20), 2, 1, {}, DENSE, None),
         ((20, 30, 4), 1100, 1000, {}, DENSE, "shards"),
         ((3, 5, 2), 70_000, 70_000, {}, DENSE, "shards"),
         ((120, 150, 4), 150, 70, {"density": 0.1}, LISTED, None),
-        ((787, 50, 9, 4), 100, 33, {"density": 0.1}, LISTED, "slices"),
+        ((787, 50, 9, 4), 100, 33, {"density": 0.1}, LISTED, "columns"),
         ((100, 40, 4), 2100, 2000, {"density": 0.1}, LISTED, "shards"),
         ((1000, 140, 4), 500, 500, {"density": 0.05, "csr": True}, CSR, None),
         ((4000, 2), 90, 40, {"density": 0.001, "csr": True}, CSR, None),
@@ -74,7 +74,10 @@ def test_training_matches_the_textbook(widths, batch_size, n_last, loss, activat
 def test_each_route_matches_the_textbook(widths, n_rows, batch_size, storage, reads, cut, optimiser):
     run = assert_matches_textbook(problem(widths, n_rows, **storage), batch_size=batch_size, **optimiser)
     plan = run._trainer.plan
-    assert (plan.layers[0].reads, "shards" if plan.n_shards else "slices" if plan.slices else None) == (reads, cut)
+    assert (plan.layers[0].reads, "shards" if plan.n_shards else "columns" if plan.column_partitions else None) == (
+        reads,
+        cut,
+    )
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -145,7 +148,7 @@ def test_functions_are_accurate_to_the_dtype(name, dtype):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("stored", ["f4", "f8", "f2", ">f4", "?", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8"])
 @pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, lambda a: np.repeat(a, 2, 1)[::-1, ::2]])
-@pytest.mark.parametrize(("n_columns", "width"), [(21, 9), (301, 70)], ids=["whole", "sliced"])
+@pytest.mark.parametrize(("n_columns", "width"), [(21, 9), (301, 70)], ids=["whole", "by columns"])
 def test_any_dtype_and_layout_reads_as_its_plain_copy(n_columns, width, stored, layout, dtype):
     network, weights, examples = problem((n_columns, width, 3), 50, dtype=dtype)
     rng = np.random.default_rng(0)

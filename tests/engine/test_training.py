@@ -6,7 +6,7 @@ from reference import problem, train, trained_weights
 
 from densa.engine import history
 from densa.engine.cpu import autotuner, threads, workspace
-from densa.engine.network import Settings
+from densa.engine.network import TrainingSettings
 from densa.engine.training import Training
 
 
@@ -42,7 +42,7 @@ def test_pausing_after_every_round_changes_nothing(monkeypatch):
     case = problem((3, 5, 2), 140_000, dtype=np.float32)
     options = {"solver": "adam", "batch_size": 70_000, "epochs": 2, "dropout": 0.1}
     whole = train(*case, case[2], **options)
-    monkeypatch.setattr(autotuner.Pacer, "next", lambda self, seconds: (False, 1))
+    monkeypatch.setattr(autotuner.Autotuner, "next", lambda self, seconds: (False, 1))
     paused = train(*case, case[2], **options)
     np.testing.assert_array_equal(trained_weights(paused), trained_weights(whole))
     np.testing.assert_equal(paused.history(), whole.history())
@@ -52,7 +52,7 @@ def test_pausing_after_every_round_changes_nothing(monkeypatch):
 def test_shuffles_are_numpys(n_rows):
     network, weights, examples = problem((2, 2), n_rows)
     ours, numpys, order = np.random.RandomState(n_rows), np.random.RandomState(n_rows), np.arange(n_rows)
-    run = Training(network, Settings("sgd", batch_size=1, epochs=7), weights, examples, None, ours)
+    run = Training(network, TrainingSettings("sgd", batch_size=1, epochs=7), weights, examples, None, ours)
     run.run(lambda: None)
     for _ in range(7):
         numpys.shuffle(order)
@@ -94,13 +94,24 @@ def test_denormals_are_flushed_inside_and_only_inside():
     network, weights, examples = problem((2, 2), 4, dtype=np.float32)
     examples.X.data[1:, 0] = 0
     run = Training(
-        network, Settings("adam", 1, 1, shuffle=False), weights, examples[np.arange(1)], None, np.random.RandomState(0)
+        network,
+        TrainingSettings("adam", 1, 1, shuffle=False),
+        weights,
+        examples[np.arange(1)],
+        None,
+        np.random.RandomState(0),
     )
     run.run(lambda: None)
     weights, carried = run.result("parameters")
     assert (carried["moments"][0].coefs[0][0] != 0).all()
     idle = Training(
-        network, Settings("adam", 1, 400), weights, examples[np.arange(1, 4)], None, np.random.RandomState(0), carried
+        network,
+        TrainingSettings("adam", 1, 400),
+        weights,
+        examples[np.arange(1, 4)],
+        None,
+        np.random.RandomState(0),
+        carried,
     )
     idle.run(lambda: None)
     left = np.abs(idle.read("first_moments")[0].coefs[0][0])
@@ -108,12 +119,12 @@ def test_denormals_are_flushed_inside_and_only_inside():
     assert np.float32(1e-38) * np.float32(0.01) > 0
 
 
-def test_the_pacer_keeps_whichever_way_is_faster():
+def test_the_autotuner_keeps_whichever_way_is_faster():
     for team_speed, expected in ((3e6, True), (3e5, False)):
-        pacer, seconds_by_way = autotuner.Pacer(1e5, races=True), {True: 0.0, False: 0.0}
+        tuner, seconds_by_way = autotuner.Autotuner(1e5, races=True), {True: 0.0, False: 0.0}
         for _ in range(50):
-            together, n_rows = pacer.next(0.05)
+            together, n_rows = tuner.next(0.05)
             seconds = n_rows / (team_speed if together else 1e6)
-            pacer.record(together, n_rows, seconds)
+            tuner.record(together, n_rows, seconds)
             seconds_by_way[together] += seconds
         assert seconds_by_way[expected] > 0.98 * sum(seconds_by_way.values())

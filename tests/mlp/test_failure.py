@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import log_loss
 
 from densa import DivergenceError, InputError, MLPClassifier, MLPRegressor
-from densa.engine.cpu.workspace import Machine
+from densa.engine.cpu.workspace import Workspace
 from densa.engine.rows import Rows
 
 QUICK = {"hidden_layer_sizes": (8,), "max_iter": 3, "n_iter_no_change": None, "random_state": 0}
@@ -75,7 +75,7 @@ def assert_refused(monkeypatch):
     def check(model, message, method, error=ValueError, **arguments):
         before = pickle.dumps(model)
         with monkeypatch.context() as patch:
-            patch.delattr(Machine, "advance")
+            patch.delattr(Workspace, "advance")
             with pytest.raises(error, match=message):
                 getattr(model, method)(**arguments)
         assert pickle.dumps(model) == before

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from densa import InputError, MLPClassifier
-from densa.engine.cpu.autotuner import Pacer
+from densa.engine.cpu.autotuner import Autotuner
 
 BASE = {"hidden_layer_sizes": (9, 5), "max_iter": 6, "n_iter_no_change": None, "batch_size": 16, "random_state": 0}
 CASES = {
@@ -35,7 +35,7 @@ class StopError(Exception):
 
 @pytest.fixture(autouse=True)
 def pause_after_every_step(monkeypatch):
-    monkeypatch.setattr(Pacer, "next", lambda self, seconds: (False, 1))
+    monkeypatch.setattr(Autotuner, "next", lambda self, seconds: (False, 1))
 
 
 def stop_at(count):

@@ -12,17 +12,22 @@ from scipy.optimize import minimize
 from densa._util.types import Array
 from densa.engine.cpu.threads import serial_blas
 from densa.engine.cpu.trainer import Trainer
-from densa.engine.cpu.workspace import SLICE_SECONDS
+from densa.engine.cpu.workspace import CHUNK_SECONDS
 from densa.engine.history import LOSS, History, Log
 from densa.engine.maths import control
-from densa.engine.network import Examples, Network, Settings, Weights
+from densa.engine.network import Examples, Network, TrainingSettings, Weights
 
 
 class Lbfgs:
     """Minimises the penalised loss over all rows. The history has a row per iteration."""
 
     def __init__(
-        self, network: Network, settings: Settings, weights: Weights, training: Examples, validation: Examples | None
+        self,
+        network: Network,
+        settings: TrainingSettings,
+        weights: Weights,
+        training: Examples,
+        validation: Examples | None,
     ) -> None:
         self.settings, self._validated = replace(settings, batch_size=len(training)), validation is not None
         self._control = self.settings.control(len(training), seed=0)
@@ -41,10 +46,10 @@ class Lbfgs:
             self._parameters[self._places] = x
         self._last.epochs[0] = 0
         run.status, run.epoch, run.step, run.last_step, trainer.job.weights_changed = control.RUNNING, 0, 0, 1, 1
-        trainer.train(self._last, 1, SLICE_SECONDS)
+        trainer.train(self._last, 1, CHUNK_SECONDS)
         while run.status == control.RUNNING:
             on_pause()
-            trainer.train(self._last, 1, SLICE_SECONDS)
+            trainer.train(self._last, 1, CHUNK_SECONDS)
         return self._last.epochs[0, LOSS], self._gradient[self._places]
 
     def run(self, on_pause: Callable[[], bool | None], max_evaluations: int) -> Any:

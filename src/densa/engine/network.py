@@ -65,7 +65,7 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Settings:
+class TrainingSettings:
     """How to train. `solver` is "sgd", "adam", "lazy_adam" or "lbfgs"; `monitor` is one of `control.MONITORS`."""
 
     solver: str

@@ -16,14 +16,14 @@ from scipy.linalg import lapack, solve_triangular
 
 from densa._util.types import Array
 from densa.engine.cpu.threads import serial_blas
-from densa.engine.network import Examples, Settings
+from densa.engine.network import Examples, TrainingSettings
 from densa.engine.rows import Rows
 
 MOST_ROWS = 4096
 BLOCK_ELEMENTS = 2**18
 
 
-def pays(training: Examples, validation: Examples | None, width: int, settings: Settings) -> bool:
+def pays(training: Examples, validation: Examples | None, width: int, settings: TrainingSettings) -> bool:
     """Whether the change of basis saves well over what it costs. Both are counted in multiply-adds."""
     n, d = training.X.shape
     if settings.solver != "sgd" or n > MOST_ROWS or n >= d:

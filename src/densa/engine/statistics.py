@@ -11,7 +11,7 @@ from densa.engine.rows import Rows
 
 SAMPLE_ROWS = 256
 SAMPLE_ELEMENTS = 2**17
-FLAT = 0.02  # a slope below this share of the activation's usual one passes on next to no gradient
+FLAT = 0.02  # a slope below this fraction of the activation's usual one passes on next to no gradient
 SECOND_LOOK_ROWS = 4096
 # Only a network this small is searched for patterns that it missed: the search would show in a larger one's fit time.
 FEW_UNITS = 32
@@ -30,11 +30,11 @@ def describe(
 ) -> History:
     """Entries for the history.
 
-    dead_units : per hidden layer, the share of units whose activation is flat for every row
-    saturation : per hidden layer, the share of all (row, unit) pairs where it is flat
+    dead_units : per hidden layer, the fraction of units whose activation is flat for every row
+    saturation : per hidden layer, the fraction of all (row, unit) pairs where it is flat
     input_scale : the root mean square of the largest column, and of the median non-zero one
     baseline, val_baseline : see `baseline`
-    commonest_prediction : for classes, the share of rows that get the commonest prediction
+    commonest_prediction : for classes, the fraction of rows that get the commonest prediction
     missed_pattern : for a small or linear network, see `_missed_pattern`; after a brief run any network has one
     """
     X, n_units = training.X, sum(network.widths[1:-1])
@@ -65,10 +65,10 @@ def baseline(kind: str, n_outputs: int, targets: Array, weights: Array | None = 
     """The loss and the score of the best constant prediction, the least loss of any, and the number of rows."""
     score = least = 0.0
     if kind == "softmax":
-        shares = np.bincount(targets[:, 0].astype(np.intp), weights, n_outputs)
-        shares = shares / shares.sum()
+        fractions = np.bincount(targets[:, 0].astype(np.intp), weights, n_outputs)
+        fractions = fractions / fractions.sum()
         spread = smoothing / n_outputs
-        loss, score = entr(shares * (1 - smoothing) + spread).sum(), shares.max()
+        loss, score = entr(fractions * (1 - smoothing) + spread).sum(), fractions.max()
         least = entr(1 - smoothing + spread) + (n_outputs - 1) * entr(spread)
         return np.array([loss, score, least, len(targets)])
     means = _mean(targets, weights)
@@ -111,7 +111,7 @@ def _commonest_prediction(network: Network, weights: Weights, training: Examples
 def _missed_pattern(network: Network, weights: Weights, training: Examples) -> Array:
     """The correlation between the errors of neighbouring rows, and its standard error.
 
-    Noise is independent from row to row, so what neighbours share is a pattern that a better network could learn.
+    Noise is independent from row to row, so what neighbours fraction is a pattern that a better network could learn.
     """
     count = min(len(training), PATTERN_ROWS)
     sample = training[np.arange(count) * len(training) // count]

@@ -1,4 +1,4 @@
-"""One run of SGD or Adam: slices of compiled training, with Python in between."""
+"""One run of SGD or Adam: time chunks of compiled training, with Python in between."""
 
 import time
 import zlib
@@ -10,11 +10,11 @@ import numpy as np
 
 from densa._util.types import State
 from densa.engine import devices, span
-from densa.engine.cpu.workspace import SLICE_SECONDS
+from densa.engine.cpu.workspace import CHUNK_SECONDS
 from densa.engine.history import COLUMNS, History, Log
 from densa.engine.maths import control
 from densa.engine.maths.optimisers import MOMENTS
-from densa.engine.network import Examples, Network, Settings, Weights
+from densa.engine.network import Examples, Network, TrainingSettings, Weights
 
 # What `partial_fit` keeps of the optimiser between calls, and what a checkpoint needs besides.
 OPTIMISER = (
@@ -25,7 +25,7 @@ POSITION = (
     *("status", "epoch", "step", "last_step", "progress", "rows_seen", "rate", "scheduled_rate"),
     *("beta_1_power", "beta_2_power", "best", "stale"),
 )
-TALLY = ("loss", "misses", "weight", "n_rows")
+TOTALS = ("loss", "misses", "weight", "n_rows")
 
 
 class Training:
@@ -41,7 +41,7 @@ class Training:
     def __init__(
         self,
         network: Network,
-        settings: Settings,
+        settings: TrainingSettings,
         weights: Weights,
         training: Examples,
         validation: Examples | None,
@@ -52,11 +52,11 @@ class Training:
         self.settings, self._rng, self._validated = settings, rng, validation is not None
         carried = dict(carried or {})
         moments = carried.pop("moments", [])
-        self._rng_state: Any = rng.get_state(legacy=False)
-        words, position = self._rng_state["state"]["key"], self._rng_state["state"]["pos"]
-        twister = np.append(words.astype(np.int64), position)
+        self._numpy_state: Any = rng.get_state(legacy=False)
+        words, position = self._numpy_state["state"]["key"], self._numpy_state["state"]["pos"]
+        rng_state = np.append(words.astype(np.int64), position)
         # Dropout has a stream of its own, so that it leaves the batches as they are.
-        self.control = settings.control(len(training), seed=zlib.crc32(twister.data))
+        self.control = settings.control(len(training), seed=zlib.crc32(rng_state.data))
         for name, value in carried.items():
             setattr(self.control, name, value)
         self._planned_steps = self.control.last_step
@@ -71,7 +71,7 @@ class Training:
             training = replace(training, X=self._span.inputs)
             validation = None if validation is None else self._span.project(validation)
         self._trainer = devices.trainer_type(settings.device)(
-            network, settings, self.control, training, validation, twister if settings.shuffle else None
+            network, settings, self.control, training, validation, rng_state if settings.shuffle else None
         )
         self._log = Log(len(weights.coefs), settings.epochs, self._planned_steps)
         for field, values in zip(("parameters", *MOMENTS), (weights, *moments), strict=False):
@@ -82,9 +82,9 @@ class Training:
             self._restore(snapshot)
 
     def run(self, on_pause: Callable[[], bool | None], *, every_epoch: bool = False) -> None:
-        """Train to the end. `on_pause` runs between slices, and stops the run by returning True."""
+        """Train to the end. `on_pause` runs between chunks, and stops the run by returning True."""
         run, limit, started = self.control, self.settings.max_time, time.perf_counter()
-        first_step, seconds = run.step, min(SLICE_SECONDS, (limit or np.inf) / 25)
+        first_step, seconds = run.step, min(CHUNK_SECONDS, (limit or np.inf) / 25)
         try:
             with self._trainer.team():
                 while run.status == control.RUNNING:
@@ -101,9 +101,9 @@ class Training:
             self._return_rng()
 
     def _return_rng(self) -> None:
-        if (twister := self._trainer.twister) is not None:
-            self._rng_state["state"] = {"key": twister[:-1].astype(np.uint32), "pos": int(twister[-1])}
-            self._rng.set_state(self._rng_state)
+        if (rng_state := self._trainer.rng_state) is not None:
+            self._numpy_state["state"] = {"key": rng_state[:-1].astype(np.uint32), "pos": int(rng_state[-1])}
+            self._rng.set_state(self._numpy_state)
 
     @property
     def ran_out_of_time(self) -> bool:
@@ -133,15 +133,15 @@ class Training:
         trainer = self._trainer
         state: State = {field: trainer.read(field, copy=not self._is_over)._asdict() for field in trainer.vectors}
         state["position"] = {name: np.array([getattr(self.control, name)]) for name in POSITION}
-        state["tally"] = {name: np.array([getattr(trainer.epoch, name)]) for name in TALLY}
+        state["tally"] = {name: np.array([getattr(trainer.epoch, name)]) for name in TOTALS}
         state["log"] = {
             "epochs": self._log.epochs.copy(),
             "steps": self._log.steps.copy(),
             "thinning": self._log.thinning,
         }
-        if trainer.twister is not None:
+        if trainer.rng_state is not None:
             shuffled = trainer.job.shuffled
-            state["shuffle"] = {"twister": trainer.twister.copy(), "order": trainer.order.copy(), "done": shuffled}
+            state["shuffle"] = {"twister": trainer.rng_state.copy(), "order": trainer.order.copy(), "done": shuffled}
         if self._span:
             state["span_start"] = self._span.original
         return state
@@ -150,18 +150,18 @@ class Training:
         trainer, run, log = self._trainer, self.control, self._log
         for field in trainer.vectors:
             trainer.write(field, Weights(**state[field]))
-        for struct, part, names in ((run, "position", POSITION), (trainer.epoch, "tally", TALLY)):
+        for struct, part, names in ((run, "position", POSITION), (trainer.epoch, "tally", TOTALS)):
             for name in names:
                 setattr(struct, name, state[part][name].item())
         log.epochs = np.array(state["log"]["epochs"], np.float64, order="C").reshape(-1, log.epochs.shape[1])
         log.steps[:], log.thinning = state["log"]["steps"], int(state["log"]["thinning"])
         # Everything below indexes memory in the kernels.
         is_sound = min(run.epoch, run.step, trainer.epoch.n_rows, log.thinning - 1, len(log.epochs) - 1) >= 0
-        if trainer.twister is not None:
-            trainer.twister[:], trainer.order[:] = state["shuffle"]["twister"], state["shuffle"]["order"]
+        if trainer.rng_state is not None:
+            trainer.rng_state[:], trainer.order[:] = state["shuffle"]["twister"], state["shuffle"]["order"]
             trainer.job.shuffled = state["shuffle"]["done"]
             is_permutation = np.array_equal(np.sort(trainer.order), np.arange(len(trainer.order)))
-            is_sound = is_sound and is_permutation and 0 <= trainer.twister[-1] < len(trainer.twister)
+            is_sound = is_sound and is_permutation and 0 <= trainer.rng_state[-1] < len(trainer.rng_state)
         if not is_sound:
             raise ValueError("its position is impossible")
 

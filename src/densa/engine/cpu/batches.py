@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba.core import types
 
 from densa.engine.cpu.host import CACHE_LINE, HAS_FLOAT16
-from densa.engine.cpu.job import Columns, Job, Layer, Scratch, Source
+from densa.engine.cpu.job import Job, Layer, Scratch, Source, SparseColumns
 from densa.engine.cpu.vectors import (
     emit_load,
     emit_store,
@@ -108,10 +108,10 @@ def gather(layer: Layer, source: Source, order: Ints, first: int, slot: int, n_r
 
 @kernel
 def fetch_next_batch(job: Job, start: float, stop: float, first_column: int, n_columns: int) -> None:
-    """Ask for those columns of the next batch, from `start` to `stop` as shares of it, to arrive during the update."""
+    """Prefetch those columns of the next batch, from `start` to `stop` as fractions of it, during the update."""
     source, first = job.training, job.first_position + job.n_round_rows
     size = source.element_bytes
-    is_small = job.batch_size * job.layers.fan_in * size <= MOST_BYTES_AHEAD * job.n_shares
+    is_small = job.batch_size * job.layers.fan_in * size <= MOST_BYTES_AHEAD * job.n_partitions
     if not (source.is_large and source.column_bytes == size and is_small):
         return
     for position in range(first + int(start * job.batch_size), first + int(stop * job.batch_size)):
@@ -133,7 +133,7 @@ def locate_rows(source: Source, order: Ints, first: int, n_rows: int, lists: Scr
 
 
 @kernel
-def sort_by_column(job: Job, first: int, n_rows: int, result: Columns) -> None:
+def sort_by_column(job: Job, first: int, n_rows: int, result: SparseColumns) -> None:
     """Transpose the CSR training rows from position `first` into `result`, by a counting sort."""
     source, counts, listed, starts = job.training, result.counts, result.listed, result.starts
     columns, values, lazy = source.columns, source.values, job.lazy

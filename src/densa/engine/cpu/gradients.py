@@ -21,7 +21,7 @@ def block_gradient(
 ) -> None:
     """out = this block of inputs^T deltas, over `n_rows` rows from `slot`; or if `adding`, out += that."""
     layer, lanes = job.layers[block.layer], lanes_of(out)
-    holder = layer if block.slice < 0 else job.slices[block.slice]
+    holder = layer if block.column_partition < 0 else job.column_partitions[block.column_partition]
     inputs, input_stride = holder.inputs + (slot * holder.input_stride - holder.first_column), holder.input_stride
     deltas, stride, out_stride = layer.deltas + slot * layer.stride, layer.stride, layer.weight_stride
     start, start_stride = (out, out_stride) if adding else (job.zeros, 0)

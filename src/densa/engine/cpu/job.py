@@ -2,10 +2,10 @@
 
 from densa.engine.jit.structs import Bytes, Doubles, Indices, Ints, Reals, Struct
 from densa.engine.maths.control import Control
-from densa.engine.maths.totals import Tally
+from densa.engine.maths.totals import RunningTotals
 
 TRAIN, PREDICT, HELP = range(3)  # commands
-LEARN, EVALUATE, UPDATE, SLICE = range(4)  # phases
+LEARN, EVALUATE, UPDATE, COLUMNS = range(4)  # phases
 DENSE, LISTED, CSR = range(3)  # how a layer reads its inputs: whole, through lists of the non-zeros, or from CSR data
 
 
@@ -34,7 +34,7 @@ class Source(Struct):
 
 class Layer(Struct):
     fan_in: int
-    first_column: int  # of the data: 0, except in a slice of the first layer
+    first_column: int  # of the data: 0, except in a column partition of the first layer
     width: int
     activation: int
     reads: int
@@ -61,11 +61,11 @@ class Block(Struct):
     first_column: int
     n_columns: int
     at: int  # its place in the flat vector
-    slice: int  # the slice of the first layer that holds its inputs, or -1
+    column_partition: int  # the column partition of the first layer that holds its inputs, or -1
     middle: float  # its place in the whole update's cost, from 0 to 1
 
 
-class Columns(Struct):
+class SparseColumns(Struct):
     """Some CSR rows, by column. Column `listed[k]` has the entries from `starts[k]` to `starts[k + 1]`."""
 
     counts: Ints  # all zeros between sorts
@@ -84,7 +84,7 @@ class Scratch(Struct):
     ends: Ints
     values: Reals
     indices: Indices
-    signals: Ints  # the last phases claimed and finished for this thread's share
+    signals: Ints  # the last phases claimed and finished for this thread's partition
 
 
 class Job(Struct):
@@ -94,9 +94,9 @@ class Job(Struct):
     epsilon: float  # of the dtype
     n_layers: int
     layers: Layer
-    n_slices: int  # 0: the first layer goes by rows, like the others
-    slices: Layer  # each takes some of the columns, and its outputs are their part of the first layer's sums
-    slice_stride: int  # from one slice's outputs to the next
+    n_column_partitions: int  # 0: the first layer goes by rows, like the others
+    column_partitions: Layer  # each has some columns, and its outputs are their part of the first layer's sums
+    column_partition_stride: int  # from one column partition's outputs to the next
     zeros: Reals
 
     # Parameters: flat vectors of one layout, with blocks that cover it.
@@ -129,11 +129,11 @@ class Job(Struct):
     no_order: Ints
     shuffled_order: Ints  # `order`, unless one batch is all the rows and their order doesn't matter
     shuffle_scratch: Ints
-    twister: Ints  # null: no shuffling
+    rng_state: Ints  # null: no shuffling
     shuffled: int  # whether this epoch has been
     inputs_kept: int  # 1: one batch is all the rows, so it need be read only once; 2: it has been
     suspect: int  # set when a row to predict, or its first sum, was not finite
-    by_column: Columns  # of a CSR batch, or of each shard
+    by_column: SparseColumns  # of a CSR batch, or of each shard
 
     # History: a row of `history.COLUMNS` and two norms per layer for each epoch; a mean loss per `thinning` steps.
     epoch_log: Doubles
@@ -142,12 +142,12 @@ class Job(Struct):
     thinning: int
     pause_epoch: int
     pause_step: int
-    epoch: Tally
-    batch: Tally
+    epoch: RunningTotals
+    batch: RunningTotals
     finished: int
 
     # Threads, and the phase that they are working on.
-    n_shares: int  # one per thread that takes part
+    n_partitions: int  # one per thread that takes part
     scratch: Scratch
     signals: Ints  # the number of the current phase; whether helpers should return to Python
     group_sums: Doubles  # per vector of rows in the round: loss, misses, weight

@@ -1,7 +1,7 @@
 """The training loop: rounds of rows make a step, and steps make an epoch. It can pause after any round."""
 
 from densa.engine.cpu.gradients import rows_per_part
-from densa.engine.cpu.job import EVALUATE, HELP, LEARN, SLICE, TRAIN, UPDATE, Job
+from densa.engine.cpu.job import COLUMNS, EVALUATE, HELP, LEARN, TRAIN, UPDATE, Job
 from densa.engine.cpu.products import transpose
 from densa.engine.cpu.shuffling import shuffle
 from densa.engine.cpu.system import FLUSH_DENORMALS, float_state, set_float_state
@@ -32,8 +32,8 @@ def _run_round(job: Job, phase: int, first: int, n_rows: int) -> int:
     if job.n_shards and batch.n_rows == 0:
         size = rows_per_part(job, job.n_shards)
         job.n_busy_shards = (count + size - 1) // size
-    if phase == LEARN and job.n_slices:
-        lead_phase(job, SLICE)
+    if phase == LEARN and job.n_column_partitions:
+        lead_phase(job, COLUMNS)
     lead_phase(job, phase)
     for group in range((count + lanes - 1) // lanes):
         batch.loss += job.group_sums[3 * group]
@@ -104,8 +104,8 @@ def _advance(job: Job, budget: int, training: bool) -> int:
         if training and job.epoch.n_rows < n_rows and run.step < run.last_step and run.status == RUNNING:
             if run.epoch == job.pause_epoch or run.step == job.pause_step:
                 break
-            if not job.shuffled and present(job.twister):
-                shuffle(job.shuffled_order, n_rows, job.twister, job.shuffle_scratch)
+            if not job.shuffled and present(job.rng_state):
+                shuffle(job.shuffled_order, n_rows, job.rng_state, job.shuffle_scratch)
             job.shuffled = 1
             _prepare_step(run)
             phase, first = LEARN, job.epoch.n_rows

@@ -71,15 +71,22 @@ def forward(job: Job, source: Source, first: int, slot: int, n_rows: int, batch_
     """Write each layer's outputs, and its activation's slopes to its deltas.
 
     `batch_row` is the panel's place in its batch, which fixes the dropout mask; -1 outside training. In training, the
-    first layer's slices have already made its sums, in parts.
+    first layer's column_partitions have already made its sums, in parts.
     """
     for number in range(job.n_layers):
         layer, is_hidden = job.layers[number], number + 1 < job.n_layers
         at = slot * layer.stride
-        if number == 0 and batch_row >= 0 and job.n_slices:
-            parts, outputs = job.slices.outputs, layer.outputs
+        if number == 0 and batch_row >= 0 and job.n_column_partitions:
+            parts, outputs = job.column_partitions.outputs, layer.outputs
             for row in range(at, at + n_rows * layer.stride, layer.stride):
-                sum_columns(job.n_slices, layer.width, parts + row, job.slice_stride, layer.biases, outputs + row)
+                sum_columns(
+                    job.n_column_partitions,
+                    layer.width,
+                    parts + row,
+                    job.column_partition_stride,
+                    layer.biases,
+                    outputs + row,
+                )
         else:
             apply_weights(layer, source, first if number == 0 and present(source.direct) else -1, slot, n_rows, scratch)
         if number == 0 and present(job.predictions):

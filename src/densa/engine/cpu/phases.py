@@ -1,11 +1,12 @@
-"""A step's phases: slices of a wide input, if there are any, then rows, then parameters. Each has a share per thread.
+"""A step's phases: the column partitions of a wide input, if there are any, then rows, then parameters.
 
-No sum crosses from one share to another except through a slot of its own, so the number of threads never changes a bit.
+Each phase has a partition for each thread. No sum crosses from one partition to another except through a slot of its
+own, so the number of threads never changes a bit.
 """
 
 from densa.engine.cpu.batches import fetch_next_batch, gather, locate_rows, sort_by_column
 from densa.engine.cpu.gradients import block_gradient, rows_per_part, sum_shard, update_block
-from densa.engine.cpu.job import CSR, LEARN, SLICE, UPDATE, Job, Layer, Scratch
+from densa.engine.cpu.job import COLUMNS, CSR, LEARN, UPDATE, Job, Layer, Scratch
 from densa.engine.cpu.passes import apply_weights, backward, forward
 from densa.engine.cpu.scoring import score
 from densa.engine.cpu.vectors import lanes_of, load, store
@@ -28,14 +29,14 @@ def _write_predictions(job: Job, first: int, slot: int, n_rows: int) -> None:
 
 
 @kernel
-def _portion(job: Job, share: int, count: int) -> tuple[int, int]:
-    """The first of `count` pieces of work that falls to `share`, and the first that falls to the next."""
-    return share * count // job.n_shares, (share + 1) * count // job.n_shares
+def _portion(job: Job, partition: int, count: int) -> tuple[int, int]:
+    """The first of `count` pieces of work that falls to `partition`, and the first that falls to the next."""
+    return partition * count // job.n_partitions, (partition + 1) * count // job.n_partitions
 
 
 @kernel
-def _pass_slice(job: Job, part: Layer, start: int, stop: int, scratch: Scratch) -> None:
-    """For rows `start` to `stop`, write the part of the first layer's sums that comes from one slice of the columns."""
+def _pass_column_partition(job: Job, part: Layer, start: int, stop: int, scratch: Scratch) -> None:
+    """For rows `start` to `stop`, write the part of the first layer's sums that one column partition gives."""
     for row in range(start, stop, job.panel_rows):
         n_rows = min(stop - row, job.panel_rows)
         if job.inputs_kept < 2:
@@ -55,7 +56,7 @@ def _pass_rows(job: Job, start: int, stop: int, shard: int, thread: int) -> None
         slot = thread * job.thread_rows if not kept else row if job.n_shards else batch_row
         if first_layer.reads == CSR:
             locate_rows(source, order, first, n_rows, scratch)
-        elif not (job.inputs_kept == 2 or present(source.direct) or (learning and job.n_slices)):
+        elif not (job.inputs_kept == 2 or present(source.direct) or (learning and job.n_column_partitions)):
             gather(first_layer, source, order, first, slot, n_rows, scratch.starts)
         forward(job, source, first, slot, n_rows, batch_row if learning else -1, scratch)
         score(job, source, order, first, slot, n_rows, scratch.reals, job.group_sums + row // lanes_of(job.zeros) * 3)
@@ -72,14 +73,14 @@ def _pass_rows(job: Job, start: int, stop: int, shard: int, thread: int) -> None
 
 
 @kernel
-def _finish_sparse_rows(job: Job, share: int, scratch: Scratch) -> None:
-    """Sort this share's shards of CSR rows by column, and sum their gradients unless those wait for the update."""
+def _finish_sparse_rows(job: Job, partition: int, scratch: Scratch) -> None:
+    """Sort this partition's shards of CSR rows by column, and sum their gradients unless those wait for the update."""
     if not job.n_shards:
-        if share == 0 and job.batch.n_rows == 0 and job.inputs_kept < 2:
+        if partition == 0 and job.batch.n_rows == 0 and job.inputs_kept < 2:
             sort_by_column(job, job.first_position, job.n_batch_rows, job.by_column[0])
         return
     size = rows_per_part(job, job.n_shards)
-    for shard in range(*_portion(job, share, job.n_shards)):
+    for shard in range(*_portion(job, partition, job.n_shards)):
         if job.inputs_kept < 2:
             n_rows = min(size, job.n_round_rows - shard * size)
             sort_by_column(job, job.first_position + shard * size, n_rows, job.by_column[shard])
@@ -88,37 +89,39 @@ def _finish_sparse_rows(job: Job, share: int, scratch: Scratch) -> None:
 
 
 @kernel
-def _update_share(job: Job, share: int, scratch: Scratch) -> None:
-    """Update this share's blocks, while the inputs that it will read next are on their way."""
-    fetched = share / job.n_shares
+def _update_partition(job: Job, partition: int, scratch: Scratch) -> None:
+    """Update this partition's blocks, while the inputs that it will read next are on their way."""
+    fetched = partition / job.n_partitions
     for number in range(job.n_blocks):
         block = job.blocks[number]
-        if int(block.middle * job.n_shares) == share:
-            if block.slice >= 0:
+        if int(block.middle * job.n_partitions) == partition:
+            if block.column_partition >= 0:
                 fetch_next_batch(job, 0.0, 1.0, block.first_row, block.n_rows)
-            elif not job.n_slices:
+            elif not job.n_column_partitions:
                 fetch_next_batch(job, fetched, block.middle, 0, job.layers.fan_in)
                 fetched = block.middle
             update_block(job, number, scratch)
 
 
 @kernel
-def do_share(job: Job, share: int, thread: int) -> None:
-    """Do one share of the current phase, in the memory of `thread`."""
-    n_shares, scratch, learning = job.n_shares, job.scratch[thread], job.phase == LEARN
+def do_partition(job: Job, partition: int, thread: int) -> None:
+    """Do one partition of the current phase, in the memory of `thread`."""
+    n_partitions, scratch, learning = job.n_partitions, job.scratch[thread], job.phase == LEARN
     if job.phase == UPDATE:
-        _update_share(job, share, scratch)
-    elif job.phase == SLICE:
-        # With more threads than slices, several share a slice's rows.
-        n_parts = (n_shares + job.n_slices - 1) // job.n_slices
+        _update_partition(job, partition, scratch)
+    elif job.phase == COLUMNS:
+        # With more threads than column partitions, several divide a column partition's rows.
+        n_parts = (n_partitions + job.n_column_partitions - 1) // job.n_column_partitions
         size = rows_per_part(job, n_parts)
-        for piece in range(*_portion(job, share, n_parts * job.n_slices)):
+        for piece in range(*_portion(job, partition, n_parts * job.n_column_partitions)):
             start = piece % n_parts * size
-            _pass_slice(job, job.slices[piece // n_parts], start, min(start + size, job.n_round_rows), scratch)
+            _pass_column_partition(
+                job, job.column_partitions[piece // n_parts], start, min(start + size, job.n_round_rows), scratch
+            )
     else:
-        n_parts = job.n_shards if learning and not job.sums_late else n_shares
+        n_parts = job.n_shards if learning and not job.sums_late else n_partitions
         size = rows_per_part(job, n_parts)
-        for part in range(*_portion(job, share, n_parts)):
+        for part in range(*_portion(job, partition, n_parts)):
             _pass_rows(job, part * size, min((part + 1) * size, job.n_round_rows), part, thread)
         if learning and job.layers.reads == CSR:
-            _finish_sparse_rows(job, share, scratch)
+            _finish_sparse_rows(job, partition, scratch)

@@ -16,7 +16,7 @@ BLOCK_SIZE = 4096  # parameters whose gradient fits in the first-level cache bes
 MIRROR_BATCH = 6  # from this many rows, a transposed copy of the weights costs less than dot products
 ROUND_CYCLES = 4e7
 MOST_SHARDS, SHARD_ROWS = 16, 48
-MOST_SLICES, SLICE_COLUMNS, SLICE_WEIGHTS = 8, 64, 2**12
+MOST_COLUMN_PARTITIONS, PARTITION_COLUMNS, PARTITION_WEIGHTS = 8, 64, 2**12
 SHARD_MEMORY = 2**27
 CACHED_ELEMENTS = 2**18
 UPDATE_CYCLES = 8  # per vector of parameters
@@ -57,8 +57,10 @@ class Plan:
         granule = MOST_SHARDS * self.lanes
         self.round_rows = min(2**16, int(ROUND_CYCLES / self.row_cycles) // granule * granule + granule)
         self.round_rows = max(self.round_rows, -(-self.panel_rows // granule) * granule)
-        self.slices = self._cut_slices() if self.trains else []
-        self.n_shards = self._count_shards(purpose == "train on one batch") if self.trains and not self.slices else 0
+        self.column_partitions = self._cut_column_partitions() if self.trains else []
+        self.n_shards = (
+            self._count_shards(purpose == "train on one batch") if self.trains and not self.column_partitions else 0
+        )
         self.blocks = self._cut_blocks() if self.trains else (Block * 0)()
         self._size_scratch()
 
@@ -118,13 +120,17 @@ class Plan:
         count = max(2, min(int(outweighs / 3), self.batch_size // SHARD_ROWS, MOST_SHARDS, affordable))
         return 1 << (count.bit_length() - 1)
 
-    def _cut_slices(self) -> list[range]:
+    def _cut_column_partitions(self) -> list[range]:
         """Where the first layer's weights outweigh a batch's sums, a cut by columns keeps each weight on one core."""
         first = self.layers[0]
         n_weights = first.biases_at
         if first.reads == CSR or first.transposed or self.batch_size > self.round_rows:
             return []
-        count = min(MOST_SLICES, first.fan_in // max(SLICE_COLUMNS, self.batch_size), n_weights // SLICE_WEIGHTS)
+        count = min(
+            MOST_COLUMN_PARTITIONS,
+            first.fan_in // max(PARTITION_COLUMNS, self.batch_size),
+            n_weights // PARTITION_WEIGHTS,
+        )
         if count < 2 or 2 * n_weights < self.n_parameters:
             return []
         count = 1 << (count.bit_length() - 1)
@@ -132,20 +138,20 @@ class Plan:
         return [range(start, stop) for start, stop in pairwise([*edges, first.fan_in])]
 
     def _cut_blocks(self) -> "ctypes.Array[Block]":
-        """Blocks share out the update by their cost, except that a slice's blocks go to that slice's thread."""
-        sliced = [self._weight_blocks(0, rows, number) for number, rows in enumerate(self.slices)]
+        """Blocks divide the update by their cost, except that those of a column partition go to its thread."""
+        by_columns = [self._weight_blocks(0, rows, number) for number, rows in enumerate(self.column_partitions)]
         others = []
         for number, layer in enumerate(self.layers):
-            if number or not sliced:
+            if number or not by_columns:
                 others += self._weight_blocks(number, range(layer.fan_in), -1)
             others.append(Block(number, True, 0, 1, 0, layer.width, layer.biases_at, -1))
-        for number, group in enumerate(sliced):
-            self._spread(group, number / len(sliced), 1 / len(sliced))
+        for number, group in enumerate(by_columns):
+            self._spread(group, number / len(by_columns), 1 / len(by_columns))
         self._spread(others, 0, 1)
-        blocks = [*chain(*sliced), *others]
+        blocks = [*chain(*by_columns), *others]
         return (Block * len(blocks))(*blocks)
 
-    def _weight_blocks(self, number: int, inputs: range, slice_number: int) -> list[Block]:
+    def _weight_blocks(self, number: int, inputs: range, partition: int) -> list[Block]:
         layer = self.layers[number]
         if layer.transposed:
             size = self.pad(max(BLOCK_SIZE // layer.width // 4, 4 * self.lanes))
@@ -156,7 +162,7 @@ class Plan:
             pieces = [(k, min(size, inputs.stop - k), 0, layer.width) for k in inputs[::size]]
         at, stride = layer.weights_at, layer.weight_stride
         return [
-            Block(number, False, row, n_rows, column, n_columns, at + row * stride + column, slice_number)
+            Block(number, False, row, n_rows, column, n_columns, at + row * stride + column, partition)
             for row, n_rows, column, n_columns in pieces
         ]
 

@@ -10,7 +10,7 @@ from densa._util.types import Array
 from densa.engine.cpu.job import CSR, DENSE, PREDICT
 from densa.engine.cpu.plan import PANEL_ROWS, plan_for
 from densa.engine.cpu.threads import count_threads
-from densa.engine.cpu.workspace import Machine, address, way_to_read
+from densa.engine.cpu.workspace import Workspace, address, way_to_read
 from densa.engine.maths.control import Control
 from densa.engine.network import Network, Weights
 from densa.engine.rows import Rows
@@ -31,7 +31,7 @@ class Predictor:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._machines: dict[Any, Machine] = {}
+        self._workspaces: dict[Any, Workspace] = {}
         self._arrays: list[Array] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -48,13 +48,13 @@ class Predictor:
         try:
             arrays, key = weights.coefs + weights.intercepts, (network, X.dtype, X.is_sparse)
             if len(arrays) != len(self._arrays) or not all(map(is_, arrays, self._arrays)):
-                self._machines, self._arrays = {}, arrays
-            machine = self._machines.get(key)
-            if machine is None:
-                machine = reading_in_place(network, weights, X, FEW_ROWS)
+                self._workspaces, self._arrays = {}, arrays
+            workspace = self._workspaces.get(key)
+            if workspace is None:
+                workspace = reading_in_place(network, weights, X, FEW_ROWS)
                 if all(array.dtype == X.dtype and array.flags.c_contiguous for array in arrays):
-                    self._machines[key] = machine
-            return _run(machine, X)
+                    self._workspaces[key] = workspace
+            return _run(workspace, X)
         finally:
             self._lock.release()
 
@@ -65,35 +65,35 @@ def _check_shapes(network: Network, weights: Weights) -> None:
         raise ValueError(f"The shapes of coefs_ and intercepts_ don't fit together: {found}.")
 
 
-def reading_in_place(network: Network, weights: Weights, X: Rows, panel_rows: int, n_threads: int = 1) -> Machine:
+def reading_in_place(network: Network, weights: Weights, X: Rows, panel_rows: int, n_threads: int = 1) -> Workspace:
     _check_shapes(network, weights)
     plan = plan_for(network.widths, X.dtype.itemsize, panel_rows, CSR if X.is_sparse else DENSE, "predict in place")
-    machine = Machine(network, plan, X.dtype, Control(), n_threads)
-    for layer, coefs, intercepts in zip(machine.layers, *weights, strict=True):
-        machine.point(layer, "weights", np.ascontiguousarray(coefs, X.dtype))
-        machine.point(layer, "biases", np.ascontiguousarray(intercepts, X.dtype))
-    return machine
+    workspace = Workspace(network, plan, X.dtype, Control(), n_threads)
+    for layer, coefs, intercepts in zip(workspace.layers, *weights, strict=True):
+        workspace.point(layer, "weights", np.ascontiguousarray(coefs, X.dtype))
+        workspace.point(layer, "biases", np.ascontiguousarray(intercepts, X.dtype))
+    return workspace
 
 
-def _for_many(network: Network, weights: Weights, X: Rows, panel_rows: int, n_jobs: int | None) -> Machine:
+def _for_many(network: Network, weights: Weights, X: Rows, panel_rows: int, n_jobs: int | None) -> Workspace:
     plan = plan_for(network.widths, X.dtype.itemsize, panel_rows, way_to_read(X, network.widths[1]), "predict")
     cycles = plan.row_cycles * len(X)
     n_threads = count_threads(n_jobs, cycles, cycles)
     if X.is_sparse and X.data.nnz * len(X) < 20 * X.shape[1] * X.data.shape[0]:
         return reading_in_place(network, weights, X, panel_rows, n_threads)
     _check_shapes(network, weights)
-    machine = Machine(network, plan, X.dtype, Control(), n_threads)
-    machine.write("parameters", weights)
-    return machine
+    workspace = Workspace(network, plan, X.dtype, Control(), n_threads)
+    workspace.write("parameters", weights)
+    return workspace
 
 
-def _run(machine: Machine, X: Rows) -> Array:
-    job, predictions = machine.job, np.empty((len(X), machine.network.widths[-1]), machine.dtype)
-    machine.attach("validation", X)
-    job.predictions, job.finished, job.suspect, machine.batch.n_rows = address(predictions), 0, 0, 0
+def _run(workspace: Workspace, X: Rows) -> Array:
+    job, predictions = workspace.job, np.empty((len(X), workspace.network.widths[-1]), workspace.dtype)
+    workspace.attach("validation", X)
+    job.predictions, job.finished, job.suspect, workspace.batch.n_rows = address(predictions), 0, 0, 0
     while not job.finished:
-        machine.advance(PREDICT)
-    machine.detach("validation")
+        workspace.advance(PREDICT)
+    workspace.detach("validation")
     if job.suspect or not np.isfinite(predictions).all():
         raise NotFiniteError
     return predictions
@@ -101,8 +101,8 @@ def _run(machine: Machine, X: Rows) -> Array:
 
 def outputs_and_slopes(network: Network, weights: Weights, X: Rows) -> tuple[Array, list[Array]]:
     """The logits, and each hidden layer's (n, width) slopes of its activation, for a few hundred rows."""
-    machine = _for_many(network._replace(loss="squared_error"), weights, X, len(X), n_jobs=1)
-    return _run(machine, X), [
-        machine.view(layer.deltas, len(X) * layer.stride).reshape(len(X), -1)[:, : layer.width]
-        for layer in machine.layers[:-1]
+    workspace = _for_many(network._replace(loss="squared_error"), weights, X, len(X), n_jobs=1)
+    return _run(workspace, X), [
+        workspace.view(layer.deltas, len(X) * layer.stride).reshape(len(X), -1)[:, : layer.width]
+        for layer in workspace.layers[:-1]
     ]

@@ -22,24 +22,24 @@ def _refill(words: Ints) -> None:
 
 
 @kernel
-def shuffle(order: Ints, n: int, twister: Ints, scratch: Ints) -> None:
+def shuffle(order: Ints, n: int, rng_state: Ints, scratch: Ints) -> None:
     """Fisher-Yates from the top, drawing each partner by masked rejection.
 
-    `twister` is the generator's words and then its position among them. Writes `order` and `twister`. Drawing,
+    `rng_state` is the generator's words and then its position among them. Writes `order` and `rng_state`. Drawing,
     rejecting and swapping are separate loops, as none then has a branch that can't be predicted.
     """
-    position, mask, top = twister[N_WORDS], 1, n - 1
+    position, mask, top = rng_state[N_WORDS], 1, n - 1
     draws, partners = scratch, scratch + N_WORDS
     while mask < top:
         mask = 2 * mask + 1
     while top > 0:
         if position == N_WORDS:
-            _refill(twister)
+            _refill(rng_state)
             position = 0
         # However many are accepted, this many draws can't take `top` below the range of this mask.
         count = top - (mask >> 1) if top - (mask >> 1) < N_WORDS - position else N_WORDS - position
         for i in range(count):
-            draws[i] = (_tempered(twister[position + i]) & mask) - top
+            draws[i] = (_tempered(rng_state[position + i]) & mask) - top
         n_accepted = 0
         for i in range(count):
             partners[n_accepted] = draws[i]
@@ -50,4 +50,4 @@ def shuffle(order: Ints, n: int, twister: Ints, scratch: Ints) -> None:
         position, top = position + count, top - n_accepted
         if top <= mask >> 1:
             mask >>= 1
-    twister[N_WORDS] = position
+    rng_state[N_WORDS] = position

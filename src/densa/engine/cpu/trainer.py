@@ -3,32 +3,32 @@
 import numpy as np
 
 from densa._util.types import Array
-from densa.engine.cpu.job import TRAIN, Columns, Layer
+from densa.engine.cpu.job import TRAIN, Layer, SparseColumns
 from densa.engine.cpu.plan import plan_for
 from densa.engine.cpu.shuffling import SCRATCH_WORDS
 from densa.engine.cpu.threads import count_threads
-from densa.engine.cpu.workspace import OUT_OF_REACH, Machine, way_to_read
+from densa.engine.cpu.workspace import OUT_OF_REACH, Workspace, way_to_read
 from densa.engine.history import Log
 from densa.engine.maths.control import Control
 from densa.engine.maths.optimisers import MOMENTS, N_MOMENTS
-from densa.engine.network import Examples, Network, Settings
+from densa.engine.network import Examples, Network, TrainingSettings
 from densa.engine.rows import Rows
 
 
-class Trainer(Machine):
-    """Holds the flat vectors named in `vectors`, and trains them in slices of time.
+class Trainer(Workspace):
+    """Holds the flat vectors named in `vectors`, and trains them in time chunks.
 
-    `order` is the current permutation of the rows, and `twister` the generator that shuffles it, or None.
+    `order` is the current permutation of the rows, and `rng_state` the generator that shuffles it, or None.
     """
 
     def __init__(
         self,
         network: Network,
-        settings: Settings,
+        settings: TrainingSettings,
         control: Control,
         training: Examples,
         validation: Examples | None,
-        twister: Array | None,
+        rng_state: Array | None,
     ) -> None:
         X, n_rows = training.X, len(training)
         is_full_batch, is_lazy = settings.batch_size >= n_rows, settings.solver == "lazy_adam" and X.is_sparse
@@ -49,20 +49,20 @@ class Trainer(Machine):
             self.attach("validation", validation.X, validation)
         has_room = not plan.n_shards or (X.is_sparse and n_rows <= plan.round_rows)
         job.inputs_kept = is_full_batch and has_room and (validation is None or X.is_sparse)
-        self.twister, self.order = twister, np.arange(0 if twister is None else n_rows, dtype=np.int64)
-        if twister is not None:
+        self.rng_state, self.order = rng_state, np.arange(0 if rng_state is None else n_rows, dtype=np.int64)
+        if rng_state is not None:
             self.allocate([(job, "shuffle_scratch", 8 * SCRATCH_WORDS)])
-            self.point(job, "twister", twister)
+            self.point(job, "rng_state", rng_state)
             self.point(job, "shuffled_order", self.order)
             job.order = None if is_full_batch else job.shuffled_order
-        by_column = (Columns * max(1, plan.n_shards))()
+        by_column = (SparseColumns * max(1, plan.n_shards))()
         self.point_at_structs("by_column", by_column)
         if X.is_sparse:
             self._set_up_sparse(X, list(by_column))
-        if plan.slices:
-            self._set_up_slices()
+        if plan.column_partitions:
+            self._set_up_column_partitions()
 
-    def _set_up_sparse(self, X: Rows, by_column: list[Columns]) -> None:
+    def _set_up_sparse(self, X: Rows, by_column: list[SparseColumns]) -> None:
         plan, n_columns = self.plan, X.shape[1]
         lengths = np.diff(X.data.indptr) if X.index is None else np.diff(X.data.indptr)[X.index]
         n_rows = min(len(X), plan.pad(-(-plan.batch_size // len(by_column))))
@@ -74,18 +74,18 @@ class Trainer(Machine):
             )
             self.view(columns.listed, n_columns, np.int64)[:] = np.arange(n_columns)
 
-    def _set_up_slices(self) -> None:
+    def _set_up_column_partitions(self) -> None:
         plan, job, whole, real = self.plan, self.job, self.layers[0], self.dtype.itemsize
-        slices = (Layer * len(plan.slices))(*[whole] * len(plan.slices))
-        n_rows, input_stride = plan.pad(plan.batch_size), plan.stride_for(max(map(len, plan.slices)))
+        column_partitions = (Layer * len(plan.column_partitions))(*[whole] * len(plan.column_partitions))
+        n_rows, input_stride = plan.pad(plan.batch_size), plan.stride_for(max(map(len, plan.column_partitions)))
         sizes = {"outputs": real * n_rows * whole.stride, "inputs": real * n_rows * input_stride + OUT_OF_REACH}
-        self.allocate([(part, field, size) for part in slices for field, size in sizes.items()])
-        for part, columns in zip(slices, plan.slices, strict=True):
+        self.allocate([(part, field, size) for part in column_partitions for field, size in sizes.items()])
+        for part, columns in zip(column_partitions, plan.column_partitions, strict=True):
             part.first_column, part.fan_in, part.input_stride = columns.start, len(columns), input_stride
             part.weights, part.biases = whole.weights + real * columns.start * whole.weight_stride, job.zeros
-        self.point_at_structs("slices", slices)
-        job.n_slices = len(slices)
-        job.slice_stride = (slices[1].outputs - slices[0].outputs) // real
+        self.point_at_structs("column_partitions", column_partitions)
+        job.n_column_partitions = len(column_partitions)
+        job.column_partition_stride = (column_partitions[1].outputs - column_partitions[0].outputs) // real
 
     def train(self, log: Log, pause_epoch: int, seconds: float) -> None:
         """Train for about `seconds`, and not into `pause_epoch`."""

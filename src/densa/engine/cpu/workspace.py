@@ -10,7 +10,7 @@ import numpy as np
 
 from densa._util.types import Array
 from densa.engine.cpu import loop
-from densa.engine.cpu.autotuner import Pacer
+from densa.engine.cpu.autotuner import Autotuner
 from densa.engine.cpu.batches import ELEMENTS
 from densa.engine.cpu.host import VECTOR_BYTES
 from densa.engine.cpu.job import CSR, DENSE, HELP, LISTED, Job, Layer, Scratch, Source
@@ -21,7 +21,7 @@ from densa.engine.jit import compiler
 from densa.engine.maths.activations import ACTIVATIONS
 from densa.engine.maths.control import Control
 from densa.engine.maths.losses import LOSSES
-from densa.engine.maths.totals import Tally
+from densa.engine.maths.totals import RunningTotals
 from densa.engine.network import Examples, Network, Weights
 from densa.engine.rows import Rows
 
@@ -29,11 +29,11 @@ APART = 128  # bytes between buffers: cores fetch cache lines in pairs
 # Bytes between the memory of two threads. A core that streams through its own prefetches to the end of the page, and
 # each line that it takes from a distant core costs that one hundreds of cycles.
 OUT_OF_REACH = 4096
-SLICE_SECONDS = 0.05
+CHUNK_SECONDS = 0.05
 CYCLES_PER_SECOND = 1e9  # a cautious first guess, in the units of a plan
 LONG_STEP_CYCLES = 1e6  # beyond this, threads always pay
 LARGE_BYTES = 2**20
-MOSTLY_ZEROS = 0.24 if VECTOR_BYTES == 64 else 0.33  # the share of non-zero inputs below which listing them pays
+MOSTLY_ZEROS = 0.24 if VECTOR_BYTES == 64 else 0.33  # the fraction of non-zero inputs below which listing them pays
 
 _ACTIVATION_NUMBERS = {name: number for number, name in enumerate(ACTIVATIONS)}
 _ELEMENT_NUMBERS = {dtype: number for number, dtype in enumerate(ELEMENTS)}
@@ -62,7 +62,7 @@ def way_to_read(X: Rows, width: int) -> int:
     return LISTED if np.count_nonzero(sample != 0) < MOSTLY_ZEROS * sample.size else DENSE
 
 
-class Machine:
+class Workspace:
     """A `Job` and all the memory that it points to."""
 
     def __init__(self, network: Network, plan: Plan, dtype: np.dtype[Any], control: Control, n_threads: int) -> None:
@@ -71,7 +71,7 @@ class Machine:
         self._kept: dict[Any, Any] = {}
         self._n_threads = n_threads
         self._helpers: Helpers | None = None
-        self.epoch, self.batch = Tally(), Tally()
+        self.epoch, self.batch = RunningTotals(), RunningTotals()
         self.layers = (Layer * len(plan.layers))()
         self._scratch = (Scratch * n_threads)()
         self._sources = {"training": Source(), "validation": Source()}
@@ -96,7 +96,7 @@ class Machine:
         )
         self._address = ctypes.addressof(self.job)
         races = n_threads > 1 and plan.trains and plan.step_cycles < LONG_STEP_CYCLES
-        self._pacer = Pacer(CYCLES_PER_SECOND * plan.batch_size / plan.step_cycles, races=races)
+        self._autotuner = Autotuner(CYCLES_PER_SECOND * plan.batch_size / plan.step_cycles, races=races)
         self._arenas: list[tuple[int, Array]] = []
         self._set_up_buffers(n_threads)
 
@@ -215,7 +215,7 @@ class Machine:
                 self.point(source, "weights", np.ascontiguousarray(labelled.weights, self.dtype))
 
     def detach(self, role: str) -> None:
-        """Let go of the rows, so that a machine that is kept doesn't keep them."""
+        """Let go of the rows, so that a workspace that is kept doesn't keep them."""
         for field in ("data", "index", "row_starts", "columns", "values"):
             self._kept.pop((ctypes.addressof(self._sources[role]), field), None)
 
@@ -247,11 +247,11 @@ class Machine:
         self.point(source, "columns", np.ascontiguousarray(X.data.indices, np.int32))
         self.point(source, "row_starts", np.ascontiguousarray(X.data.indptr, np.int64))
 
-    def advance(self, command: int, seconds: float = SLICE_SECONDS) -> None:
+    def advance(self, command: int, seconds: float = CHUNK_SECONDS) -> None:
         """Work for about `seconds`, or until the job is finished."""
-        (together, budget), started = self._pacer.next(seconds), time.perf_counter()
+        (together, budget), started = self._autotuner.next(seconds), time.perf_counter()
         helpers = self._helpers if together else None
-        self.job.n_shares = self._n_threads if helpers else 1
+        self.job.n_partitions = self._n_threads if helpers else 1
         if helpers:
             self._signals[RESTING] = 0
             helpers.wake()
@@ -260,7 +260,7 @@ class Machine:
             helpers.rest()
             self._signals[RESTING] = 1
         if passed:
-            self._pacer.record(together, passed, time.perf_counter() - started)
+            self._autotuner.record(together, passed, time.perf_counter() - started)
 
     @contextmanager
     def team(self) -> Iterator[None]:

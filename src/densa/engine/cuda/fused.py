@@ -137,7 +137,7 @@ def _train(table: int, real: float) -> None:
         phase = job.phase
         if phase == IDLE:
             break
-        if phase == LEARN and gpu.present(job.twister) and not job.shuffled:
+        if phase == LEARN and gpu.present(job.rng_state) and not job.shuffled:
             if job.rank == 0:
                 shuffle(job)
             meet(job)

@@ -10,7 +10,7 @@ from ctypes import sizeof
 from densa.engine.cuda.language import FAN, THREADS, device, gpu
 from densa.engine.jit.structs import Bytes, Doubles, Indices, Ints, Reals, Struct
 from densa.engine.maths.control import Control
-from densa.engine.maths.totals import Tally
+from densa.engine.maths.totals import RunningTotals
 
 IDLE, LEARN, EVALUATE = range(3)  # phases
 
@@ -70,7 +70,7 @@ class Job(Struct):
     kept: Reals  # the whole batch's records; null if they are just one block's panel
     order: Indices  # null: rows are taken as they come
     shuffled_order: Indices  # `order`, unless one batch is all the rows and their order doesn't matter
-    twister: Ints  # null: no shuffling
+    rng_state: Ints  # null: no shuffling
     shuffled: int  # whether this epoch has been
 
     # The first layer's gradient for CSR data, in fixed point, and the columns that the batch touches.
@@ -115,13 +115,16 @@ class Job(Struct):
 
 CONTROL_AT = sizeof(Job)
 TALLIES_AT = CONTROL_AT + sizeof(Control)
-SOURCES_AT = TALLIES_AT + 2 * sizeof(Tally)
+SOURCES_AT = TALLIES_AT + 2 * sizeof(RunningTotals)
 LAYERS_AT = SOURCES_AT + 2 * sizeof(Source)
 TOTALS_BYTES = 8 * 4 * (FAN + 1)  # the start of the scratch, which only `team.block_totals` uses
 SCRATCH_REALS = 16 * THREADS  # the rest: a tile for each thread
 
 control_of = gpu.struct_after(Control, CONTROL_AT)
-epoch_of, batch_of = gpu.struct_after(Tally, TALLIES_AT), gpu.struct_after(Tally, TALLIES_AT + sizeof(Tally))
+epoch_of, batch_of = (
+    gpu.struct_after(RunningTotals, TALLIES_AT),
+    gpu.struct_after(RunningTotals, TALLIES_AT + sizeof(RunningTotals)),
+)
 training_of, validation_of = gpu.struct_after(Source, SOURCES_AT), gpu.struct_after(Source, SOURCES_AT + sizeof(Source))
 layers_of = gpu.struct_after(Layer, LAYERS_AT)
 shared_reals, shared_doubles = gpu.shared_pointer("real"), gpu.shared_pointer("float64")

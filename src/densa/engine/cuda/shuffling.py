@@ -53,22 +53,22 @@ def _swap_all(order: Indices, top: int, partners: Indices, count: int, claims: I
 
 @device
 def shuffle(job: Job) -> None:
-    """Fisher-Yates from the top, drawing each partner by masked rejection. Writes the order and the twister."""
-    thread, twister, claims = gpu.thread(), job.twister, shared_indices(job, job.scratch_at + TOTALS_BYTES)
+    """Fisher-Yates from the top, drawing each partner by masked rejection. Writes the order and the rng_state."""
+    thread, rng_state, claims = gpu.thread(), job.rng_state, shared_indices(job, job.scratch_at + TOTALS_BYTES)
     draws, partners, counts = claims + N_CLAIMS, claims + (N_CLAIMS + THREADS), claims + (N_CLAIMS + 2 * THREADS)
     for i in range(thread, N_CLAIMS, THREADS):
         claims[i] = 0
-    position, top, mask = twister[N_WORDS], training_of(job).n_rows - 1, 1
+    position, top, mask = rng_state[N_WORDS], training_of(job).n_rows - 1, 1
     while mask < top:
         mask = 2 * mask + 1
     while top > 0:
         if position == N_WORDS:
-            _refill(twister)
+            _refill(rng_state)
             position = 0
         # However many are accepted, this many draws can't take `top` below the range of this mask.
         count = min(THREADS, N_WORDS - position, top - (mask >> 1))
         if thread < count:
-            draws[thread] = _tempered(twister[position + thread]) & mask
+            draws[thread] = _tempered(rng_state[position + thread]) & mask
         gpu.sync()
         if thread == 0:
             n_accepted = 0
@@ -84,4 +84,4 @@ def shuffle(job: Job) -> None:
             mask >>= 1
     gpu.sync()
     if thread == 0:
-        twister[N_WORDS] = position
+        rng_state[N_WORDS] = position

@@ -23,7 +23,7 @@ def _open(job: Job) -> None:
     if gpu.thread() == 0:
         choose_work(job)
     gpu.sync()
-    if job.phase == LEARN and gpu.present(job.twister) and not job.shuffled:
+    if job.phase == LEARN and gpu.present(job.rng_state) and not job.shuffled:
         shuffle(job)
 
 

@@ -19,8 +19,8 @@ from densa.engine.maths.activations import ACTIVATIONS
 from densa.engine.maths.control import Control
 from densa.engine.maths.losses import LOSSES
 from densa.engine.maths.optimisers import MOMENTS, N_MOMENTS
-from densa.engine.maths.totals import Tally
-from densa.engine.network import Examples, Network, Settings, Weights
+from densa.engine.maths.totals import RunningTotals
+from densa.engine.network import Examples, Network, TrainingSettings, Weights
 from densa.errors import DeviceMemoryError, InputError
 
 MOST_ITEMS = 2**31 - 1  # rows, parameters, or numbers in a batch's records: kernels divide such counts in 32 bits
@@ -34,22 +34,22 @@ class Trainer:
     def __init__(
         self,
         network: Network,
-        settings: Settings,
+        settings: TrainingSettings,
         control: Control,
         training: Examples,
         validation: Examples | None,
-        twister: Array | None,
+        rng_state: Array | None,
     ) -> None:
         self._launcher = the_launcher()
         self._card, X = self._launcher.card, training.X
-        self.control, self.dtype, self.epoch = control, X.dtype, Tally()
+        self.control, self.dtype, self.epoch = control, X.dtype, RunningTotals()
         entries = X.data.nnz // X.data.shape[0] + 1 if X.is_sparse else None
         self.plan = plan_for(network.widths, X.dtype.itemsize, settings.batch_size, entries, self._card.shared_bytes)
         self._examples = [training] if validation is None else [training, validation]
         _check_size(self.plan, network, max(examples.X.data.shape[0] for examples in self._examples))
         self.vectors = ["parameters", *MOMENTS[: N_MOMENTS[control.rule]], *["best_parameters"] * bool(control.monitor)]
         self._flat = np.zeros((len(self.vectors), self.plan.n_parameters), X.dtype)
-        self._twister, self._order = twister, np.arange(0 if twister is None else len(training), dtype=np.int32)
+        self._rng_state, self._order = rng_state, np.arange(0 if rng_state is None else len(training), dtype=np.int32)
         self.header = np.zeros(self.plan.header_bytes, np.uint8)
         self.job = self._describe(network, settings)
         self._sources = (Source * 2).from_buffer(self.header.data, SOURCES_AT)
@@ -64,7 +64,7 @@ class Trainer:
         for kernel in (fused.train, stages.run_stage):
             the_launcher().card.compile(kernel, dtype)
 
-    def _describe(self, network: Network, settings: Settings) -> Job:
+    def _describe(self, network: Network, settings: TrainingSettings) -> Job:
         """Write the parts of the header that hold no address."""
         plan, job, numbers = self.plan, Job.from_buffer(self.header.data), list(ACTIVATIONS)
         job.loss, job.epsilon = LOSSES.index(network.loss), float(np.finfo(self.dtype).eps)
@@ -83,8 +83,8 @@ class Trainer:
     def _arrays(self, network: Network) -> dict[str, Array]:
         """What is uploaded for this network alone. A source's arrays are named by its number and their field."""
         arrays = {"vectors": self._flat}
-        if self._twister is not None:
-            arrays |= {"twister": self._twister, "shuffled_order": self._order}
+        if self._rng_state is not None:
+            arrays |= {"rng_state": self._rng_state, "shuffled_order": self._order}
         for number, (source, examples) in enumerate(zip(self._sources, self._examples, strict=False)):
             X, source.n_rows = examples.X, len(examples)
             source.best_score, miss_weights = examples.score_terms(network)
@@ -182,8 +182,8 @@ class Trainer:
         held, self._held = self._held, None
         with held or ExitStack():
             self._card.download(self._flat, self.job.vectors)
-            if self._twister is not None:
-                self._card.download(self._twister, self.job.twister)
+            if self._rng_state is not None:
+                self._card.download(self._rng_state, self.job.rng_state)
                 self._card.download(self._order, self.job.shuffled_order)
 
     # For `Training`.
@@ -210,8 +210,8 @@ class Trainer:
         return array
 
     @property
-    def twister(self) -> Array | None:
-        return self._fetched(self._twister, self.job.twister)  # type: ignore[no-any-return]
+    def rng_state(self) -> Array | None:
+        return self._fetched(self._rng_state, self.job.rng_state)  # type: ignore[no-any-return]
 
     @property
     def order(self) -> Array:

@@ -11,7 +11,7 @@ from densa.engine.cuda.language import THREADS
 from densa.engine.cuda.plan import Matrix, Plan, pad
 from densa.engine.cuda.slices import Slice
 from densa.engine.maths.control import Control
-from densa.engine.maths.totals import Tally
+from densa.engine.maths.totals import RunningTotals
 
 
 class Wide:
@@ -29,7 +29,7 @@ class Wide:
         card.upload(self._address, buffer)
         self._stage(LEARN, stages.WRITE_ONES, n_items=pad(plan.batch_size) * len(plan.layers))
         job, run = Job.from_buffer(buffer.data), Control.from_buffer(buffer.data, CONTROL_AT)
-        epoch = Tally.from_buffer(buffer.data, TALLIES_AT)
+        epoch = RunningTotals.from_buffer(buffer.data, TALLIES_AT)
         while True:
             began, n_left = time.perf_counter(), -(-(self._n_rows - epoch.n_rows) // plan.batch_size)
             self._stage(LEARN, stages.OPEN)

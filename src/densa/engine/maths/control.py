@@ -14,7 +14,7 @@ MONITORS = ("training_loss", "score", "loss")
 TRAINING_LOSS, VALIDATION_SCORE, VALIDATION_LOSS = range(len(MONITORS))
 RUNNING, COMPLETED, STALLED, DIVERGED, STOPPED = range(5)
 
-WARM_UP = 0.25  # the share of a one-cycle run spent raising the rate
+WARM_UP = 0.25  # the fraction of a one-cycle run spent raising the rate
 SMALLEST_ADAPTIVE_RATE = 1e-6
 
 
@@ -85,7 +85,7 @@ def prepare_step(run: Control) -> None:
 def finish_step(run: Control) -> None:
     run.beta_1_power *= run.beta_1
     run.beta_2_power *= run.beta_2
-    # Stated as a share of what is left, so that a deadline can move `last_step` without a jump in the schedule.
+    # Stated as a fraction of what is left, so that a deadline can move `last_step` without a jump in the schedule.
     run.progress += (1 - run.progress) / (run.last_step - run.step)
     run.step += 1
 

@@ -7,7 +7,7 @@ from densa.engine.jit.structs import Doubles, Struct
 from densa.engine.maths.control import DIVERGED, TRAINING_LOSS, VALIDATION_SCORE, Control
 
 
-class Tally(Struct):
+class RunningTotals(Struct):
     """Sums over rows, and how far they have come."""
 
     loss: float
@@ -16,11 +16,11 @@ class Tally(Struct):
     n_rows: int
 
 
-def clear(tally: Tally) -> None:
-    tally.loss, tally.misses, tally.weight, tally.n_rows = 0.0, 0.0, 0.0, 0
+def clear(totals: RunningTotals) -> None:
+    totals.loss, totals.misses, totals.weight, totals.n_rows = 0.0, 0.0, 0.0, 0
 
 
-def add_batch(run: Control, epoch: Tally, batch: Tally, loss: float) -> None:
+def add_batch(run: Control, epoch: RunningTotals, batch: RunningTotals, loss: float) -> None:
     """Count a batch, whose penalised mean loss was `loss`, towards its epoch."""
     epoch.loss += loss * batch.n_rows
     epoch.misses += batch.misses
@@ -30,7 +30,7 @@ def add_batch(run: Control, epoch: Tally, batch: Tally, loss: float) -> None:
         run.status = DIVERGED
 
 
-def log_training(run: Control, log: Doubles, n_columns: int, epoch: Tally, best_score: float) -> None:
+def log_training(run: Control, log: Doubles, n_columns: int, epoch: RunningTotals, best_score: float) -> None:
     """Fill in an epoch's line. Its norms arrive as sums, over the steps, of their squares times the batch's rows."""
     log[LOSS] = epoch.loss / epoch.n_rows
     log[SCORE] = (best_score * epoch.weight - epoch.misses) / epoch.weight
@@ -39,7 +39,7 @@ def log_training(run: Control, log: Doubles, n_columns: int, epoch: Tally, best_
         log[column] = math.sqrt(log[column] / epoch.n_rows)
 
 
-def log_validation(run: Control, log: Doubles, checked: Tally, loss_scale: float, best_score: float) -> float:
+def log_validation(run: Control, log: Doubles, checked: RunningTotals, loss_scale: float, best_score: float) -> float:
     """Add the validation rows to the line. Returns the monitored value, signed so that higher is better."""
     log[VAL_LOSS] = checked.loss * loss_scale / checked.weight
     log[VAL_SCORE] = (best_score * checked.weight - checked.misses) / checked.weight

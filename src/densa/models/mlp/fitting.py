@@ -16,7 +16,7 @@ from densa.engine.cpu.predictor import NotFiniteError
 from densa.engine.history import History, join
 from densa.engine.lbfgs import Lbfgs
 from densa.engine.maths import control
-from densa.engine.network import Examples, Network, Settings, Weights
+from densa.engine.network import Examples, Network, TrainingSettings, Weights
 from densa.engine.training import Training
 from densa.errors import DivergenceError, InputError
 from densa.models.mlp import parameters, printing, state
@@ -32,7 +32,7 @@ class Fit:
 
     model: Any
     network: Network
-    settings: Settings
+    settings: TrainingSettings
     start: Weights
     training: Examples
     validation: Examples | None

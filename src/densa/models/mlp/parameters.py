@@ -22,7 +22,7 @@ from densa._util import limits
 from densa.engine.devices import DEVICES
 from densa.engine.maths.activations import ACTIVATIONS
 from densa.engine.maths.control import SCHEDULES
-from densa.engine.network import Settings, Weights
+from densa.engine.network import TrainingSettings, Weights
 from densa.errors import InputError
 
 _COUNT = Interval(Integral, 1, None, closed="left")
@@ -130,7 +130,7 @@ def check_combination(model: Any, *, incremental: bool) -> None:
             raise InputError(f"callbacks holds {callback!r}, which can't be called. Give functions of the model.")
 
 
-def settings_of(model: Any, n_rows: int, *, incremental: bool) -> Settings:
+def settings_of(model: Any, n_rows: int, *, incremental: bool) -> TrainingSettings:
     batch_size = n_rows if model.solver == "lbfgs" else model.batch_size
     if isinstance(batch_size, str):
         batch_size = n_rows if batch_size == "full" else min(200, n_rows)
@@ -139,7 +139,7 @@ def settings_of(model: Any, n_rows: int, *, incremental: bool) -> Settings:
         warnings.warn(message, stacklevel=4)
     # As in scikit-learn, only SGD follows these two.
     ignored = model.solver != "sgd" and model.learning_rate in ("invscaling", "adaptive")
-    return Settings(
+    return TrainingSettings(
         solver=model.solver,
         batch_size=int(min(batch_size, n_rows)),
         epochs=1 if incremental else int(model.max_iter),
