@@ -59,7 +59,7 @@ def test_activations_and_dropout(activation):
 @pytest.mark.parametrize("loss", ["softmax", "binary", "squared_error", "poisson"])
 def test_losses_with_row_weights_and_validation(path, loss):
     case = with_validation(with_row_weights(problem((6, 5, 3), 70, loss=loss, activation="tanh", **single)), 37)
-    assert_devices_agree(case, label_smoothing=0.1, monitor="loss", dropout=0.2, epochs=3)
+    assert_devices_agree(case, loss_parameter=0.1, monitor="loss", dropout=0.2, epochs=3)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from densa import textbook
+from densa.engine.maths.losses import LOSSES
 from densa.engine.network import Examples, Network, TrainingSettings, Weights
 from densa.engine.rows import Rows
 from densa.engine.training import Training
@@ -19,7 +20,7 @@ TEXTBOOK_LOSSES = {
 def problem(widths, n_rows, *, loss="softmax", activation="relu", dtype=np.float64, density=1.0, csr=False, seed=0):
     """(network, starting weights, examples), all random."""
     rng = np.random.default_rng(seed)
-    network = Network(tuple(widths), activation, "identity", loss)
+    network = Network(tuple(widths), activation, "identity", LOSSES[loss])
     X = (rng.standard_normal((n_rows, widths[0])) * (rng.random((n_rows, widths[0])) < density)).astype(dtype)
     if loss == "softmax":
         targets = rng.integers(widths[-1], size=(n_rows, 1))
@@ -53,10 +54,10 @@ def textbook_train(network, weights, examples, **settings):
     """(flat weights, the loss of each step), in float64, on the batches that seed 0 gives."""
     s, rng, order = TrainingSettings(**settings), np.random.RandomState(0), np.arange(len(examples))
     X, Y = examples.X.toarray().T.astype(float), examples.targets.T.astype(float)
-    Y = np.eye(network.widths[-1])[:, Y[0].astype(int)] if network.loss == "softmax" else Y
+    Y = np.eye(network.widths[-1])[:, Y[0].astype(int)] if network.loss.name == "softmax" else Y
     hidden = network.activation.replace("logistic", "sigmoid")
-    activations = [hidden] * (len(network.widths) - 2) + [OUTPUTS[network.loss]]
-    loss_of, gradient_of = TEXTBOOK_LOSSES[network.loss]
+    activations = [hidden] * (len(network.widths) - 2) + [OUTPUTS[network.loss.name]]
+    loss_of, gradient_of = TEXTBOOK_LOSSES[network.loss.name]
     parts = [part.astype(float) for W, b in zip(*weights, strict=True) for part in (W.T, b[:, None])]
     first, second, losses = [0.0] * len(parts), [0.0] * len(parts), []
     for _ in range(s.epochs):

@@ -13,6 +13,7 @@ from densa.engine.cpu.job import CSR, DENSE, LISTED
 from densa.engine.cpu.plan import MOST_SHARDS, Plan
 from densa.engine.cpu.predictor import Predictor
 from densa.engine.maths.activations import ACTIVATIONS, SELU_ALPHA, SELU_SCALE
+from densa.engine.maths.losses import LOSSES
 from densa.engine.network import Network, Weights
 from densa.engine.rows import Rows
 
@@ -93,13 +94,15 @@ def plain_loss(network, weights, examples, alpha, smoothing):
     for number, (W, b) in enumerate(zip(*weights, strict=True)):
         is_last = number == len(weights.coefs) - 1
         z = FUNCTIONS[network.output_activation if is_last else network.activation](z @ W + b)
-    if network.loss == "softmax":
+    if network.loss.name == "softmax":
         target = (1 - smoothing) * np.eye(z.shape[1])[y[:, 0].astype(int)] + smoothing / z.shape[1]
         terms = -target * special.log_softmax(z, axis=1)
-    elif network.loss == "binary":
+    elif network.loss.name == "binary":
         terms = np.logaddexp(0, z) - ((1 - smoothing) * y + smoothing / 2) * z
     else:
-        terms = (z - y) ** 2 / 2 if network.loss == "squared_error" else special.xlogy(y, y) - y * z - y + np.exp(z)
+        terms = (
+            (z - y) ** 2 / 2 if network.loss.name == "squared_error" else special.xlogy(y, y) - y * z - y + np.exp(z)
+        )
     penalty = alpha / 2 * sum(np.sum(W**2) for W in weights.coefs)
     return (examples.weights @ terms.sum(axis=1) + penalty) / examples.weights.sum()
 
@@ -118,7 +121,7 @@ def test_gradient_matches_finite_differences(widths, n_rows, loss, activation, o
     network, rng = network._replace(output_activation=output_activation), np.random.default_rng(1)
     examples = replace(examples, weights=rng.random(n_rows) + 0.1)
     one_step = {"solver": "sgd", "batch_size": n_rows, "epochs": 1, "rate": 1.0}
-    run = train(network, weights, examples, alpha=0.3, label_smoothing=smoothing, **one_step)
+    run = train(network, weights, examples, alpha=0.3, loss_parameter=smoothing, **one_step)
     direction = Weights(*([rng.standard_normal(part.shape) for part in parts] for parts in weights))
 
     def loss_at(distance):
@@ -139,7 +142,9 @@ def test_functions_are_accurate_to_the_dtype(name, dtype):
     top = 80 if name == "exp" else 1e30
     magnitudes = np.concatenate([np.geomspace(1e-30, top, 4000), np.linspace(0, 40, 4000)])
     z = np.concatenate([magnitudes, -magnitudes]).astype(dtype)[:, None]
-    network = Network((1, 1), "relu", *(("identity", "poisson") if name == "exp" else (name, "squared_error")))
+    network = Network(
+        (1, 1), "relu", *(("identity", LOSSES["poisson"]) if name == "exp" else (name, LOSSES["squared_error"]))
+    )
     found = Predictor().predict(network, Weights([np.ones((1, 1), dtype)], [np.zeros(1, dtype)]), Rows(z), 1)
     expected = FUNCTIONS.get(name, np.exp)(z.astype(np.float64))
     np.testing.assert_allclose(found, expected, rtol=4 * np.finfo(dtype).eps, atol=1e4 * np.finfo(dtype).tiny)

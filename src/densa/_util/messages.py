@@ -1,14 +1,38 @@
 """The pieces that messages are made of. Users' words in them are safe to show in a terminal, a page or a plot."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral
 
 # Control characters, the marks that reorder a line, and the halves of characters that a file name can hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
+Spelling = Callable[[str, object], str | None]
+"""From an argument's Python name, and a value or None, to the way that another interface writes them, if it has one."""
+
+_spelling: ContextVar[Spelling | None] = ContextVar("spelling", default=None)
+
+
+def argument(name: str, value: object = None) -> str:
+    """An argument as the user writes it: `sheet` or `task='regression'` in Python, and a flag under the command."""
+    spelling = _spelling.get()
+    return (spelling and spelling(name, value)) or (name if value is None else f"{name}={value!r}")
+
+
+@contextmanager
+def arguments_spelt(spelling: Spelling) -> Iterator[None]:
+    """Have the messages that are made inside this block name their arguments by `spelling`."""
+    token = _spelling.set(spelling)
+    try:
+        yield
+    finally:
+        _spelling.reset(token)
+
 
 def printable(value: object) -> str:
+    """`value` as text, with control characters spelt out."""
     return _UNPRINTABLE.sub(lambda match: repr(match[0])[1:-1], str(value))
 
 
@@ -25,4 +49,5 @@ def listed(items: Sequence[object], limit: int = 8, width: int = 60) -> str:
 
 
 def counted(n: int, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
     return f"{n:,} {noun}{'' if n == 1 else 's'}"

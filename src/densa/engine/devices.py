@@ -1,38 +1,85 @@
 """Where networks train. Nothing of CUDA is imported until it is asked for."""
 
+from contextlib import AbstractContextManager
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
-import numpy as np
-
-from densa.engine.cpu.trainer import Trainer
+from densa._util.types import Array, DType
+from densa.engine.cpu import trainer as cpu
+from densa.engine.history import Log
+from densa.engine.maths.control import Control
+from densa.engine.maths.totals import RunningTotals
+from densa.engine.network import Examples, Network, TrainingSettings, Weights
 from densa.errors import DeviceError
-
-if TYPE_CHECKING:
-    from densa.engine.cuda.trainer import Trainer as GpuTrainer
 
 DEVICES = ("cpu", "cuda")
 MOST_ON_A_GPU = 1024
 MOST_PARAMETERS_AT_ONCE = 2**27  # as each fit under way also holds several copies of its own on the host
 
 
-def trainer_type(device: str) -> "type[Trainer] | type[GpuTrainer]":
-    """Both classes have the constructor, attributes and methods that `Training` uses."""
-    return Trainer if device == "cpu" else _gpu_trainer_type()
+class Shuffling(Protocol):
+    """What a checkpoint needs of a device's job: whether the rows of the epoch under way have been shuffled."""
+
+    shuffled: int
 
 
-def _gpu_trainer_type() -> "type[GpuTrainer]":
+class DeviceTrainer(Protocol):
+    """One network's weights and optimiser state on a device, which trains them in time chunks.
+
+    Attributes
+    ----------
+    vectors : the names that `read` and `write` take: "parameters", those of `MOMENTS` in use, and "best_parameters"
+    epoch : the sums of the epoch that is under way
+    """
+
+    vectors: list[str]
+    epoch: RunningTotals
+
+    def __init__(
+        self,
+        network: Network,
+        settings: TrainingSettings,
+        control: Control,
+        training: Examples,
+        validation: Examples | None,
+        rng_state: Array | None,
+    ) -> None: ...
+
+    @staticmethod
+    def make_ready(dtype: DType) -> None:
+        """Find the device and compile its kernels, so that a long job fails early and Ctrl-C can stop the compiler."""
+
+    @property
+    def rng_state(self) -> Array | None:
+        """The words and the position of the generator that shuffles, if rows are shuffled."""
+
+    @property
+    def order(self) -> Array:
+        """The current permutation of the rows."""
+
+    @property
+    def job(self) -> Shuffling: ...
+
+    def team(self) -> AbstractContextManager[None]:
+        """Hold the device's threads or memory for the calls to `train` inside this block."""
+
+    def train(self, log: Log, pause_epoch: int, seconds: float) -> None:
+        """Train for about `seconds`, and not into `pause_epoch`."""
+
+    def read(self, field: str, *, copy: bool = True) -> Weights: ...
+
+    def write(self, field: str, weights: Weights) -> None: ...
+
+
+def trainer_type(device: str) -> type[DeviceTrainer]:
+    """The trainer for "cpu" or "cuda"."""
+    if device == "cpu":
+        return cpu.Trainer
     if not find_spec("numba_cuda"):
         raise DeviceError("device='cuda' needs an extra: pip install 'densa[cuda]'. Or use device='cpu'.")
-    from densa.engine.cuda import trainer
+    from densa.engine.cuda import trainer as cuda
 
-    return trainer.Trainer
-
-
-def make_ready(device: str, dtype: np.dtype[Any]) -> None:
-    """Find the GPU and compile its kernels, so that a long job fails early and Ctrl-C can stop the compiler."""
-    if device != "cpu":
-        _gpu_trainer_type().make_ready(dtype)
+    return cuda.Trainer
 
 
 def side_by_side(device: str, n_cores: int, n_parameters: int) -> int:

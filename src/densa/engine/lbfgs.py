@@ -30,7 +30,7 @@ class Lbfgs:
         validation: Examples | None,
     ) -> None:
         self.settings, self._validated = replace(settings, batch_size=len(training)), validation is not None
-        self._control = self.settings.control(len(training), seed=0)
+        self._control = self.settings.control(network.loss, len(training), seed=0)
         self._trainer = Trainer(network, self.settings, self._control, training, validation, None)
         self._trainer.write("parameters", weights)
         self._parameters, self._gradient = self._trainer.flat("parameters"), self._trainer.flat("first_moments")

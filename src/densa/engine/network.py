@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from densa._util.types import Array
-from densa.engine.maths import control, optimisers
+from densa.engine.maths import control
+from densa.engine.maths.losses import Loss
+from densa.engine.maths.optimisers import Optimiser, optimiser_named
 from densa.engine.rows import Rows
 
 
@@ -26,12 +28,12 @@ class Weights(NamedTuple):
 
 
 class Network(NamedTuple):
-    """The names are keys of `ACTIVATIONS` and `LOSSES`. `widths` runs from the inputs to the outputs."""
+    """An architecture. The activations are keys of `ACTIVATIONS`, and `widths` runs from the inputs to the outputs."""
 
     widths: tuple[int, ...]
     activation: str
     output_activation: str
-    loss: str
+    loss: Loss
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
@@ -55,7 +57,7 @@ class Examples:
     def score_terms(self, network: Network) -> tuple[float, Array]:
         """(best, weights) such that best - mean(weights . misses) is the accuracy, or R^2 averaged over outputs."""
         n_outputs = network.widths[-1]
-        if network.loss in ("binary", "softmax"):
+        if network.loss.is_classification:
             return 1.0, np.ones(n_outputs, self.targets.dtype)
         centred = self.targets - self.targets[0].astype(np.float64)
         centred -= np.average(centred, axis=0, weights=self.weights)
@@ -66,7 +68,7 @@ class Examples:
 
 @dataclass(frozen=True)
 class TrainingSettings:
-    """How to train. `solver` is "sgd", "adam", "lazy_adam" or "lbfgs"; `monitor` is one of `control.MONITORS`."""
+    """How to train. `solver` is a key of `SOLVERS`, and `monitor` one of `control.MONITORS`."""
 
     solver: str
     batch_size: int
@@ -83,7 +85,7 @@ class TrainingSettings:
     weight_decay: float = 0.0
     dropout: float = 0.0
     fade: bool = False
-    label_smoothing: float = 0.0
+    loss_parameter: float = 0.0
     shuffle: bool = True
     monitor: str = "training_loss"
     tol: float = 0.0
@@ -93,21 +95,17 @@ class TrainingSettings:
     device: str = "cpu"
 
     @property
-    def rule(self) -> int:
-        if self.solver == "sgd":
-            return (
-                optimisers.DESCENT
-                if self.momentum == 0
-                else optimisers.NESTEROV
-                if self.nesterov
-                else optimisers.MOMENTUM
-            )
-        return optimisers.GRADIENT if self.solver == "lbfgs" else optimisers.ADAM
+    def optimiser(self) -> Optimiser:
+        return optimiser_named(self.solver, has_momentum=self.momentum != 0, is_nesterov=self.nesterov)
 
-    def control(self, n_rows: int, seed: int) -> control.Control:
+    def val_loss_parameter(self, loss: Loss) -> float:
+        """The loss's parameter on validation rows, whose labels are not smoothed."""
+        return 0.0 if loss.is_classification else self.loss_parameter
+
+    def control(self, loss: Loss, n_rows: int, seed: int) -> control.Control:
         """The state before the first step of a run over `n_rows` rows."""
         return control.Control(
-            rule=self.rule,
+            rule=self.optimiser.number,
             schedule=control.SCHEDULES.index(self.schedule),
             monitor=control.MONITORS.index(self.monitor),
             fade=bool(self.fade),
@@ -121,7 +119,8 @@ class TrainingSettings:
             alpha=self.alpha,
             weight_decay=self.weight_decay,
             dropout=self.dropout,
-            smoothing=self.label_smoothing,
+            loss_parameter=self.loss_parameter,
+            val_loss_parameter=self.val_loss_parameter(loss),
             tol=self.tol,
             patience=self.patience,
             seed=seed,

@@ -1,12 +1,12 @@
 """What a trained network's units, inputs and mistakes look like, on a sample of the training rows."""
 
 import numpy as np
-from scipy.special import entr, xlogy
 
 from densa._util.types import Array
 from densa.engine.cpu.predictor import Predictor, outputs_and_slopes
 from densa.engine.history import History
-from densa.engine.network import Examples, Network, Weights
+from densa.engine.maths.losses import LOSSES
+from densa.engine.network import Examples, Network, TrainingSettings, Weights
 from densa.engine.rows import Rows
 
 SAMPLE_ROWS = 256
@@ -24,7 +24,7 @@ def describe(
     weights: Weights,
     training: Examples,
     validation: Examples | None,
-    smoothing: float,
+    settings: TrainingSettings,
     *,
     is_brief: bool,
 ) -> History:
@@ -48,11 +48,11 @@ def describe(
         "dead_units": np.array([np.count_nonzero(layer.all(axis=0)) / layer.shape[1] for layer in flat]),
         "saturation": np.array([np.count_nonzero(layer) / layer.size for layer in flat]),
         "input_scale": np.sqrt(squares[[-1, median]]),
-        "baseline": baseline(network.loss, network.widths[-1], training.targets, training.weights, smoothing),
+        "baseline": baseline(network, training, settings.loss_parameter),
     }
     if validation is not None:
-        entries["val_baseline"] = baseline(network.loss, network.widths[-1], validation.targets, validation.weights)
-    if network.loss in ("binary", "softmax"):
+        entries["val_baseline"] = baseline(network, validation, settings.val_loss_parameter(network.loss))
+    if network.loss.is_classification:
         entries["commonest_prediction"] = np.array([_commonest_prediction(network, weights, training, logits)])
     is_small = n_units <= FEW_UNITS or network.activation == "identity"
     if is_small and not is_brief and len(X) >= 8 * NEIGHBOURS and X.shape[1] * PATTERN_ROWS <= SAMPLE_ELEMENTS:
@@ -61,38 +61,15 @@ def describe(
 
 
 @np.errstate(all="ignore")
-def baseline(kind: str, n_outputs: int, targets: Array, weights: Array | None = None, smoothing: float = 0) -> Array:
+def baseline(network: Network, examples: Examples, parameter: float) -> Array:
     """The loss and the score of the best constant prediction, the least loss of any, and the number of rows."""
-    score = least = 0.0
-    if kind == "softmax":
-        fractions = np.bincount(targets[:, 0].astype(np.intp), weights, n_outputs)
-        fractions = fractions / fractions.sum()
-        spread = smoothing / n_outputs
-        loss, score = entr(fractions * (1 - smoothing) + spread).sum(), fractions.max()
-        least = entr(1 - smoothing + spread) + (n_outputs - 1) * entr(spread)
-        return np.array([loss, score, least, len(targets)])
-    means = _mean(targets, weights)
-    if kind == "binary":
-        smoothed = means + smoothing * (0.5 - means)
-        loss = (entr(smoothed) + entr(1 - smoothed)).sum()
-        score = _mean((targets == (means > 0.5)).all(axis=1, keepdims=True), weights)[0]
-        least = n_outputs * (entr(smoothing / 2) + entr(1 - smoothing / 2))
-    elif kind == "poisson":
-        loss = (_mean(xlogy(targets, targets), weights) - xlogy(means, means)).sum()
-    else:
-        loss = _mean(np.square(targets - means.astype(targets.dtype)), weights).mean() / 2
-    return np.array([loss, score, least, len(targets)])
-
-
-def _mean(values: Array, weights: Array | None) -> Array:
-    if weights is None:
-        return np.asarray(values.sum(axis=0, dtype=np.float64) / len(values))
-    return np.asarray(np.einsum("i,ij->j", weights, values, dtype=np.float64) / weights.sum(dtype=np.float64))
+    terms = network.loss.baseline(examples.targets, examples.weights, network.widths[-1], parameter)
+    return np.array([*terms, len(examples)])
 
 
 def _commonest_prediction(network: Network, weights: Weights, training: Examples, logits: Array) -> float:
     def decide(logits: Array) -> Array:
-        return np.asarray(logits.argmax(axis=1)[:, None] if network.loss == "softmax" else logits > 0)
+        return np.asarray(logits.argmax(axis=1)[:, None] if network.loss.link == "softmax" else logits > 0)
 
     chosen = decide(logits)
     keys = chosen[:, 0] if chosen.shape[1] == 1 else np.unique(chosen, axis=0, return_inverse=True)[1].ravel()
@@ -103,7 +80,7 @@ def _commonest_prediction(network: Network, weights: Weights, training: Examples
     others = training.X[(training.targets != chosen[0]).any(axis=1)]
     if not len(others):
         return 1.0
-    found = Predictor().predict(network._replace(loss="squared_error"), weights, others.sample(SECOND_LOOK_ROWS), 1)
+    found = Predictor().predict(network, weights, others.sample(SECOND_LOOK_ROWS), 1, raw=True)
     return float(1 - (decide(found) != chosen[0]).any(axis=1).mean() * len(others) / len(training))
 
 
@@ -121,10 +98,11 @@ def _missed_pattern(network: Network, weights: Weights, training: Examples) -> A
     # The nearest rows have the largest x . x' - |x'|^2 / 2, which is a linear layer. BLAS would wake its threads.
     layer = Weights([inputs.T], [-0.5 * np.einsum("ij,ij->i", inputs, inputs)])
     nearness = Predictor().predict(
-        Network(layer.widths, "identity", "identity", "squared_error"), layer, Rows(inputs), 1
+        Network(layer.widths, "identity", "identity", LOSSES["squared_error"]), layer, Rows(inputs), 1
     )
     outputs = Predictor().predict(network, weights, sample.X, 1).astype(np.float64)
-    errors = outputs - (sample.targets == np.arange(outputs.shape[1]) if network.loss == "softmax" else sample.targets)
+    is_softmax = network.loss.link == "softmax"
+    errors = outputs - (sample.targets == np.arange(outputs.shape[1]) if is_softmax else sample.targets)
     if sample.weights is not None:
         errors *= sample.weights[:, None]
     errors -= errors.mean(axis=0)

@@ -56,7 +56,7 @@ class Training:
         words, position = self._numpy_state["state"]["key"], self._numpy_state["state"]["pos"]
         rng_state = np.append(words.astype(np.int64), position)
         # Dropout has a stream of its own, so that it leaves the batches as they are.
-        self.control = settings.control(len(training), seed=zlib.crc32(rng_state.data))
+        self.control = settings.control(network.loss, len(training), seed=zlib.crc32(rng_state.data))
         for name, value in carried.items():
             setattr(self.control, name, value)
         self._planned_steps = self.control.last_step

@@ -1,4 +1,4 @@
-"""What this processor offers: its vectors, its registers and its cores."""
+"""What this processor offers: its vectors and its registers."""
 
 import os
 import platform
@@ -18,10 +18,3 @@ HAS_FLOAT16 = IS_ARM or "f16c" in _features
 VECTOR_BYTES = 4 * int(os.environ.get("DENSA_VECTOR_WIDTH", 16 if HAS_AVX512 else 8 if "avx" in _features else 4))
 N_REGISTERS = 32 if IS_ARM or VECTOR_BYTES == 64 else 16
 CACHE_LINE = 64
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, within the limit that joblib and others set for their workers."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    return max(1, min(cores, int(limit))) if limit.isdigit() else cores

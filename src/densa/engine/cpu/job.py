@@ -26,7 +26,7 @@ class Source(Struct):
     row_starts: Ints
     columns: Indices
     values: Reals
-    targets: Reals  # a class number per row for softmax, else a value per output; null when predicting
+    targets: Reals  # a class number per row for softmax, else a value per output
     weights: Reals  # null: all 1
     miss_weights: Reals  # per output: the score is `best_score` less the weighted mean of miss_weights . misses
     best_score: float
@@ -120,7 +120,8 @@ class Job(Struct):
     # Rows.
     training: Source
     validation: Source  # or the rows to predict; null if there are none
-    predictions: Reals
+    predictions: Reals  # null unless predicting
+    link: int  # its place in `losses.LINKS`, or after them for softmax
     batch_size: int
     panel_rows: int  # how many go through the layers together
     thread_rows: int  # from one thread's panel to the next in the layers' buffers

@@ -8,7 +8,7 @@ from densa.engine.cpu.batches import fetch_next_batch, gather, locate_rows, sort
 from densa.engine.cpu.gradients import block_gradient, rows_per_part, sum_shard, update_block
 from densa.engine.cpu.job import COLUMNS, CSR, LEARN, UPDATE, Job, Layer, Scratch
 from densa.engine.cpu.passes import apply_weights, backward, forward
-from densa.engine.cpu.scoring import score
+from densa.engine.cpu.scoring import apply_link, score
 from densa.engine.cpu.vectors import lanes_of, load, store
 from densa.engine.jit.compiler import kernel
 from densa.engine.jit.pointers import present
@@ -59,11 +59,14 @@ def _pass_rows(job: Job, start: int, stop: int, shard: int, thread: int) -> None
         elif not (job.inputs_kept == 2 or present(source.direct) or (learning and job.n_column_partitions)):
             gather(first_layer, source, order, first, slot, n_rows, scratch.starts)
         forward(job, source, first, slot, n_rows, batch_row if learning else -1, scratch)
-        score(job, source, order, first, slot, n_rows, scratch.reals, job.group_sums + row // lanes_of(job.zeros) * 3)
+        if present(job.predictions):
+            apply_link(job, slot, n_rows, scratch.reals)
+            _write_predictions(job, first, slot, n_rows)
+        else:
+            sums = job.group_sums + row // lanes_of(job.zeros) * 3
+            score(job, source, order, first, slot, n_rows, scratch.reals, sums)
         if learning:
             backward(job, slot, n_rows)
-        elif present(job.predictions):
-            _write_predictions(job, first, slot, n_rows)
         if learning and not kept:
             gradients, adding = job.shard_gradients + shard * job.n_parameters, row > start or job.batch.n_rows > 0
             for number in range(job.n_blocks):

@@ -12,10 +12,12 @@ from densa.engine.cpu.plan import PANEL_ROWS, plan_for
 from densa.engine.cpu.threads import count_threads
 from densa.engine.cpu.workspace import Workspace, address, way_to_read
 from densa.engine.maths.control import Control
+from densa.engine.maths.losses import LINKS
 from densa.engine.network import Network, Weights
 from densa.engine.rows import Rows
 
 FEW_ROWS = 32  # up to here, copying the weights into the kernels' layout would cost more than it saves
+_LINK_NUMBERS = {name: number for number, name in enumerate([*LINKS, "softmax"])}
 
 
 class NotFiniteError(ArithmeticError):
@@ -37,14 +39,15 @@ class Predictor:
     def __reduce__(self) -> tuple[Any, ...]:
         return Predictor, ()
 
-    def predict(self, network: Network, weights: Weights, X: Rows, n_jobs: int | None) -> Array:
-        """The (n, n_outputs) means under `network.loss`: probabilities, or for "squared_error" the logits."""
+    def predict(self, network: Network, weights: Weights, X: Rows, n_jobs: int | None, *, raw: bool = False) -> Array:
+        """The (n, n_outputs) predictions: probabilities or means. If `raw`, the outputs before the loss's link."""
+        link = "identity" if raw else network.loss.link
         if len(X) > FEW_ROWS:
             many = _for_many(network, weights, X, min(PANEL_ROWS, len(X)), n_jobs)
             with many.team():
-                return _run(many, X)
+                return _run(many, X, link)
         if not self._lock.acquire(blocking=False):
-            return _run(reading_in_place(network, weights, X, FEW_ROWS), X)
+            return _run(reading_in_place(network, weights, X, FEW_ROWS), X, link)
         try:
             arrays, key = weights.coefs + weights.intercepts, (network, X.dtype, X.is_sparse)
             if len(arrays) != len(self._arrays) or not all(map(is_, arrays, self._arrays)):
@@ -54,7 +57,7 @@ class Predictor:
                 workspace = reading_in_place(network, weights, X, FEW_ROWS)
                 if all(array.dtype == X.dtype and array.flags.c_contiguous for array in arrays):
                     self._workspaces[key] = workspace
-            return _run(workspace, X)
+            return _run(workspace, X, link)
         finally:
             self._lock.release()
 
@@ -87,9 +90,10 @@ def _for_many(network: Network, weights: Weights, X: Rows, panel_rows: int, n_jo
     return workspace
 
 
-def _run(workspace: Workspace, X: Rows) -> Array:
+def _run(workspace: Workspace, X: Rows, link: str) -> Array:
     job, predictions = workspace.job, np.empty((len(X), workspace.network.widths[-1]), workspace.dtype)
     workspace.attach("validation", X)
+    job.link = _LINK_NUMBERS[link]
     job.predictions, job.finished, job.suspect, workspace.batch.n_rows = address(predictions), 0, 0, 0
     while not job.finished:
         workspace.advance(PREDICT)
@@ -101,8 +105,8 @@ def _run(workspace: Workspace, X: Rows) -> Array:
 
 def outputs_and_slopes(network: Network, weights: Weights, X: Rows) -> tuple[Array, list[Array]]:
     """The logits, and each hidden layer's (n, width) slopes of its activation, for a few hundred rows."""
-    workspace = _for_many(network._replace(loss="squared_error"), weights, X, len(X), n_jobs=1)
-    return _run(workspace, X), [
+    workspace = _for_many(network, weights, X, len(X), n_jobs=1)
+    return _run(workspace, X, "identity"), [
         workspace.view(layer.deltas, len(X) * layer.stride).reshape(len(X), -1)[:, : layer.width]
         for layer in workspace.layers[:-1]
     ]

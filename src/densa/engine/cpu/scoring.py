@@ -1,4 +1,4 @@
-"""Losses and their derivatives. Logits are transposed first, so that each lane of a vector works on its own row."""
+"""Losses, their derivatives, and predictions. Logits are transposed so that each lane of a vector has its own row."""
 
 from typing import Any
 
@@ -18,31 +18,40 @@ from densa.engine.maths.losses import BINARY, SOFTMAX
 _exp = formula(np.exp)
 _at_most = formula(np.minimum)
 _weighted = formula(losses.weighted)
-_leader = formula(losses.softmax_leader, 2)
+_argmax = formula(losses.softmax_argmax, 2)
 _softmax_delta = formula(losses.softmax_delta, 2)
 _softmax_loss = formula(losses.softmax_loss, 2)
-_elementwise_loss = choice_of(losses.ELEMENTWISE_LOSSES.values(), 3)
+_elementwise_loss = choice_of(losses.FORMULAS, 3)
 _multiply_in = elementwise([np.multiply], n_written=1)
+_link = elementwise([lambda _, z, link=link: link(z) for link in losses.LINKS.values()], n_written=1)
+SOFTMAX_LINK = len(losses.LINKS)
 
 
 @kernel
-def _softmax(z: Reals, n: int, labels: Any, weights: Any, smoothing: float, eps: float) -> tuple[Any, Any]:
-    """Replace the n vectors of logits at `z` by weighted derivatives. Returns each row's loss and miss."""
+def _exponentiate(z: Reals, n: int) -> tuple[Any, Any, Any]:
+    """Replace the n vectors of logits at `z` by e^(z - max z). Returns the argmax, their sum, and sum (z - max z)."""
     lanes = lanes_of(z)
-    top, leader = load(z), zeros_like(z)
+    top, argmax = load(z), zeros_like(z)
     for j in range(1, n):
-        top, leader = _leader(top, leader, load(z + j * lanes), j)
-    exp_total = gaps = p_label = zeros_like(z)
+        top, argmax = _argmax(top, argmax, load(z + j * lanes), j)
+    exp_total = gaps = zeros_like(z)
     for j in range(n):
         gap = load(z + j * lanes) - top
         grown = _exp(gap)
         store(z + j * lanes, grown)
         exp_total, gaps = exp_total + grown, gaps + gap
-    inverse = 1.0 / exp_total
+    return argmax, exp_total, gaps
+
+
+@kernel
+def _softmax(z: Reals, n: int, labels: Any, weights: Any, smoothing: float, eps: float) -> tuple[Any, Any]:
+    """Replace the n vectors of logits at `z` by weighted derivatives. Returns each row's loss and miss."""
+    argmax, exp_total, gaps = _exponentiate(z, n)
+    lanes, inverse, p_label = lanes_of(z), 1.0 / exp_total, zeros_like(z)
     for j in range(n):
         delta, p_label = _softmax_delta(load(z + j * lanes) * inverse, j, labels, smoothing, n, p_label)
         store(z + j * lanes, _weighted(delta, weights))
-    return _softmax_loss(p_label, exp_total, gaps * (1 / n), leader, labels, smoothing, eps)  # type: ignore[no-any-return]
+    return _softmax_loss(p_label, exp_total, gaps * (1 / n), argmax, labels, smoothing, eps)  # type: ignore[no-any-return]
 
 
 @kernel
@@ -62,12 +71,12 @@ def _gather_targets(source: Source, order: Ints, first: int, n_rows: int, n_targ
 def score(job: Job, source: Source, order: Ints, first: int, slot: int, n_rows: int, z: Reals, sums: Doubles) -> None:
     """Write the last layer's deltas, and to `sums` the loss, misses and weight of each vector of rows.
 
-    Without targets the deltas are the predictions. `z` is scratch.
+    `z` is scratch.
     """
     layer, lanes, learning = job.layers[job.n_layers - 1], lanes_of(z), job.phase == LEARN
-    n, stride, labelled = layer.width, layer.stride, present(source.targets)
-    smoothing = job.control.smoothing if learning else 0.0
-    n_targets = 0 if not labelled else 1 if job.loss == SOFTMAX else n
+    n, stride = layer.width, layer.stride
+    parameter = job.control.loss_parameter if learning else job.control.val_loss_parameter
+    n_targets = 1 if job.loss == SOFTMAX else n
     gated = learning and layer.activation != IDENTITY
     targets = z + (stride + 1) * lanes
     for row in range(0, n_rows, lanes):
@@ -77,13 +86,13 @@ def score(job: Job, source: Source, order: Ints, first: int, slot: int, n_rows: 
         weights = load(targets + -lanes)
         loss = miss = zeros_like(z)
         if job.loss == SOFTMAX:
-            loss, miss = _softmax(z, n, load(targets) if labelled else loss - 1.0, weights, smoothing, job.epsilon)
+            loss, miss = _softmax(z, n, load(targets), weights, parameter, job.epsilon)
         else:
             for j in range(n):
-                y = load(targets + j * lanes) if labelled else zeros_like(z)
-                term, delta, missed = _elementwise_loss(job.loss, load(z + j * lanes), y, smoothing, job.epsilon)
+                y = load(targets + j * lanes)
+                term, delta, missed = _elementwise_loss(job.loss, load(z + j * lanes), y, parameter, job.epsilon)
                 store(z + j * lanes, _weighted(delta, weights))
-                loss, miss = loss + term, miss + missed * (source.miss_weights[j] if labelled else 0.0)
+                loss, miss = loss + term, miss + missed * source.miss_weights[j]
             if job.loss == BINARY:
                 miss = _at_most(miss, 1.0)
         for j in range(n, (n + lanes - 1) // lanes * lanes):
@@ -93,3 +102,19 @@ def score(job: Job, source: Source, order: Ints, first: int, slot: int, n_rows: 
             _multiply_in(0, count, n, stride, layer.deltas + at, layer.outputs + at)
         group = sums + row // lanes * 3
         group[0], group[1], group[2] = total(_weighted(loss, weights)), total(_weighted(miss, weights)), total(weights)
+
+
+@kernel
+def apply_link(job: Job, slot: int, n_rows: int, z: Reals) -> None:
+    """Write link(outputs), the predictions, over the last layer's deltas. `z` is scratch."""
+    layer, lanes = job.layers[job.n_layers - 1], lanes_of(z)
+    n, stride = layer.width, layer.stride
+    if job.link != SOFTMAX_LINK:
+        _link(job.link, n_rows, n, stride, layer.deltas + slot * stride, layer.outputs + slot * stride)
+        return
+    for row in range(slot, slot + n_rows, lanes):
+        transpose(layer.outputs + row * stride, stride, lanes, n, z, lanes)
+        inverse = 1.0 / _exponentiate(z, n)[1]
+        for j in range(n):
+            store(z + j * lanes, load(z + j * lanes) * inverse)
+        transpose(z, lanes, n, lanes, layer.deltas + row * stride, stride)

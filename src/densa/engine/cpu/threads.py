@@ -11,7 +11,7 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-from densa.engine.cpu.host import usable_cores
+from densa._util.threads import count_cores
 
 CYCLES_PER_THREAD = 8_000  # the least work between two meetings of the threads that may pay for one more of them
 THREAD_START_CYCLES = 4e6
@@ -20,10 +20,7 @@ THREAD_START_CYCLES = 4e6
 def count_threads(n_jobs: int | None, phase_cycles: float, total_cycles: float) -> int:
     """As many threads as may pay, up to `n_jobs` in joblib's sense."""
     useful = int(min(phase_cycles / CYCLES_PER_THREAD, total_cycles / THREAD_START_CYCLES))
-    if useful < 2 or n_jobs == 1:
-        return 1
-    allowed = usable_cores() if n_jobs is None else n_jobs if n_jobs > 0 else usable_cores() + 1 + n_jobs
-    return max(1, min(useful, allowed))
+    return 1 if useful < 2 else min(useful, count_cores(n_jobs))
 
 
 class Helpers:

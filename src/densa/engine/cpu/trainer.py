@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from densa._util.types import Array
+from densa._util.types import Array, DType
 from densa.engine.cpu.job import TRAIN, Layer, SparseColumns
 from densa.engine.cpu.plan import plan_for
 from densa.engine.cpu.shuffling import SCRATCH_WORDS
 from densa.engine.cpu.threads import count_threads
-from densa.engine.cpu.workspace import OUT_OF_REACH, Workspace, way_to_read
+from densa.engine.cpu.workspace import OUT_OF_REACH, Workspace, compiled_loop, way_to_read
 from densa.engine.history import Log
 from densa.engine.maths.control import Control
-from densa.engine.maths.optimisers import MOMENTS, N_MOMENTS
+from densa.engine.maths.optimisers import MOMENTS
 from densa.engine.network import Examples, Network, TrainingSettings
 from densa.engine.rows import Rows
 
@@ -31,14 +31,14 @@ class Trainer(Workspace):
         rng_state: Array | None,
     ) -> None:
         X, n_rows = training.X, len(training)
-        is_full_batch, is_lazy = settings.batch_size >= n_rows, settings.solver == "lazy_adam" and X.is_sparse
+        is_full_batch, is_lazy = settings.batch_size >= n_rows, settings.optimiser.is_lazy and X.is_sparse
         purpose = "train lazily" if is_lazy else "train on one batch" if is_full_batch else "train"
         reads = way_to_read(X, network.widths[1])
         plan = plan_for(network.widths, X.dtype.itemsize, settings.batch_size, reads, purpose)
         n_threads = count_threads(settings.n_jobs, plan.step_cycles, plan.step_cycles * control.last_step)
         super().__init__(network, plan, X.dtype, control, n_threads)
         job = self.job
-        self.vectors = ["parameters", *MOMENTS[: N_MOMENTS[control.rule]]]
+        self.vectors = ["parameters", *MOMENTS[: settings.optimiser.n_moments]]
         if control.monitor:
             self.vectors.append("best_parameters")
         # A rule is handed both moments, and touches only those that it has.
@@ -61,6 +61,10 @@ class Trainer(Workspace):
             self._set_up_sparse(X, list(by_column))
         if plan.column_partitions:
             self._set_up_column_partitions()
+
+    @staticmethod
+    def make_ready(dtype: DType) -> None:
+        compiled_loop(dtype)
 
     def _set_up_sparse(self, X: Rows, by_column: list[SparseColumns]) -> None:
         plan, n_columns = self.plan, X.shape[1]

@@ -20,7 +20,6 @@ from densa.engine.cpu.threads import Helpers
 from densa.engine.jit import compiler
 from densa.engine.maths.activations import ACTIVATIONS
 from densa.engine.maths.control import Control
-from densa.engine.maths.losses import LOSSES
 from densa.engine.maths.totals import RunningTotals
 from densa.engine.network import Examples, Network, Weights
 from densa.engine.rows import Rows
@@ -41,7 +40,8 @@ _ELEMENT_NUMBERS[np.dtype(np.bool_)] = _ELEMENT_NUMBERS[np.dtype(np.uint8)]
 _entries: dict[np.dtype[Any], Callable[..., int]] = {}
 
 
-def _entry(dtype: np.dtype[Any]) -> Callable[..., int]:
+def compiled_loop(dtype: np.dtype[Any]) -> Callable[..., int]:
+    """The loop's entry point, compiled or loaded from the cache on first use."""
     if dtype not in _entries:
         with compiler.lock:
             _entries[dtype] = _entries.get(dtype) or compiler.entry_point(loop.run, dtype)
@@ -67,7 +67,7 @@ class Workspace:
 
     def __init__(self, network: Network, plan: Plan, dtype: np.dtype[Any], control: Control, n_threads: int) -> None:
         self.network, self.plan, self.dtype, self.control = network, plan, dtype, control
-        self._run, self._real = _entry(dtype), dtype.type(0)
+        self._run, self._real = compiled_loop(dtype), dtype.type(0)
         self._kept: dict[Any, Any] = {}
         self._n_threads = n_threads
         self._helpers: Helpers | None = None
@@ -77,8 +77,8 @@ class Workspace:
         self._sources = {"training": Source(), "validation": Source()}
         self.job = Job(
             control=ctypes.addressof(control),
-            loss=LOSSES.index(network.loss),
-            loss_scale=1 / network.widths[-1] if network.loss == "squared_error" else 1.0,
+            loss=network.loss.number,
+            loss_scale=network.loss.scale(network.widths[-1]),
             epsilon=float(np.finfo(dtype).eps),
             n_layers=len(plan.layers),
             layers=ctypes.addressof(self.layers),

@@ -23,10 +23,10 @@ _padded = gpu.formula(_with_padding, 2)
 _exp = gpu.formula(np.exp)
 _at_most = gpu.formula(np.minimum)
 _weighted = gpu.formula(losses.weighted)
-_leader = gpu.formula(losses.softmax_leader, 2)
+_argmax = gpu.formula(losses.softmax_argmax, 2)
 _softmax_delta = gpu.formula(losses.softmax_delta, 2)
 _softmax_loss = gpu.formula(losses.softmax_loss, 2)
-_elementwise_loss = gpu.choice_of(losses.ELEMENTWISE_LOSSES.values(), 3)
+_elementwise_loss = gpu.choice_of(losses.FORMULAS, 3)
 
 
 @device
@@ -96,9 +96,9 @@ def gate(job: Job, number: int, record: Reals, row: int, column: int, gradient: 
 
 @device
 def _softmax(z: Reals, slopes: Reals, n: int, label: Value, weight: Value, smoothing: float, eps: float) -> Value:
-    top, leader = gpu.load_one(z), gpu.zero(z)
+    top, argmax = gpu.load_one(z), gpu.zero(z)
     for j in range(1, n):
-        top, leader = _leader(top, leader, gpu.load_one(z + j), j)
+        top, argmax = _argmax(top, argmax, gpu.load_one(z + j), j)
     exp_total = gaps = p_label = gpu.zero(z)
     for j in range(n):
         gap = gpu.load_one(z + j) - top
@@ -109,19 +109,20 @@ def _softmax(z: Reals, slopes: Reals, n: int, label: Value, weight: Value, smoot
     for j in range(n):
         delta, p_label = _softmax_delta(gpu.load_one(z + j) * inverse, j, label, smoothing, n, p_label)
         gpu.store(slopes + j, _weighted(delta, weight) * gpu.load_one(slopes + j))
-    return _softmax_loss(p_label, exp_total, gaps / n, leader, label, smoothing, eps)
+    return _softmax_loss(p_label, exp_total, gaps / n, argmax, label, smoothing, eps)
 
 
 @device
 def _score_row(job: Job, z: Reals, slopes: Reals, n: int, position: int, weight: Value) -> Value:
     """Turn one row's slopes into weighted deltas. Returns its loss and its miss."""
-    source, smoothing = source_of(job), control_of(job).smoothing if job.phase == LEARN else 0.0
+    source, run = source_of(job), control_of(job)
+    parameter = run.loss_parameter if job.phase == LEARN else run.val_loss_parameter
     if job.loss == SOFTMAX:
-        return _softmax(z, slopes, n, gpu.load_one(source.targets + position), weight, smoothing, job.epsilon)
+        return _softmax(z, slopes, n, gpu.load_one(source.targets + position), weight, parameter, job.epsilon)
     loss = miss = gpu.zero(z)
     for j in range(n):
         y = gpu.load_one(source.targets + (position * n + j))
-        term, delta, missed = _elementwise_loss(job.loss, gpu.load_one(z + j), y, smoothing, job.epsilon)
+        term, delta, missed = _elementwise_loss(job.loss, gpu.load_one(z + j), y, parameter, job.epsilon)
         gpu.store(slopes + j, _weighted(delta, weight) * gpu.load_one(slopes + j))
         loss, miss = loss + term, miss + missed * gpu.load_one(source.miss_weights + j)
     return loss, _at_most(miss, 1.0) if job.loss == BINARY else miss

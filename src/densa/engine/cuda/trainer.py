@@ -17,8 +17,7 @@ from densa.engine.cuda.wide import Wide
 from densa.engine.history import Log
 from densa.engine.maths.activations import ACTIVATIONS
 from densa.engine.maths.control import Control
-from densa.engine.maths.losses import LOSSES
-from densa.engine.maths.optimisers import MOMENTS, N_MOMENTS
+from densa.engine.maths.optimisers import MOMENTS
 from densa.engine.maths.totals import RunningTotals
 from densa.engine.network import Examples, Network, TrainingSettings, Weights
 from densa.errors import DeviceMemoryError, InputError
@@ -47,7 +46,11 @@ class Trainer:
         self.plan = plan_for(network.widths, X.dtype.itemsize, settings.batch_size, entries, self._card.shared_bytes)
         self._examples = [training] if validation is None else [training, validation]
         _check_size(self.plan, network, max(examples.X.data.shape[0] for examples in self._examples))
-        self.vectors = ["parameters", *MOMENTS[: N_MOMENTS[control.rule]], *["best_parameters"] * bool(control.monitor)]
+        self.vectors = [
+            "parameters",
+            *MOMENTS[: settings.optimiser.n_moments],
+            *["best_parameters"] * bool(control.monitor),
+        ]
         self._flat = np.zeros((len(self.vectors), self.plan.n_parameters), X.dtype)
         self._rng_state, self._order = rng_state, np.arange(0 if rng_state is None else len(training), dtype=np.int32)
         self.header = np.zeros(self.plan.header_bytes, np.uint8)
@@ -67,10 +70,14 @@ class Trainer:
     def _describe(self, network: Network, settings: TrainingSettings) -> Job:
         """Write the parts of the header that hold no address."""
         plan, job, numbers = self.plan, Job.from_buffer(self.header.data), list(ACTIVATIONS)
-        job.loss, job.epsilon = LOSSES.index(network.loss), float(np.finfo(self.dtype).eps)
-        job.loss_scale = 1 / network.widths[-1] if network.loss == "squared_error" else 1.0
-        job.n_layers, job.n_parameters, job.n_moments = len(plan.layers), plan.n_parameters, N_MOMENTS[settings.rule]
-        job.is_sparse, job.lazy = plan.is_sparse, plan.is_sparse and settings.solver == "lazy_adam"
+        job.loss, job.epsilon = network.loss.number, float(np.finfo(self.dtype).eps)
+        job.loss_scale = network.loss.scale(network.widths[-1])
+        job.n_layers, job.n_parameters, job.n_moments = (
+            len(plan.layers),
+            plan.n_parameters,
+            settings.optimiser.n_moments,
+        )
+        job.is_sparse, job.lazy = plan.is_sparse, plan.is_sparse and settings.optimiser.is_lazy
         job.batch_size, job.panel_rows, job.line_at = plan.batch_size, pad(plan.batch_size), plan.line_at
         job.record_size, job.record_stride = plan.record_size, plan.record_stride
         layers = (Layer * len(plan.layers)).from_buffer(self.header.data, LAYERS_AT)

@@ -33,7 +33,8 @@ class Control(Struct):
     alpha: float
     weight_decay: float
     dropout: float
-    smoothing: float
+    loss_parameter: float
+    val_loss_parameter: float
     tol: float
     patience: float
     seed: int

@@ -1,16 +1,91 @@
-"""Losses: each maps one output z and its target y to (loss, dloss/dz, miss).
+"""The losses. Each is one `Loss` record in `LOSSES`, from which every device and estimator takes all that it knows.
 
-`miss` is what a score counts: 1 for a wrong class, or the squared error. With y = 0 the derivative is the prediction
-itself, which is how the engine predicts. Reported losses clip probabilities to [eps, 1 - eps]; derivatives don't.
+Reported losses clip probabilities to [eps, 1 - eps]; derivatives don't.
 """
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from densa._util.types import Array
 from densa.engine.maths.activations import Value, logistic
+from densa.errors import InputError
+
+Formula = Callable[[Value, Value, Value, Value], tuple[Value, Value, Value]]
+Baseline = Callable[[Array, Array | None, int, float], tuple[float, float, float]]
+Criterion = Callable[[Array, Array], tuple[Array, Array]]
+
+LINKS: dict[str, Callable[[Value], Value]] = {
+    "identity": lambda z: z,
+    "exp": np.exp,
+    "logistic": lambda z: logistic(z)[0],
+}
+"""From one output to its prediction. The last link, "softmax", couples a row's outputs, so devices loop over them."""
+
+
+def _squared_distance(prediction: Array, y: Array) -> tuple[Array, Array]:
+    """For classes this is the Brier score: steadier than accuracy, and not ruled by a few confident mistakes."""
+    error = prediction - y
+    return np.square(error, dtype=np.float64), 2 * error
+
+
+class Loss(NamedTuple):
+    """What a network minimises, and what its outputs mean.
+
+    Attributes
+    ----------
+    formula : (output z, target y, parameter, eps) to (loss, dloss/dz, miss), where `miss` is what the score counts:
+        1 for a wrong class, or the squared error. None for softmax, which is in three parts below.
+    link : "softmax" or a key of `LINKS`; scikit-learn's `out_activation_`
+    baseline : (targets, row weights, number of outputs, parameter) to the loss and the score of the best constant
+        prediction, and the least loss of any prediction
+    parameter : the estimators' parameter that `formula` is given. Label smoothing applies to training rows only.
+    criterion : (prediction, target) to the error by which epochs and ensembles are chosen, and its derivative
+    averages_outputs : whether a row's loss is the mean over its outputs, and not their sum
+    least_target : the smallest target for which the loss is defined
+    """
+
+    name: str
+    formula: Formula | None
+    link: str
+    baseline: Baseline
+    parameter: str | None = None
+    criterion: Criterion = _squared_distance
+    is_classification: bool = False
+    averages_outputs: bool = False
+    least_target: float = -np.inf
+
+    @property
+    def number(self) -> int:
+        """How kernels know it."""
+        return list(LOSSES).index(self.name)
+
+    def scale(self, n_outputs: int) -> float:
+        """What the sum of a row's terms is multiplied by."""
+        return 1 / n_outputs if self.averages_outputs else 1.0
+
+
+def loss_named(name: str) -> Loss:
+    """Look a loss up. An unknown name raises."""
+    if name not in LOSSES:
+        raise InputError(f"There is no loss named {name!r}. Choose from: {', '.join(LOSSES)}.")
+    return LOSSES[name]
 
 
 def _clip(p: Value, eps: Value) -> Value:
     return np.minimum(np.maximum(p, eps), 1 - eps)
+
+
+def _mean(values: Array, weights: Array | None) -> Array:
+    if weights is None:
+        return np.asarray(values.sum(axis=0, dtype=np.float64) / len(values))
+    return np.asarray(np.einsum("i,ij->j", weights, values, dtype=np.float64) / weights.sum(dtype=np.float64))
+
+
+def _entropy(p: Value) -> Value:
+    """-p log p, which is 0, and never -0, at 0 and at 1."""
+    return 0 - p * np.log(np.where(p > 0, p, 1))
 
 
 def weighted(value: Value, weight: Value) -> Value:
@@ -18,15 +93,23 @@ def weighted(value: Value, weight: Value) -> Value:
     return np.where(weight == 0, 0.0, value * weight)
 
 
-def squared_error(z: Value, y: Value, smoothing: Value, eps: Value) -> tuple[Value, Value, Value]:
+def squared_error(z: Value, y: Value, parameter: Value, eps: Value) -> tuple[Value, Value, Value]:
     error = z - y
     return 0.5 * error * error, error, error * error
 
 
-def poisson(z: Value, y: Value, smoothing: Value, eps: Value) -> tuple[Value, Value, Value]:
+def _squared_error_baseline(y: Array, weights: Array | None, n: int, parameter: float) -> tuple[float, float, float]:
+    return _mean(np.square(y - _mean(y, weights).astype(y.dtype)), weights).mean() / 2, 0.0, 0.0
+
+
+def poisson(z: Value, y: Value, parameter: Value, eps: Value) -> tuple[Value, Value, Value]:
     """Half the Poisson deviance of the mean e^z."""
     error = np.exp(z) - y
     return y * (np.log(np.where(y > 0, y, 1.0)) - z) + error, error, error * error
+
+
+def _poisson_baseline(y: Array, weights: Array | None, n: int, parameter: float) -> tuple[float, float, float]:
+    return (_entropy(_mean(y, weights)) - _mean(_entropy(y), weights)).sum(), 0.0, 0.0
 
 
 def binary(z: Value, y: Value, smoothing: Value, eps: Value) -> tuple[Value, Value, Value]:
@@ -38,17 +121,20 @@ def binary(z: Value, y: Value, smoothing: Value, eps: Value) -> tuple[Value, Val
     return loss, p - target, np.where(p > 0.5, 1 - y, y)
 
 
-ELEMENTWISE_LOSSES = {f.__name__: f for f in (squared_error, poisson, binary)}
-LOSSES = (*ELEMENTWISE_LOSSES, "softmax")
-SQUARED_ERROR, POISSON, BINARY, SOFTMAX = range(len(LOSSES))
+def _binary_baseline(y: Array, weights: Array | None, n: int, smoothing: float) -> tuple[float, float, float]:
+    rates = _mean(y, weights)
+    smoothed = rates + smoothing * (0.5 - rates)
+    accuracy = _mean((y == (rates > 0.5)).all(axis=1, keepdims=True), weights)[0]
+    least = n * (_entropy(smoothing / 2) + _entropy(1 - smoothing / 2))
+    return (_entropy(smoothed) + _entropy(1 - smoothed)).sum(), accuracy, least
 
 
-# Softmax couples a row's outputs, so a device loops over the classes and applies these three parts.
+# A device loops over a row's classes, and applies these three parts of softmax.
 
 
-def softmax_leader(top: Value, leader: Value, z: Value, j: Value) -> tuple[Value, Value]:
+def softmax_argmax(top: Value, argmax: Value, z: Value, j: Value) -> tuple[Value, Value]:
     """The largest logit and its class, having also seen class j."""
-    return np.where(z > top, z, top), np.where(z > top, j, leader)
+    return np.where(z > top, z, top), np.where(z > top, j, argmax)
 
 
 def softmax_delta(p: Value, j: Value, label: Value, smoothing: Value, n: Value, p_label: Value) -> tuple[Value, Value]:
@@ -57,8 +143,29 @@ def softmax_delta(p: Value, j: Value, label: Value, smoothing: Value, n: Value, 
 
 
 def softmax_loss(
-    p_label: Value, total: Value, mean_gap: Value, leader: Value, label: Value, smoothing: Value, eps: Value
+    p_label: Value, total: Value, mean_gap: Value, argmax: Value, label: Value, smoothing: Value, eps: Value
 ) -> tuple[Value, Value]:
     """(loss, miss), given total = sum_j e^(z_j - top) and mean_gap = mean_j (z_j - top)."""
     loss = (smoothing - 1) * np.log(_clip(p_label, eps)) + smoothing * (np.log(total) - mean_gap)
-    return loss, np.where(leader == label, 0.0, 1.0)
+    return loss, np.where(argmax == label, 0.0, 1.0)
+
+
+def _softmax_baseline(y: Array, weights: Array | None, n: int, smoothing: float) -> tuple[float, float, float]:
+    counts, floor = np.bincount(y[:, 0].astype(np.intp), weights, n), smoothing / n
+    rates = counts / counts.sum()
+    least = _entropy(1 - smoothing + floor) + (n - 1) * _entropy(floor)
+    return _entropy(rates * (1 - smoothing) + floor).sum(), rates.max(), least
+
+
+# Kernels find a formula by its place here, so softmax, which has none, stays last.
+LOSSES = {
+    loss.name: loss
+    for loss in (
+        Loss("squared_error", squared_error, "identity", _squared_error_baseline, averages_outputs=True),
+        Loss("poisson", poisson, "exp", _poisson_baseline, least_target=0.0),
+        Loss("binary", binary, "logistic", _binary_baseline, "label_smoothing", is_classification=True),
+        Loss("softmax", None, "softmax", _softmax_baseline, "label_smoothing", is_classification=True),
+    )
+}
+FORMULAS = [loss.formula for loss in LOSSES.values() if loss.formula]
+BINARY, SOFTMAX = LOSSES["binary"].number, LOSSES["softmax"].number

@@ -1,13 +1,15 @@
-"""Update rules: each maps a weight w, its moments m and v and its gradient g to the new (w, m, v).
+"""The optimisers. An update rule maps a weight w, its moments m and v and its gradient g to the new (w, m, v).
 
 `rate` is the step size. `a` and `b` are the rule's own constants, which `control.prepare_step` works out.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from densa.engine.maths.activations import Value
+from densa.errors import InputError
 
 Rule = Callable[..., tuple[Value, ...]]
 
@@ -50,7 +52,46 @@ def regularised(rule: Rule) -> Rule:
     return update
 
 
-RULES = {f.__name__: regularised(f) for f in (descent, momentum, nesterov, adam, gradient)}
-DESCENT, MOMENTUM, NESTEROV, ADAM, GRADIENT = range(len(RULES))
+RULES = {rule: regularised(rule) for rule in (descent, momentum, nesterov, adam, gradient)}
+ADAM, GRADIENT = list(RULES).index(adam), list(RULES).index(gradient)
 MOMENTS = ("first_moments", "second_moments")
-N_MOMENTS = {DESCENT: 0, MOMENTUM: 1, NESTEROV: 1, ADAM: 2, GRADIENT: 1}
+
+
+class Optimiser(NamedTuple):
+    """How weights follow their gradients.
+
+    Attributes
+    ----------
+    n_moments : how many of `MOMENTS` the rule keeps
+    usual_rate : a learning rate that suits most classifiers with hidden layers on scaled data, before any momentum
+    is_lazy : on sparse input, update only the first-layer weights of the columns that occur in the batch
+    is_stochastic : whether it steps after each batch. If not, a solver outside the loop chooses the steps.
+    """
+
+    rule: Rule
+    n_moments: int
+    usual_rate: float
+    is_lazy: bool = False
+    is_stochastic: bool = True
+
+    @property
+    def number(self) -> int:
+        """How kernels know its rule."""
+        return list(RULES).index(self.rule)
+
+
+SOLVERS = {
+    "sgd": Optimiser(descent, 0, 0.1),
+    "adam": Optimiser(adam, 2, 0.003),
+    "lazy_adam": Optimiser(adam, 2, 0.003, is_lazy=True),
+    "lbfgs": Optimiser(gradient, 1, np.nan, is_stochastic=False),
+}
+
+
+def optimiser_named(solver: str, *, has_momentum: bool = False, is_nesterov: bool = False) -> Optimiser:
+    """Look a solver up, with the momentum that SGD may have. An unknown name raises."""
+    if solver not in SOLVERS:
+        raise InputError(f"There is no solver named {solver!r}. Choose from: {', '.join(SOLVERS)}.")
+    if solver == "sgd" and has_momentum:
+        return SOLVERS[solver]._replace(rule=nesterov if is_nesterov else momentum, n_moments=1)
+    return SOLVERS[solver]

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densa._util.types import State
+from densa.engine.maths.losses import LOSSES
 from densa.engine.rows import Rows
-from densa.engine.statistics import baseline
 from densa.errors import DivergenceError, InputError
 from densa.models.auto.recipes import Settings
 from densa.models.decision import class_logits
@@ -86,8 +86,8 @@ def held_outputs(network: Any, X: Rows) -> NDArray[Any]:
 def _baseline(y: NDArray[Any]) -> NDArray[Any]:
     """As `densa.engine.statistics.baseline`, for the loss and the score of `_measure`."""
     if y.dtype.kind == "f":
-        return baseline("squared_error", y.shape[1], y)
-    return baseline("softmax", int(y.max()) + 1, y[:, None])
+        return np.array([*LOSSES["squared_error"].baseline(y, None, y.shape[1], 0), len(y)])
+    return np.array([*LOSSES["softmax"].baseline(y[:, None], None, int(y.max()) + 1, 0), len(y)])
 
 
 def _measure(outputs: NDArray[Any], y: NDArray[Any]) -> tuple[NDArray[Any], float, float]:

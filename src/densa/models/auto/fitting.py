@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from densa._util.limits import check_parameters
+from densa._util.threads import count_cores
 from densa._util.types import State
 from densa.encoding.base import Encoder, Matrix
 from densa.encoding.table.large_arrays import is_large
 from densa.engine import devices
-from densa.engine.cpu.host import usable_cores
 from densa.engine.rows import Rows
 from densa.errors import DataWarning
 from densa.io.array.numpy_files import on_disk
@@ -138,7 +138,8 @@ def encoding_for(data: Data, options: Options) -> dict[str, Any]:
 
 
 def encode(data: Data, options: Options) -> Encoded:
-    devices.make_ready(options.device, options.dtype)
+    if options.device != "cpu":
+        devices.trainer_type(options.device).make_ready(options.dtype)
     encoding = encoding_for(data, options)
     precision = {"dtype": options.dtype} if data.kind == "table" else {}
     encoder = inputs.encoder_type(data.kind)(**encoding, **precision)
@@ -234,10 +235,6 @@ def load_engine(dtype: np.dtype[Any]) -> None:
     MLPRegressor(hidden_layer_sizes=(), max_iter=1, n_iter_no_change=None, init="zeros", random_state=0).fit(
         np.zeros((1, 1), dtype), np.zeros(1)
     )
-
-
-def count_cores(n_jobs: int | None) -> int:
-    return int(n_jobs) if n_jobs and n_jobs > 0 else max(1, usable_cores() + 1 + (n_jobs or -1))
 
 
 def _columns(member: Member) -> Columns:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densa.engine.cpu.predictor import outputs_and_slopes
+from densa.engine.maths.losses import LOSSES
 from densa.engine.network import Network, Weights
 from densa.engine.rows import Rows
 
@@ -45,7 +46,7 @@ def input_scales(scout: Any, rows: Rows, sources: NDArray[np.int64]) -> NDArray[
     """
     X, rng = rows.sample(SAMPLE_ROWS).toarray(), np.random.default_rng(0)
     weights = Weights(scout.coefs_, scout.intercepts_)
-    network = Network(weights.widths, scout.activation, "identity", "squared_error")
+    network = Network(weights.widths, scout.activation, "identity", LOSSES["squared_error"])
     _, slopes = outputs_and_slopes(network, weights, Rows(X))
     # Random signs give the summed squares over all outputs for the price of one.
     gradient = rng.choice([-1.0, 1.0], (len(X), scout.n_outputs_))

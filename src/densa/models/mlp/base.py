@@ -13,6 +13,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 from densa._util.types import Array, State
 from densa.engine import history
 from densa.engine.cpu.predictor import NotFiniteError, Predictor
+from densa.engine.maths.losses import LOSSES
 from densa.engine.network import Examples, Network, Weights
 from densa.engine.rows import Rows
 from densa.errors import InputError
@@ -21,7 +22,7 @@ from densa.models.mlp import inputs, parameters, state
 from densa.models.mlp.fitting import Fit, LbfgsFit, StochasticFit
 from densa.models.storage import file
 
-LOSS_OF_OUTPUT = {"identity": "squared_error", "exp": "poisson", "logistic": "binary", "softmax": "softmax"}
+LOSS_OF_OUTPUT = {loss.link: loss for loss in LOSSES.values()}
 
 
 def has_partial_fit(model: Any) -> bool:
@@ -171,13 +172,16 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         )
         return _weighted(examples[kept]), _weighted(examples[held])
 
-    def _network(self, widths: tuple[int, ...], loss: str | None = None) -> Network:
+    def _network(
+        self,
+        widths: tuple[int, ...],
+    ) -> Network:
         output, last = self.output_activation, self.out_activation_
         if last not in LOSS_OF_OUTPUT:
             # Set by hand, as scikit-learn programs do to bound a regressor's predictions.
             output, last = last, "identity"
         hidden, output = parameters.activation_name(self.activation), parameters.activation_name(output)
-        return Network(widths, hidden, output, loss or LOSS_OF_OUTPUT[last])
+        return Network(widths, hidden, output, LOSS_OF_OUTPUT[last])
 
     def _outputs(self, X: Any, *, logits: bool = False) -> Array:
         """The (n_samples, n_outputs_) predictions, or the values that the loss reads as logits."""
@@ -189,9 +193,11 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         # The engine checks dense values as it reads them, but not sparse ones.
         if rows.is_sparse and not np.isfinite(rows.data.data).all():
             inputs.refuse_non_finite(rows, "X")
-        network = self._network(weights.widths, "squared_error" if logits else None)
+        network = self._network(weights.widths)
         try:
-            outputs = (vars(self).get("_predictor") or Predictor()).predict(network, weights, rows, self.n_jobs)
+            outputs = (vars(self).get("_predictor") or Predictor()).predict(
+                network, weights, rows, self.n_jobs, raw=logits
+            )
         except NotFiniteError:
             inputs.refuse_non_finite(rows, "X")
             if not weights.is_finite():

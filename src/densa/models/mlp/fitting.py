@@ -123,10 +123,10 @@ class Fit:
         try:
             # A stream of small calls is described at the 1st, 2nd, 4th, 8th and so on.
             if weights and n_calls & (n_calls - 1) == 0:
-                n_epochs, smoothing = max(n_calls, self.settings.epochs), self.settings.label_smoothing
+                n_epochs = max(n_calls, self.settings.epochs)
                 is_brief = n_epochs < 10 and n_epochs * len(self.training) < 10_000
                 history |= statistics.describe(
-                    self.network, weights, self.training, self.validation, smoothing, is_brief=is_brief
+                    self.network, weights, self.training, self.validation, self.settings, is_brief=is_brief
                 )
         except NotFiniteError:
             weights = None

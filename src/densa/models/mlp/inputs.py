@@ -1,7 +1,5 @@
 """Checking X and y. Plain arrays skip scikit-learn's validation, which takes longer than a small network does."""
 
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
@@ -9,6 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array, issparse
 from sklearn.utils.validation import assert_all_finite, check_array, column_or_1d, validate_data
 
+from densa._util.threads import thread_map
 from densa._util.types import Array
 from densa.engine.cpu.threads import count_threads
 from densa.engine.rows import Rows
@@ -88,12 +87,7 @@ def _all_finite(values: Array, n_jobs: int | None) -> bool:
     def is_finite(first: int) -> bool:
         return bool(np.isfinite(values[first : first + step]).all())
 
-    firsts, n_threads = range(0, len(values), step), count_threads(n_jobs, values.size, values.size)
-    if n_threads > 1:
-        # Pools refuse work once the main thread has ended, and a fit in another thread may outlive it.
-        with suppress(RuntimeError), ThreadPoolExecutor(n_threads) as pool:
-            return all(pool.map(is_finite, firsts))
-    return all(map(is_finite, firsts))
+    return all(thread_map(is_finite, range(0, len(values), step), count_threads(n_jobs, values.size, values.size)))
 
 
 def _is_on_disk(array: Any) -> bool:

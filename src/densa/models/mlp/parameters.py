@@ -155,7 +155,7 @@ def settings_of(model: Any, n_rows: int, *, incremental: bool) -> TrainingSettin
         weight_decay=model.weight_decay,
         dropout=model.dropout,
         fade=model.fade,
-        label_smoothing=getattr(model, "label_smoothing", 0.0),
+        loss_parameter=getattr(model, "label_smoothing", 0.0),
         shuffle=model.shuffle,
         monitor=model.monitor if stops_early(model) else "training_loss",
         tol=model.tol,

@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from densa._util.threads import count_cores
 from densa._util.types import State
 from densa.engine import devices
 from densa.errors import InputError
 from densa.models.auto.base import AutoEstimator
-from densa.models.auto.fitting import count_cores, load_engine
+from densa.models.auto.fitting import load_engine
 from densa.models.mlp.base import BaseMLP
 from densa.models.storage import container
 from densa.search.journal import Journal, fingerprint
@@ -142,7 +143,7 @@ def _runner(executor: Any, n_jobs: Any) -> Runner:
 
 def _run_here(n_cores: int, runs: Mapping[int, Run], deliver: running.Deliver) -> None:
     for device, dtype in {(run.device, run.dtype) for run in runs.values()}:
-        devices.make_ready(device, dtype)
+        devices.trainer_type(device).make_ready(dtype)
         load_engine(dtype)
     running.run_here(runs, deliver, n_cores)
 

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from densa._util import progress
 from densa._util.messages import counted
+from densa._util.threads import count_cores
 from densa._util.types import State
 from densa.errors import InputError
 from densa.models import splitting
@@ -61,7 +62,7 @@ class Tuner:
         self._held = np.sort(np.concatenate([np.arange(0), *scored]))
         self._reserved = self._reserve()
         self._trials = Trials(self._design, file)
-        self._n_cores = fitting.count_cores(options.n_jobs)
+        self._n_cores = count_cores(options.n_jobs)
         self._n_at_once = min(self._design.n_at_once(self._n_cores), max(self._n_cores, MOST_AT_ONCE))
         self._started = started - self._trials.seconds_spent
         self._limit = float(model.time_limit)
