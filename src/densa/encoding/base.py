@@ -1,37 +1,53 @@
 """What every encoder does."""
 
-from typing import Any, ClassVar, Protocol, Self
+from typing import ClassVar, Protocol, Self, TypeAlias, TypedDict
 
-from numpy.typing import NDArray
+from scipy import sparse
 
-from densa._util.types import State
-from densa.io.dataset import Kind
+from densa._util.types import Array, State
+from densa.engine.rows import Rows
+from densa.io.dataset import Inputs, Kind
 
-Matrix = Any
-"""A float array, a CSR matrix or a `densa.engine.rows.Rows`: whatever the networks take."""
+Matrix: TypeAlias = Array | sparse.csr_matrix | Rows
+"""Encoded rows, in one of the forms that the networks take."""
+
+
+class Treatment(TypedDict):
+    """How one input was encoded, and how many features it became."""
+
+    input: str
+    treatment: str
+    features: int
 
 
 class Encoder(Protocol):
-    """Turns raw inputs into a matrix. Options go to `__init__`; only `fit` looks at training rows."""
+    """Turns raw inputs into a matrix. Options go to `__init__`; only `fit_transform` learns from its rows."""
 
     kind: ClassVar[Kind]
     notes: list[str]
-    n_features_out: int
 
-    def fit_transform(self, X: Any, y: NDArray[Any] | None = None) -> Matrix:
+    @property
+    def n_features_out(self) -> int:
+        """The number of columns in the matrix."""
+
+    @property
+    def is_pretrained(self) -> bool:
+        """Whether the features are a frozen network's, which mean nothing one by one."""
+
+    def fit_transform(self, X: Inputs, y: Array | None = None) -> Matrix:
         """Learn the encoding and return the encoded rows. `y` holds class numbers from 0, or float targets."""
 
-    def transform(self, X: Any) -> Matrix:
+    def transform(self, X: Inputs) -> Matrix:
         """Encode new rows. Each row's result does not depend on the rows beside it."""
 
     def feature_names(self) -> list[str]:
-        """A readable name for each column of the matrix."""
+        """Return a readable name for each column of the matrix."""
 
-    def describe(self) -> list[dict[str, Any]]:
-        """How each input was treated, as rows of a table."""
+    def describe(self) -> list[Treatment]:
+        """Say how each input was treated, as rows of a table."""
 
     def get_state(self) -> State:
-        """Everything that `transform` needs."""
+        """Return everything that `transform` needs, as plain data."""
 
     @classmethod
     def from_state(cls, state: State) -> Self:

@@ -2,11 +2,17 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union
 
-from numpy.typing import NDArray
+from densa._util.types import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Kind = Literal["table", "image", "text"]
+Inputs: TypeAlias = Union["pd.DataFrame", Array, list[Any]]
+"""Raw rows, which can be counted and sliced: a frame, an array, or a list of texts, paths or images."""
+
 STATED_TYPES = "densa"
 
 
@@ -36,12 +42,12 @@ class Dataset:
     """
 
     X: Any
-    y: NDArray[Any] | None
+    y: Array | None
     kind: Kind
     test: "Dataset | None" = None
     target: str | None = None
     ids: Any = None
-    groups: NDArray[Any] | None = None
+    groups: Array | None = None
     notes: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
     column: str | None = None

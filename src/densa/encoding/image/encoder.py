@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from densa._util import limits
 from densa._util.progress import step
 from densa._util.types import State
-from densa.encoding.base import Matrix
+from densa.encoding.base import Matrix, Treatment
 from densa.encoding.image import vision
 from densa.encoding.image.features import Features, grid_like
 from densa.encoding.image.pictures import Frame, Images, as_images, survey
@@ -81,6 +81,11 @@ class ImageEncoder:
             return "gradients" if self._fixed.filters is None else "patches"
         return "pretrained" if self._backbone else "pixels"
 
+    @property
+    def is_pretrained(self) -> bool:
+        """Whether the features are a frozen network's."""
+        return self._backbone is not None
+
     def fit_transform(self, X: Any, y: NDArray[Any] | None = None) -> Matrix:
         """Learn the size, the brightness scale and the features. `y` is not used."""
         return self.transform(self._fit(as_images(X)))
@@ -118,7 +123,7 @@ class ImageEncoder:
             return self._fixed.names(channels)
         return [f"{name} at ({row}, {column})" for row, column, name in product(range(height), range(width), channels)]
 
-    def describe(self) -> list[dict[str, Any]]:
+    def describe(self) -> list[Treatment]:
         parts = [(self._backbone.source if self._backbone else "pixels", self.n_features_out)]
         if self._fixed:
             names = ("mean colours", "gradient histograms", "patch dictionary")

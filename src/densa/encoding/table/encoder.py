@@ -14,7 +14,7 @@ from densa._util import progress
 from densa._util.messages import listed, quoted
 from densa._util.threads import thread_map
 from densa._util.types import State
-from densa.encoding.base import Matrix
+from densa.encoding.base import Matrix, Treatment
 from densa.encoding.table import drift
 from densa.encoding.table.column_fitting import DROPPED, IDENTIFIER, ColumnFitter
 from densa.encoding.table.columns import (
@@ -69,6 +69,7 @@ class TableEncoder:
     """
 
     kind: ClassVar[Kind] = "table"
+    is_pretrained = False
 
     def __init__(
         self,
@@ -261,7 +262,7 @@ class TableEncoder:
     def feature_names(self) -> list[str]:
         return [feature.name for feature in self.features]
 
-    def describe(self) -> list[dict[str, Any]]:
+    def describe(self) -> list[Treatment]:
         groups = self.groups
         return [
             {"input": column.name, "treatment": column.describe(), "features": len(groups.get(column.name, ()))}

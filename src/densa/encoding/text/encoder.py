@@ -13,7 +13,7 @@ from scipy import sparse
 
 from densa._util.progress import step
 from densa._util.types import State
-from densa.encoding.base import Matrix
+from densa.encoding.base import Matrix, Treatment
 from densa.encoding.pretrained import Backbone, source_named_by
 from densa.encoding.text.ngrams import NGrams
 from densa.encoding.text.tokens import PLAIN, RICH, Tokens, is_unspaced
@@ -74,6 +74,11 @@ class TextEncoder:
         _check_count("max_features", self.max_features, 2**31 - 1)
         _check_count("ngrams", self.ngrams, _LONGEST_RUN)
         self._stop_words = self._resolve_stop_words()
+
+    @property
+    def is_pretrained(self) -> bool:
+        """Whether the features are a frozen network's."""
+        return self._backbone is not None
 
     def fit_transform(self, X: Any, y: NDArray[Any] | None = None) -> Matrix:
         """Learn the terms that at least two texts have. `y` is not used."""
@@ -151,7 +156,7 @@ class TextEncoder:
         words = [" ".join(self._words[symbol] for symbol in run) for run in self._runs.spell()]
         return words + [f"[{''.join(map(chr, run))}]" for run in self._characters.spell()]
 
-    def describe(self) -> list[dict[str, Any]]:
+    def describe(self) -> list[Treatment]:
         if self._backbone:
             return [{"input": "text", "treatment": self._backbone.source, "features": self.n_features_out}]
         terms = [
