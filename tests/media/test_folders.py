@@ -8,7 +8,8 @@ import pytest
 import densa
 from densa._util.progress import shown_by
 from densa.errors import InputError
-from densa.io.media import image_paths, is_media, read_media
+from densa.io.image.files import image_paths
+from densa.io.media import is_media, read_media
 
 
 def names(paths):

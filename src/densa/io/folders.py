@@ -3,7 +3,6 @@
 import os
 import re
 import unicodedata
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,11 +12,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from densa._util.messages import counted
-from densa._util.progress import step
 from densa.errors import InputError
 from densa.io.dataset import Dataset, Kind
 from densa.io.image.files import IMAGE_SUFFIXES, find_unreadable
-from densa.io.text.lines import read_text
+from densa.io.text.files import read_texts
 
 _SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini", "icon\r"}
 _TEXT_NAME = re.compile(r".*\.(txt|text|md|rst|eml|html?|\d+)|[^.]*", re.IGNORECASE | re.DOTALL)
@@ -53,7 +51,7 @@ def read_inputs(path: Path) -> Dataset:
         return Dataset([path], None, "image", ids=_path_frame([path]), files=[path])
     kind, places, notes = _survey(path)
     paths = [path.joinpath(*place) for place in places]
-    inputs, unreadable = (paths, {}) if kind == "image" else _read_texts(paths, notes)
+    inputs, unreadable = (paths, {}) if kind == "image" else read_texts(paths, notes)
     if unreadable:
         raise InputError(f"Can't read {name_some([*unreadable.values()])}. Replace or remove each.")
     return Dataset(inputs, None, kind, ids=_path_frame(paths), notes=notes, files=[path, *paths])
@@ -168,7 +166,7 @@ def _read_part(entries: list[Entry], kind: Kind, notes: list[str]) -> Dataset:
         )
     entries = [entry for entry in entries if len(entry[1]) > 1]
     files = [path for path, _ in entries]
-    inputs, unreadable = (files, find_unreadable(files)) if kind == "image" else _read_texts(files, notes)
+    inputs, unreadable = (files, find_unreadable(files)) if kind == "image" else read_texts(files, notes)
     if unreadable:
         notes.append(f"Left out {counted(len(unreadable), f'unreadable {kind}')}: {name_some([*unreadable.values()])}.")
     X = [one for row, one in enumerate(inputs) if row not in unreadable]
@@ -194,25 +192,6 @@ def _groups(entries: list[Entry]) -> NDArray[Any] | None:
 
 def _first_group(entries: list[Entry]) -> Path:
     return next(Path(*place[:2]) for _, place in entries if len(place) > 2)
-
-
-def _read_texts(paths: list[Path], notes: list[str]) -> tuple[list[str], dict[int, str]]:
-    """Each file's text; and for each that is unreadable, its position and its name with the reason."""
-    texts, unreadable = [], {}
-    guesses: list[str] = []
-    with step("Reading texts", len(paths)) as advance:
-        for row, path in enumerate(paths):
-            try:
-                texts.append(read_text(path, guesses).rstrip("\n"))
-            except (OSError, EOFError, zlib.error, UnicodeError, InputError) as error:
-                texts.append("")
-                unreadable[row] = f"{path} ({getattr(error, 'strerror', None) or 'not text, or too large'})"
-            advance(1)
-    if guesses:
-        notes.append(
-            guesses[0] + (f" The same goes for {counted(len(guesses) - 1, 'other file')}." if guesses[1:] else "")
-        )
-    return texts, unreadable
 
 
 def _path_frame(paths: list[Path]) -> Any:

@@ -1,11 +1,8 @@
 """Images and texts to a `Dataset`: which reader a path goes to."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from densa.errors import InputError
 from densa.io import folders
@@ -65,23 +62,3 @@ def read_media(
         return folders.read_classes(path) if labelled else folders.read_inputs(path)
     except OSError as error:
         raise InputError(f"Can't read {error.filename or path}: {error.strerror or error}.") from None
-
-
-def image_paths(column: Iterable[Any], base_folder: str | os.PathLike[str]) -> list[Path] | None:
-    """The files that a table's column names, relative to `base_folder`; None if it is not a column of images.
-
-    Most of the cells must name an image file that exists. The others come back as paths too, so that rows stay
-    aligned: `densa.io.image.files.find_unreadable` finds them.
-    """
-    cells = [os.fspath(cell).strip() if isinstance(cell, str | os.PathLike) else "" for cell in column]
-
-    def locate(cell: str) -> Path:
-        return Path(base_folder, cell.replace("\\", "/"))
-
-    def is_image(path: Path) -> bool:
-        return path.suffix.lower() in IMAGE_SUFFIXES and os.path.isfile(path)  # noqa: PTH113 (long cells don't raise)
-
-    sample = [cell for cell in cells[:: max(1, len(cells) // 200)] if cell]
-    if not sample or np.mean([is_image(locate(cell)) for cell in sample]) < 0.5:
-        return None
-    return [locate(cell) for cell in cells]

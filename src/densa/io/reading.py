@@ -16,14 +16,16 @@ import pyarrow as pa
 
 from densa.errors import InputError
 from densa.io import samples
+from densa.io.array import datasets as arrays
 from densa.io.array import numpy_files
 from densa.io.dataset import Dataset
 from densa.io.media import is_media, read_media
 from densa.io.pipes import as_file
-from densa.io.table import frames
-from densa.io.table.columns import as_frame, gather, unique_names
+from densa.io.table import frames, parquet
+from densa.io.table.columns import gather
 from densa.io.table.datasets import Names, TableOptions, table_dataset
 from densa.io.table.delimited import Delimited
+from densa.io.table.frames import as_frame, unique_names
 from densa.io.table.json_lines import read_records, record_parts
 from densa.io.table.layout import drop_repeated_headers, drop_subtotals, trim_footer
 from densa.io.text.lines import line_parts
@@ -85,20 +87,16 @@ def read(
     if frames.is_frame(source):
         return table_dataset(frames.to_pandas(source), options, "The frame", Path(), [])
     if isinstance(source, np.ndarray):
-        return numpy_files.array_dataset(
-            numpy_files.unmasked(source), numpy_files.load_labels(labels), options, "The array"
-        )
+        return arrays.array_dataset(numpy_files.unmasked(source), arrays.load_labels(labels), options, "The array")
     with as_file(source) as file, as_file(labels) as labels, _explaining(path := _existing(file)):
         kind = _format(path)
         has_labels = labels is not None or ordered_labels is not None
         if has_labels and kind not in (None, "npy", "npz"):
             raise InputError(f"{path.name} is a table, so its labels are one of its columns. Name that with --target.")
         if kind == "npz":
-            data = numpy_files.read_npz(path, options, x_key, y_key, numpy_files.load_labels(labels))
+            data = arrays.read_npz(path, options, x_key, y_key, arrays.load_labels(labels))
         elif kind == "npy":
-            data = numpy_files.array_dataset(
-                numpy_files.load_array(path), numpy_files.load_labels(labels), options, path.name
-            )
+            data = arrays.array_dataset(numpy_files.load_array(path), arrays.load_labels(labels), options, path.name)
         elif (table := _read_table(path, options, sheet, has_labels)) is not None:
             data = table
         else:
@@ -132,7 +130,7 @@ def read_parts(
         with _explaining(path):
             kind = _format(path)
             if kind == "parquet":
-                yield from _tables(frames.parquet_parts(path, _PART_ROWS), path, table_options, notes)
+                yield from _tables(parquet.parquet_parts(path, _PART_ROWS), path, table_options, notes)
             elif kind == "json":
                 yield from _tables(record_parts(TextFile(path)), path, table_options, notes)
             elif kind in ("delimited", None) and (table := _as_delimited(path, table_options, has_labels=False)):
@@ -201,7 +199,7 @@ def _read_table(path: Path, options: TableOptions, sheet: str | int | None, has_
 
         frame = read_sheet(path, sheet, None if options.target is None else str(options.target), notes)
     elif kind == "parquet":
-        frame = frames.read_parquet(path)
+        frame = parquet.read_parquet(path)
     elif kind == "json":
         frame = read_records(TextFile(path))
     elif (table := _as_delimited(path, options, has_labels)) is not None:

@@ -9,32 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from densa._util.limits import check_decompressed_size, check_image_pixels
-from densa._util.messages import listed, quoted
+from densa._util.limits import check_decompressed_size
 from densa.errors import InputError
-from densa.io.dataset import Dataset
-from densa.io.table.datasets import TableOptions, table_dataset
-from densa.io.table.frames import to_pandas
-from densa.io.textfile import TextFile, is_gzipped, open_bytes
-from densa.io.values.labels import clean_labels, unlabelled_notes
-from densa.io.values.spelling import column_lookup
+from densa.io.textfile import is_gzipped, open_bytes
 
 LARGE_BYTES = 16 * 2**20
 
 _CHUNK_CELLS = 2**18
-_KEYS = (
-    ("x", "y"),
-    ("data", "target"),
-    ("data", "labels"),
-    ("images", "labels"),
-    ("features", "labels"),
-    ("inputs", "targets"),
-    ("arr_0", "arr_1"),
-)
 
 
 def row_chunks(n_rows: int, row_cells: int) -> list[slice]:
@@ -82,109 +66,8 @@ def load_array(path: Path, key: str | None = None) -> NDArray[Any]:
         raise InputError(f"{path.name} is not a complete NumPy file ({error}). Save it again.") from None
 
 
-def load_labels(labels: Any) -> Any:
-    """Labels given as they are, or as a .npy file, or as a text file with one on each line."""
-    if not isinstance(labels, str | Path):
-        return labels
-    path = Path(labels).expanduser()
-    if ".npy" in path.name.lower():
-        return np.array(load_array(path))
-    with TextFile(path).open() as text:
-        return pd.Series(text.read().rstrip("\n").split("\n"))
-
-
-def read_npz(path: Path, options: TableOptions, x_key: str | None, y_key: str | None, labels: Any) -> Dataset:
-    with zipfile.ZipFile(path) as archive:
-        keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
-    for key in (x_key, y_key):
-        if key is not None and key not in keys:
-            raise InputError(f"{path.name} has no array named {quoted(key)}. It has: {listed(keys, 40)}.")
-    target = str(options.target) if y_key is None and str(options.target) in keys else None
-    y_key = y_key or target
-    usual_x, usual_y = _usual_keys(keys, "train") or _usual_keys(keys, "") or (None, None)
-    y_key = y_key or (usual_y if x_key in (None, usual_x) else None)
-    others = [key for key in keys if key != y_key]
-    x_key = x_key or usual_x or (others[0] if len(others) == 1 else None)
-    if x_key is None:
-        raise InputError(f"{path.name} has the arrays {listed(keys, 40)}. Choose among them with --x-key and --y-key.")
-
-    def part(x_key: str, y_key: str | None, labels: Any) -> Dataset:
-        y = np.array(load_array(path, y_key)) if labels is None and y_key and options.labelled else labels
-        return array_dataset(load_array(path, x_key), y, options, path.name)
-
-    data = part(x_key, y_key, labels)
-    data.target = data.target or target
-    if (test := _usual_keys(keys, "test")) and x_key == usual_x:
-        data.test = part(*test, None)
-    return data
-
-
-def _usual_keys(keys: list[str], part: str) -> tuple[str, str | None] | None:
-    lookup = column_lookup(keys)
-
-    def find(name: str) -> str | None:
-        found = (lookup.find(spelling) for spelling in (name + part, part + name))
-        return next((keys[position] for position in found if position is not None), None)
-
-    pairs = [(x_key, find(y)) for x, y in _KEYS if (x_key := find(x))]
-    return max(pairs, key=lambda pair: pair[1] is not None, default=None)
-
-
 def unmasked(values: Any) -> Any:
     """A masked array of numbers, with NaN in its masked cells. Anything else is returned as it is."""
     if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "biuf" and np.ma.is_masked(values):
         return np.where(values.mask, np.nan, values.data)
     return values
-
-
-def array_dataset(X: NDArray[Any], y: Any, options: TableOptions, name: str) -> Dataset:
-    """Rows of numbers are a table, rows of 2-D or 3-D arrays are images, and a list of strings is texts."""
-    if X.dtype.names is not None and y is None:
-        return table_dataset(to_pandas(np.asarray(X)), options, name, Path(), [])
-    if not 1 <= X.ndim <= 4 or not X.size or X.dtype.kind == "c":
-        raise InputError(f"{name} holds {X.dtype} of shape {X.shape}. densa takes rows of real numbers, or images.")
-    data = Dataset(X, None, "image" if X.ndim > 2 else "table")
-    if X.dtype.names is not None:
-        data.X = to_pandas(np.asarray(X))
-    elif X.ndim > 2:
-        check_image_pixels(X.shape[1] * X.shape[2], f"Each image in {name}")
-    elif X.ndim == 1 and X.dtype.kind in "USO":
-        data.X, data.kind = X.astype(str), "text"
-    else:
-        data.X = X.reshape(len(X), -1)
-        y = _split_columns(data, y, options)
-    if y is not None and options.labelled:
-        if len(y) != len(X):
-            raise InputError(f"{name} has {len(X):,} rows, but there are {len(y):,} labels. Give one for each row.")
-        data.y, keep, notes = clean_labels(y)
-        data.notes = unlabelled_notes(keep) + notes
-        if not keep.any():
-            raise InputError(f"No row of {name} has a label.")
-        if not keep.all():
-            rows = np.flatnonzero(keep)
-            data.X = _take(data.X, rows, slice(None)) if isinstance(data.X, np.ndarray) else data.X[keep]
-    if data.kind == "text":
-        data.X = data.X.tolist()
-    return data
-
-
-def _split_columns(data: Dataset, y: Any, options: TableOptions) -> Any:
-    """Take the target out of a 2-D array, unless the labels came from elsewhere."""
-    X = data.X
-    data.options = options.for_array
-    names = [f"x{column}" for column in range(X.shape[1])]
-    data.target = options.find_target(names) if y is None and options.labelled else None
-    if data.target is None:
-        return y
-    at = names.index(data.target)
-    if at in (0, len(names) - 1):
-        data.X = X[:, :-1] if at else X[:, 1:]
-    else:
-        data.X = _take(X, np.arange(len(X)), np.delete(np.arange(len(names)), at))
-    return np.array(X[:, at])
-
-
-def _take(X: NDArray[Any], rows: NDArray[np.intp], columns: Any) -> NDArray[Any]:
-    if not isinstance(X, np.memmap) or X.nbytes < LARGE_BYTES:
-        return X[rows][:, columns] if X.ndim > 1 else X[rows]
-    return on_disk((len(rows), *X[:1, columns].shape[1:]), X.dtype, lambda chunk: X[rows[chunk]][:, columns])

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -183,3 +183,23 @@ def _finite(values: NDArray[Any]) -> NDArray[Any]:
     """Float images mark pixels without data as NaN or infinite: they take the darkest value."""
     finite = np.isfinite(values)
     return np.where(finite, values, values[finite].min() if finite.any() else np.float32(0))
+
+
+def image_paths(column: Iterable[Any], base_folder: str | os.PathLike[str]) -> list[Path] | None:
+    """The files that a table's column names, relative to `base_folder`; None if it is not a column of images.
+
+    Most of the cells must name an image file that exists. The others come back as paths too, so that rows stay
+    aligned: `find_unreadable` finds them.
+    """
+    cells = [os.fspath(cell).strip() if isinstance(cell, str | os.PathLike) else "" for cell in column]
+
+    def locate(cell: str) -> Path:
+        return Path(base_folder, cell.replace("\\", "/"))
+
+    def is_image(path: Path) -> bool:
+        return path.suffix.lower() in IMAGE_SUFFIXES and os.path.isfile(path)  # noqa: PTH113 (long cells don't raise)
+
+    sample = [cell for cell in cells[:: max(1, len(cells) // 200)] if cell]
+    if not sample or np.mean([is_image(locate(cell)) for cell in sample]) < 0.5:
+        return None
+    return [locate(cell) for cell in cells]

@@ -1,40 +1,20 @@
 """Gathering blocks of text into a frame, with the columns that are plainly numbers stored as numbers."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from densa.io.table.delimited import DECIMAL, TEXT, WHOLE, Delimited
+from densa.io.table.frames import as_frame
 from densa.io.values.cells import Cells, is_text, sample, values_only
 from densa.io.values.numbers import cast_to_float, has_leading_zeros, shown_mark
-from densa.io.values.spelling import tidy
 
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+(?:[eE][-+]?\d+)?)?")
-
-
-def unique_names(names: Iterable[object]) -> list[str]:
-    """Tidy column names. A blank one is named by its position, as pandas does, and a repeat gets a number."""
-    unique: dict[str, None] = {}
-    for position, written in enumerate(names):
-        name = base = tidy(str(written)) or f"Unnamed: {position}"
-        copy = 1
-        while name in unique:
-            copy += 1
-            name = f"{base} ({copy})"
-        unique[name] = None
-    return list(unique)
-
-
-def as_frame(names: Sequence[str], columns: Iterable[Cells]) -> Any:
-    """A frame that shares the columns' memory."""
-    arrays = (pd.array(cells.cast(pa.large_string()), dtype="str") if is_text(cells) else cells for cells in columns)
-    return pd.DataFrame(dict(zip(names, arrays, strict=True)), copy=False)
 
 
 class _Column:

@@ -12,8 +12,7 @@ import numpy as np
 from densa._util.messages import counted, listed, quoted
 from densa.errors import InputError
 from densa.io.dataset import Dataset
-from densa.io.image.files import IMAGE_SUFFIXES, find_unreadable
-from densa.io.media import image_paths
+from densa.io.image.files import IMAGE_SUFFIXES, find_unreadable, image_paths
 from densa.io.table.layout import blank_rows
 from densa.io.values.cells import as_cells, as_strings, is_text, sample
 from densa.io.values.guess import is_free_text, is_id_name, is_number_identifier, is_text_identifier

@@ -1,7 +1,6 @@
-"""Tables that come with their types: Parquet files, and pandas, polars and Arrow tables in memory."""
+"""Making pandas frames: from cells, and from the frames of polars, Arrow and NumPy."""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,27 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from densa._util.limits import check_decompressed_size
-from densa.errors import InputError
-from densa.io.table.columns import unique_names
+from densa.io.values.cells import Cells, is_text
+from densa.io.values.spelling import tidy
+
+
+def unique_names(names: Iterable[object]) -> list[str]:
+    """Tidy column names. A blank one is named by its position, as pandas does, and a repeat gets a number."""
+    unique: dict[str, None] = {}
+    for position, written in enumerate(names):
+        name = base = tidy(str(written)) or f"Unnamed: {position}"
+        copy = 1
+        while name in unique:
+            copy += 1
+            name = f"{base} ({copy})"
+        unique[name] = None
+    return list(unique)
+
+
+def as_frame(names: Sequence[str], columns: Iterable[Cells]) -> Any:
+    """A frame that shares the columns' memory."""
+    arrays = (pd.array(cells.cast(pa.large_string()), dtype="str") if is_text(cells) else cells for cells in columns)
+    return pd.DataFrame(dict(zip(names, arrays, strict=True)), copy=False)
 
 
 def is_frame(data: Any) -> bool:
@@ -24,13 +41,13 @@ def to_pandas(data: Any) -> Any:
     if isinstance(data, np.ndarray):
         data = pd.DataFrame(data)
     elif not isinstance(data, pd.DataFrame):
-        data = _from_arrow(data.to_arrow() if hasattr(data, "to_arrow") else pa.table(data))
+        data = from_arrow(data.to_arrow() if hasattr(data, "to_arrow") else pa.table(data))
     written = data.columns.tolist()
     names = unique_names(" ".join(map(str, name)) if isinstance(name, tuple) else name for name in written)
     return data if names == written else data.set_axis(names, axis=1)
 
 
-def _from_arrow(table: Any) -> Any:
+def from_arrow(table: Any) -> Any:
     for position, column in enumerate(table.schema):
         if pa.types.is_decimal(column.type):
             table = table.set_column(position, column.name, table.column(position).cast(pa.float64()))
@@ -50,32 +67,3 @@ def _from_arrow(table: Any) -> Any:
 def _would_round(integers: Any) -> bool:
     """With gaps, whole numbers that pandas did not write become floats, which changes a long identifier."""
     return bool(integers.null_count and (pc.max(integers).as_py() or 0) > 2**53)
-
-
-def read_parquet(path: Path) -> Any:
-    with _open_parquet(path) as file:
-        return _with_index_as_columns(_from_arrow(file.read()))
-
-
-def parquet_parts(path: Path, n_rows: int) -> Iterator[Any]:
-    with _open_parquet(path) as file:
-        for batch in file.iter_batches(n_rows):
-            yield _with_index_as_columns(_from_arrow(pa.Table.from_batches([batch])))
-
-
-def _open_parquet(path: Path) -> Any:
-    import pyarrow.parquet
-
-    try:
-        file = pyarrow.parquet.ParquetFile(path)
-    except pa.ArrowException:
-        raise InputError(f"{path.name} is not a complete Parquet file. Write or download it again.") from None
-    about = file.metadata
-    stored = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
-    check_decompressed_size(max(stored, 4 * about.num_rows * about.num_columns), path.name)
-    return file
-
-
-def _with_index_as_columns(frame: Any) -> Any:
-    """A named index is a column that pandas set aside; an unnamed one only numbers the rows."""
-    return to_pandas(frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from densa._util import progress
 from densa.errors import InputError
-from densa.io.table.columns import as_frame, unique_names
+from densa.io.table.frames import as_frame, unique_names
 from densa.io.textfile import TextFile
 from densa.io.values.cells import as_cells, as_strings, from_objects, is_text
 from densa.io.values.spelling import fold

@@ -9,7 +9,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from densa._util.limits import check_decompressed_size
 from densa._util.messages import listed, quoted
 from densa.errors import InputError
-from densa.io.table.columns import as_frame, unique_names
+from densa.io.table.frames import as_frame, unique_names
 from densa.io.table.layout import HEAD_ROWS, blank_rows, find_layout, trim_footer
 from densa.io.values.cells import from_objects, shown
 from densa.io.values.spelling import Lookup, column_lookup

@@ -1,4 +1,4 @@
-"""Text files: one text a file, or one text a line."""
+"""Files that hold one text a line."""
 
 import io
 import os
@@ -14,19 +14,11 @@ from densa._util import progress
 from densa._util.messages import counted, listed
 from densa.errors import InputError
 from densa.io.dataset import Dataset
+from densa.io.text.files import read_text
 from densa.io.textfile import TextFile, open_bytes
 from densa.io.values.labels import clean_labels
 
 _PART_CHARACTERS = 2**22
-
-
-def read_text(path: Path, notes: list[str]) -> str:
-    """The file's text, with every line ended by a line feed alone. A stray carriage return ends no line."""
-    found = TextFile(path)
-    notes += found.notes
-    with open_bytes(path) as file:
-        text = file.read().decode(found.encoding)
-    return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
 
 
 def read_lines(

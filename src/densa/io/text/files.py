@@ -1,0 +1,37 @@
+"""Files that hold one text each."""
+
+import zlib
+from pathlib import Path
+
+from densa._util.messages import counted
+from densa._util.progress import step
+from densa.errors import InputError
+from densa.io.textfile import TextFile, open_bytes
+
+
+def read_text(path: Path, notes: list[str]) -> str:
+    """The file's text, with every line ended by a line feed alone. A stray carriage return ends no line."""
+    found = TextFile(path)
+    notes += found.notes
+    with open_bytes(path) as file:
+        text = file.read().decode(found.encoding)
+    return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
+
+
+def read_texts(paths: list[Path], notes: list[str]) -> tuple[list[str], dict[int, str]]:
+    """Each file's text; and for each that is unreadable, its position and its name with the reason."""
+    texts, unreadable = [], {}
+    guesses: list[str] = []
+    with step("Reading texts", len(paths)) as advance:
+        for row, path in enumerate(paths):
+            try:
+                texts.append(read_text(path, guesses).rstrip("\n"))
+            except (OSError, EOFError, zlib.error, UnicodeError, InputError) as error:
+                texts.append("")
+                unreadable[row] = f"{path} ({getattr(error, 'strerror', None) or 'not text, or too large'})"
+            advance(1)
+    if guesses:
+        notes.append(
+            guesses[0] + (f" The same goes for {counted(len(guesses) - 1, 'other file')}." if guesses[1:] else "")
+        )
+    return texts, unreadable
