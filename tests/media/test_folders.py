@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 import densa
+from densa import read
 from densa._util.progress import shown_by
 from densa.errors import InputError
 from densa.io.image.files import image_paths
-from densa.io.media import is_media, read_media
+from densa.io.media import is_media
 
 
 def names(paths):
@@ -27,7 +28,7 @@ def test_folders_name_the_classes_and_junk_is_passed_over(tree):
 
 
 def test_labels_stay_as_written(tree):
-    assert read_media(tree("007/a.png", "1.50/b.png", "cafe\u0301/c.png")).y.tolist() == ["007", "1.50", "caf\xe9"]
+    assert read(tree("007/a.png", "1.50/b.png", "cafe\u0301/c.png")).y.tolist() == ["007", "1.50", "caf\xe9"]
 
 
 def test_whatever_is_left_out_is_counted_and_named(tree):
@@ -36,7 +37,7 @@ def test_whatever_is_left_out_is_counted_and_named(tree):
     (root / "dog/fake.png").write_text("<html>Not found</html>")
     (root / "dog/empty.png").touch()
     (root / "dog/gone.png").symlink_to("nowhere.png")
-    data = read_media(root)
+    data = read(root)
     assert (names(data.X), data.y.tolist()) == (["a.png", "b.png"], ["cat", "dog"])
     notes = " ".join(data.notes)
     assert "4 unreadable images" in notes
@@ -46,29 +47,29 @@ def test_whatever_is_left_out_is_counted_and_named(tree):
 @pytest.mark.parametrize(("train", "test"), [("train", "test"), ("Training", "Testing"), ("training_set", "val")])
 @pytest.mark.parametrize("wrapper", ["", "archive/"])
 def test_training_and_test_folders(tree, train, test, wrapper):
-    data = read_media(tree(*(wrapper + name for name in (f"{train}/a/1.png", f"{train}/b/2.png", f"{test}/b/3.png"))))
+    data = read(tree(*(wrapper + name for name in (f"{train}/a/1.png", f"{train}/b/2.png", f"{test}/b/3.png"))))
     assert (data.y.tolist(), data.test.y.tolist(), names(data.test.X)) == (["a", "b"], ["b"], ["3.png"])
 
 
 def test_a_validation_folder_joins_training_when_there_is_a_test_folder(tree):
-    data = read_media(tree("train/a/1.png", "train/b/2.png", "val/a/3.png", "test/b/4.png"))
+    data = read(tree("train/a/1.png", "train/b/2.png", "val/a/3.png", "test/b/4.png"))
     assert (names(data.X), names(data.test.X)) == (["1.png", "2.png", "3.png"], ["4.png"])
     assert "joins the training rows" in data.notes[0]
 
 
 def test_an_unlabelled_test_folder_is_noted_and_not_used(tree):
-    data = read_media(tree("train/a/1.png", "train/b/2.png", "test/3.png"))
+    data = read(tree("train/a/1.png", "train/b/2.png", "test/3.png"))
     assert (data.y.tolist(), data.test) == (["a", "b"], None)
     assert "3.png" in data.notes[0]
 
 
 @pytest.mark.parametrize("inside", ["", "monday/"])
 def test_a_class_may_be_called_train(tree, inside):
-    assert read_media(tree(f"bus/{inside}1.png", f"train/{inside}2.png")).y.tolist() == ["bus", "train"]
+    assert read(tree(f"bus/{inside}1.png", f"train/{inside}2.png")).y.tolist() == ["bus", "train"]
 
 
 def test_deeper_folders_are_groups_across_classes(tree):
-    data = read_media(tree("ill/p1/a.png", "ill/p1/left/b.png", "ill/p2/c.png", "well/d.png", "well/p2/e.png"))
+    data = read(tree("ill/p1/a.png", "ill/p1/left/b.png", "ill/p2/c.png", "well/d.png", "well/p2/e.png"))
     a, b, c, d, e = data.groups
     assert (a, c) == (b, e)
     assert len({a, c, d}) == 3
@@ -89,13 +90,13 @@ def test_fit_keeps_the_folders_groups_together_unasked(tmp_path):
 
 
 def test_one_inner_folder_per_class_is_no_grouping(tree):
-    assert read_media(tree("cat/images/a.png", "cat/images/b.png", "dog/images/c.png")).groups is None
+    assert read(tree("cat/images/a.png", "cat/images/b.png", "dog/images/c.png")).groups is None
 
 
 def test_a_link_back_up_the_tree_is_not_followed(tree):
     root = tree("cat/a.png", "dog/b.png")
     (root / "cat/up").symlink_to(root)
-    assert len(read_media(root)) == 2
+    assert len(read(root)) == 2
 
 
 def test_prediction_takes_any_layout_with_one_row_per_image(tree):
@@ -119,7 +120,7 @@ def test_a_guessed_encoding_is_noted_once(tree):
     root = tree("a/1.txt", "b/2.txt")
     for path in root.glob("*/*.txt"):
         path.write_bytes("Der Film war schön, aber überlang.".encode("cp1252"))
-    data = read_media(root)
+    data = read(root)
     assert data.X == ["Der Film war schön, aber überlang."] * 2
     assert ["1 other file" in note for note in data.notes] == [True]
 
@@ -136,7 +137,7 @@ def test_a_guessed_encoding_is_noted_once(tree):
 )
 def test_refusals_name_the_cause(tree, files, options, cause):
     with pytest.raises(InputError, match=cause):
-        read_media(tree(*files), **options)
+        read(tree(*files), **options)
 
 
 @pytest.mark.parametrize("side", [16_000, 100_000])
@@ -147,13 +148,13 @@ def test_too_many_pixels_are_refused_from_the_header(tree, side):
     content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
     (root / "dog/huge.png").write_bytes(content)
     with pytest.raises(InputError, match=r"huge\.png.*250,000,000"):
-        read_media(root)
+        read(root)
 
 
 def test_checking_reports_every_image_as_progress(tree):
     done = []
     with shown_by(lambda description, total: nullcontext(done.append)):
-        read_media(tree(*(f"{n % 2}/{n}.png" for n in range(40))))
+        read(tree(*(f"{n % 2}/{n}.png" for n in range(40))))
     assert sum(done) == 40
 
 

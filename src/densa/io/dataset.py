@@ -1,5 +1,6 @@
 """What every reader returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Kind = Literal["table", "image", "text"]
+Names = Sequence[str] | str | None
 Inputs: TypeAlias = Union["pd.DataFrame", Array, list[Any]]
 """Raw rows, which can be counted and sliced: a frame, an array, or a list of texts, paths or images."""
 

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from densa._util.messages import counted
 from densa.errors import InputError
 from densa.io.dataset import Dataset, Kind
-from densa.io.image.files import IMAGE_SUFFIXES, find_unreadable
-from densa.io.text.files import read_texts
+from densa.io.image.files import is_image_name
+from densa.io.kinds import FILE_KINDS
+from densa.io.options import ReadOptions
 
 _SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini", "icon\r"}
-_TEXT_NAME = re.compile(r".*\.(txt|text|md|rst|eml|html?|\d+)|[^.]*", re.IGNORECASE | re.DOTALL)
 _PART_NAME = re.compile(
     r"((?P<train>train(ing)?)|(?P<test>test(ing)?)|(?P<validation>val(id(ation)?)?))([ _-]?(set|data))?", re.IGNORECASE
 )
@@ -28,7 +28,12 @@ Place = tuple[str, ...]
 """The names that lead from a folder to a file inside it."""
 
 
-def list_folder(folder: Path) -> tuple[list[Path], list[Path]]:
+def files_at(path: Path) -> list[Path]:
+    """List the files directly inside a folder, or else the one file that `path` is."""
+    return _list_folder(path)[0] if path.is_dir() else [path]
+
+
+def _list_folder(folder: Path) -> tuple[list[Path], list[Path]]:
     """The files and the folders in `folder`, in name order, without hidden and system ones."""
     with os.scandir(folder) as scan:
         entries = [entry for entry in scan if entry.name[0] != "." and entry.name.lower() not in _SYSTEM_NAMES]
@@ -42,22 +47,26 @@ def has_class_folders(path: Path) -> bool:
     """Whether at least two folders inside `path` hold images."""
     if not path.is_dir():
         return False
-    return len({place[0] for place in _walk(path) if len(place) > 1 and _is_kind(place, "image")}) > 1
+    return len({place[0] for place in _walk(path) if len(place) > 1 and is_image_name(place[-1])}) > 1
 
 
-def read_inputs(path: Path) -> Dataset:
-    """Every image or text at or under `path`, without labels."""
+def read_folder(path: Path, options: ReadOptions) -> Dataset:
+    """Read the images or texts at `path`: by their class folders for training, or every one for prediction."""
+    return _read_classes(path) if options.labelled else _read_inputs(path)
+
+
+def _read_inputs(path: Path) -> Dataset:
     if path.is_file():
         return Dataset([path], None, "image", ids=_path_frame([path]), files=[path])
     kind, places, notes = _survey(path)
     paths = [path.joinpath(*place) for place in places]
-    inputs, unreadable = (paths, {}) if kind == "image" else read_texts(paths, notes)
+    inputs, unreadable = FILE_KINDS[kind].read(paths, notes)
     if unreadable:
         raise InputError(f"Can't read {name_some([*unreadable.values()])}. Replace or remove each.")
-    return Dataset(inputs, None, kind, ids=_path_frame(paths), notes=notes, files=[path, *paths])
+    return Dataset(list(inputs), None, kind, ids=_path_frame(paths), notes=notes, files=[path, *paths])
 
 
-def read_classes(root: Path) -> Dataset:
+def _read_classes(root: Path) -> Dataset:
     """Images or texts labelled by the folder that they lie in, with a test part where `root` has one."""
     if root.is_file():
         raise InputError(f"{root} is one image, with no label. Give a folder that has a folder of images per class.")
@@ -84,7 +93,7 @@ def read_classes(root: Path) -> Dataset:
 
 
 def name_some(things: Sequence[str | Path]) -> str:
-    """The first few of `things` for a note, with a count of the rest."""
+    """Name the first few of `things` for a note, with a count of the rest."""
     rest = len(things) - _NAMED_IN_A_NOTE
     return ", ".join(map(_printable, things[:_NAMED_IN_A_NOTE])) + (f" and {rest:,} more" if rest > 0 else "")
 
@@ -93,30 +102,21 @@ def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> list[Place]:
     real = folder.resolve()
     if real in above:  # a link back up the tree
         return []
-    files, children = list_folder(folder)
+    files, children = _list_folder(folder)
     places: list[Place] = [(file.name,) for file in files]
     for child in children:
         places += [(child.name, *place) for place in _walk(child, above | {real})]
     return places
 
 
-def _is_kind(place: Place, kind: Kind) -> bool:
-    name = place[-1].lower()
-    if kind == "image":
-        return name[name.rfind(".") :] in IMAGE_SUFFIXES
-    return _TEXT_NAME.fullmatch(name.removesuffix(".gz")) is not None
-
-
 def _survey(root: Path) -> tuple[Kind, list[Place], list[str]]:
     """Whether `root` holds images or texts, where they lie, and a note on its other files."""
     places = _walk(root)
-    images, texts = ([place for place in places if _is_kind(place, kind)] for kind in ("image", "text"))
-    if not images and not texts:
+    by_kind = {kind: [place for place in places if FILE_KINDS[kind].recognises(place[-1])] for kind in FILE_KINDS}
+    kind = max(by_kind, key=lambda kind: FILE_KINDS[kind].weight * len(by_kind[kind]))
+    if not (chosen := by_kind[kind]):
         found = f"only {name_some([Path(*place) for place in places])}" if places else "no files"
         raise InputError(f"{root} has no images or texts: it holds {found}. For a table, give the file itself.")
-    # Images often come with a caption or annotation file each, and a few more at the top.
-    kind: Kind = "image" if images and 2 * len(images) >= len(texts) else "text"
-    chosen = images if kind == "image" else texts
     others = [root.joinpath(*place) for place in sorted(set(places).difference(chosen))]
     notes = [f"Passed over {counted(len(others), 'file')} of another kind: {name_some(others)}."] if others else []
     return kind, chosen, notes
@@ -166,7 +166,8 @@ def _read_part(entries: list[Entry], kind: Kind, notes: list[str]) -> Dataset:
         )
     entries = [entry for entry in entries if len(entry[1]) > 1]
     files = [path for path, _ in entries]
-    inputs, unreadable = (files, find_unreadable(files)) if kind == "image" else read_texts(files, notes)
+    inputs, unreadable = FILE_KINDS[kind].read(files, notes)
+    unreadable |= FILE_KINDS[kind].check(files)
     if unreadable:
         notes.append(f"Left out {counted(len(unreadable), f'unreadable {kind}')}: {name_some([*unreadable.values()])}.")
     X = [one for row, one in enumerate(inputs) if row not in unreadable]
@@ -176,7 +177,8 @@ def _read_part(entries: list[Entry], kind: Kind, notes: list[str]) -> Dataset:
     labels = np.array([unicodedata.normalize("NFC", _printable(place[0])) for _, place in entries], dtype=object)
     groups = _groups(entries)
     if groups is not None:
-        notes.append(f"Folders inside the class folders, such as {_first_group(entries)}, are kept together as groups.")
+        first = next(Path(*place[:2]) for _, place in entries if len(place) > 2)
+        notes.append(f"Folders inside the class folders, such as {first}, are kept together as groups.")
     return Dataset(X, labels, kind, ids=_path_frame(paths), groups=groups, files=files)
 
 
@@ -188,10 +190,6 @@ def _groups(entries: list[Entry]) -> NDArray[Any] | None:
     if one_per_class or all(len(place) == 2 for _, place in entries):
         return None
     return np.array(groups, dtype=object)
-
-
-def _first_group(entries: list[Entry]) -> Path:
-    return next(Path(*place[:2]) for _, place in entries if len(place) > 2)
 
 
 def _path_frame(paths: list[Path]) -> Any:

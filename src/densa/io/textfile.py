@@ -18,6 +18,11 @@ _MOST_MESS = 0.5
 _NOT_ASCII = bytes(range(128, 256))
 
 
+def inner_suffix(path: Path) -> str:
+    """Return the suffix in lower case, or the one before it if that is .gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def is_gzipped(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(2) == b"\x1f\x8b"

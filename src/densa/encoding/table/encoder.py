@@ -34,8 +34,7 @@ from densa.encoding.table.matrix import Feature, MatrixLayout
 from densa.encoding.table.table_input import TableInput
 from densa.errors import InputError
 from densa.io.array.numpy_files import on_disk
-from densa.io.dataset import Kind
-from densa.io.table.datasets import Names
+from densa.io.dataset import Kind, Names
 from densa.io.values.cells import Cells, is_text
 from densa.io.values.numbers import table_mark
 from densa.io.values.spelling import find_columns

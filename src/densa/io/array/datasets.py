@@ -1,6 +1,7 @@
 """NumPy arrays and their files to a `Dataset`: finding the inputs, the labels and the kind."""
 
 import zipfile
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,11 @@ from numpy.typing import NDArray
 
 from densa._util.limits import check_image_pixels
 from densa._util.messages import listed, quoted
+from densa._util.types import Array, Indices, Mask
 from densa.errors import InputError
 from densa.io.array.numpy_files import LARGE_BYTES, load_array, on_disk
-from densa.io.dataset import Dataset
+from densa.io.dataset import Dataset, Inputs
+from densa.io.options import Labels, ReadOptions
 from densa.io.table.datasets import TableOptions, table_dataset
 from densa.io.table.frames import to_pandas
 from densa.io.textfile import TextFile
@@ -30,8 +33,8 @@ _KEYS = (
 )
 
 
-def load_labels(labels: Any) -> Any:
-    """Labels given as they are, or as a .npy file, or as a text file with one on each line."""
+def load_labels(labels: Labels) -> Array | pd.Series | None:
+    """Load labels that are given as they are, or as a .npy file, or as a text file with one on each line."""
     if not isinstance(labels, str | Path):
         return labels
     path = Path(labels).expanduser()
@@ -41,7 +44,14 @@ def load_labels(labels: Any) -> Any:
         return pd.Series(text.read().rstrip("\n").split("\n"))
 
 
-def read_npz(path: Path, options: TableOptions, x_key: str | None, y_key: str | None, labels: Any) -> Dataset:
+def read_npy(path: Path, options: ReadOptions) -> Dataset:
+    """Read one array, with labels from one of its columns or from `options`."""
+    return array_dataset(load_array(path), load_labels(options.labels), options, path.name)
+
+
+def read_npz(path: Path, options: ReadOptions) -> Dataset:
+    """Read the inputs, the labels and any test part of an archive, found by their names or by the keys."""
+    x_key, y_key, labels = options.x_key, options.y_key, load_labels(options.labels)
     with zipfile.ZipFile(path) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
     for key in (x_key, y_key):
@@ -56,7 +66,7 @@ def read_npz(path: Path, options: TableOptions, x_key: str | None, y_key: str | 
     if x_key is None:
         raise InputError(f"{path.name} has the arrays {listed(keys, 40)}. Choose among them with --x-key and --y-key.")
 
-    def part(x_key: str, y_key: str | None, labels: Any) -> Dataset:
+    def part(x_key: str, y_key: str | None, labels: Array | pd.Series | None) -> Dataset:
         y = np.array(load_array(path, y_key)) if labels is None and y_key and options.labelled else labels
         return array_dataset(load_array(path, x_key), y, options, path.name)
 
@@ -78,8 +88,8 @@ def _usual_keys(keys: list[str], part: str) -> tuple[str, str | None] | None:
     return max(pairs, key=lambda pair: pair[1] is not None, default=None)
 
 
-def array_dataset(X: NDArray[Any], y: Any, options: TableOptions, name: str) -> Dataset:
-    """Rows of numbers are a table, rows of 2-D or 3-D arrays are images, and a list of strings is texts."""
+def array_dataset(X: Array, y: Array | pd.Series | None, options: TableOptions, name: str) -> Dataset:
+    """Take rows of numbers as a table, rows of 2-D or 3-D arrays as images, and strings as texts."""
     if X.dtype.names is not None and y is None:
         return table_dataset(to_pandas(np.asarray(X)), options, name, Path(), [])
     if not 1 <= X.ndim <= 4 or not X.size or X.dtype.kind == "c":
@@ -90,10 +100,12 @@ def array_dataset(X: NDArray[Any], y: Any, options: TableOptions, name: str) -> 
     elif X.ndim > 2:
         check_image_pixels(X.shape[1] * X.shape[2], f"Each image in {name}")
     elif X.ndim == 1 and X.dtype.kind in "USO":
-        data.X, data.kind = X.astype(str), "text"
+        data.X, data.kind = X.astype(str).tolist(), "text"
     else:
-        data.X = X.reshape(len(X), -1)
-        y = _split_columns(data, y, options)
+        X, data.options = X.reshape(len(X), -1), options.for_array
+        names = [f"x{column}" for column in range(X.shape[1])]
+        data.target = options.find_target(names) if y is None and options.labelled else None
+        data.X, y = (X, y) if data.target is None else _split_column(X, names.index(data.target))
     if y is not None and options.labelled:
         if len(y) != len(X):
             raise InputError(f"{name} has {len(X):,} rows, but there are {len(y):,} labels. Give one for each row.")
@@ -102,30 +114,24 @@ def array_dataset(X: NDArray[Any], y: Any, options: TableOptions, name: str) -> 
         if not keep.any():
             raise InputError(f"No row of {name} has a label.")
         if not keep.all():
-            rows = np.flatnonzero(keep)
-            data.X = _take(data.X, rows, slice(None)) if isinstance(data.X, np.ndarray) else data.X[keep]
-    if data.kind == "text":
-        data.X = data.X.tolist()
+            data.X = _kept_rows(data.X, keep)
     return data
 
 
-def _split_columns(data: Dataset, y: Any, options: TableOptions) -> Any:
-    """Take the target out of a 2-D array, unless the labels came from elsewhere."""
-    X = data.X
-    data.options = options.for_array
-    names = [f"x{column}" for column in range(X.shape[1])]
-    data.target = options.find_target(names) if y is None and options.labelled else None
-    if data.target is None:
-        return y
-    at = names.index(data.target)
-    if at in (0, len(names) - 1):
-        data.X = X[:, :-1] if at else X[:, 1:]
-    else:
-        data.X = _take(X, np.arange(len(X)), np.delete(np.arange(len(names)), at))
-    return np.array(X[:, at])
+def _split_column(X: Array, at: int) -> tuple[Array, Array]:
+    """The other columns, and the one at `at`. Taking the first or the last copies nothing else."""
+    if at in (0, X.shape[1] - 1):
+        return X[:, :-1] if at else X[:, 1:], np.array(X[:, at])
+    return _take(X, np.arange(len(X)), np.delete(np.arange(X.shape[1]), at)), np.array(X[:, at])
 
 
-def _take(X: NDArray[Any], rows: NDArray[np.intp], columns: Any) -> NDArray[Any]:
+def _kept_rows(X: Inputs, keep: Mask) -> Inputs:
+    if isinstance(X, np.ndarray):
+        return _take(X, np.flatnonzero(keep), slice(None))
+    return list(compress(X, keep)) if isinstance(X, list) else X[keep]
+
+
+def _take(X: NDArray[Any], rows: Indices, columns: slice | Indices) -> NDArray[Any]:
     if not isinstance(X, np.memmap) or X.nbytes < LARGE_BYTES:
-        return X[rows][:, columns] if X.ndim > 1 else X[rows]
+        return X[rows][:, columns]
     return on_disk((len(rows), *X[:1, columns].shape[1:]), X.dtype, lambda chunk: X[rows[chunk]][:, columns])

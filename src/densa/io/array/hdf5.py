@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from densa._util import limits
 from densa.errors import InputError
 from densa.io.dataset import Dataset
+from densa.io.folders import files_at, has_class_folders
+from densa.io.options import ReadOptions
 
 SUFFIXES = frozenset({".h5", ".hdf", ".hdf5"})
 _INPUT_WORDS = {"x", "input", "inputs", "image", "images", "features", "data"}
@@ -51,17 +53,27 @@ class _Array:
         return np.asarray(self.handle[()], self.handle.dtype.newbyteorder("="))
 
 
-def read_hdf5(
-    files: list[Path], *, x_key: str | None, y_key: str | None, target: str | None, labelled: bool
-) -> Dataset:
-    """Read the training and test arrays in `files`, found by their names or by the keys."""
+def find_files(path: Path) -> list[Path]:
+    """List the HDF5 files at `path`, by their names."""
+    return [file for file in files_at(path) if file.suffix.lower() in SUFFIXES]
+
+
+def is_source(path: Path, options: ReadOptions) -> bool:
+    """Whether the data is in HDF5 files. One that lies beside folders of images counts only if a key is given."""
+    return bool(find_files(path) and (options.x_key or options.y_key or not has_class_folders(path)))
+
+
+def read_hdf5(path: Path, options: ReadOptions) -> Dataset:
+    """Read the training and test arrays of a file or a folder, found by their names or by the keys."""
+    files, labelled = find_files(path), options.labelled
     with ExitStack() as stack:
-        arrays = [array for path in files for array in _list_arrays(path, stack)]
-        y_key = y_key or next((array.name for array in arrays if array.name == target), None)
+        arrays = [array for file in files for array in _list_arrays(file, stack)]
+        target = None if options.target is None else str(options.target)
+        y_key = options.y_key or next((array.name for array in arrays if array.name == target), None)
         names = [array for array in arrays if array.words & _CLASS_WORDS and array.handle.dtype.kind in "OS"]
         labels = _select(arrays, y_key, [a for a in arrays if a.words & _LABEL_WORDS and a not in names])
         guesses = [a for a in arrays if a.words & _INPUT_WORDS and a.handle.ndim > 1 and a not in labels]
-        inputs = _select(arrays, x_key, guesses)
+        inputs = _select(arrays, options.x_key, guesses)
         present = {array.part for array in inputs}
         parts = [part for part in ("train", "test", "val") if part in present][:2] or ["train"]
         datasets: list[Dataset] = []
@@ -71,7 +83,7 @@ def read_hdf5(
             y = None if unlabelled else _only(labels, part, arrays, "labels", "--y-key")
             datasets.append(_read_part(X, y, names))
     dataset = datasets[0]
-    dataset.files = list(files)
+    dataset.files, dataset.options = files, options.for_array if np.ndim(dataset.X) == 2 else {}
     if len(datasets) > 1 and (datasets[1].y is not None or not labelled):
         dataset.test = datasets[1]
     used = parts if dataset.test else parts[:1]

@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 from densa._util import limits
 from densa.errors import InputError
 from densa.io.dataset import Dataset
+from densa.io.folders import files_at
+from densa.io.options import ReadOptions
+from densa.io.textfile import open_bytes
 
 _NAME = re.compile(r"(?P<part>.*)(?P<role>images|labels)[-._]idx\d([-._][a-z]+?)??(\.gz)?", re.IGNORECASE)
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -23,8 +26,14 @@ def is_idx(path: Path) -> bool:
     return _NAME.fullmatch(path.name) is not None
 
 
-def read_idx(files: list[Path], *, labelled: bool) -> Dataset:
+def find_files(path: Path) -> list[Path]:
+    """List the IDX files at `path`, by their names."""
+    return list(filter(is_idx, files_at(path)))
+
+
+def read_idx(path: Path, options: ReadOptions) -> Dataset:
     """Read a file of images, or a training and a test file, with the label files that lie beside them."""
+    files = find_files(path)
     parts = _by_part(files, "images")
     tests = [part for part in parts if re.search("test|t10k", part, re.IGNORECASE)]
     trains = [part for part in parts if part not in tests]
@@ -33,7 +42,7 @@ def read_idx(files: list[Path], *, labelled: bool) -> Dataset:
             f"Expected one IDX file of images, or one for training and one for testing, and found "
             f"{', '.join(file.name for file in files)}. Give the images file to use."
         )
-    dataset, *rest = (_read_part(parts[part], part, labelled) for part in trains + tests)
+    dataset, *rest = (_read_part(parts[part], part, options.labelled) for part in trains + tests)
     if rest:
         dataset.test = rest[0]
         dataset.files += rest[0].files
@@ -66,9 +75,8 @@ def _read_part(path: Path, part: str, labelled: bool) -> Dataset:
 
 
 def _read_array(path: Path) -> NDArray[Any]:
-    with path.open("rb") as raw:
-        # Browsers unpack downloads without renaming them, so the content decides.
-        file = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
+    # Browsers unpack downloads without renaming them, so the content decides.
+    with open_bytes(path) as file:
         try:
             zero, code, n_axes = int.from_bytes(file.read(2)), *file.read(2)
             if zero or code not in _DTYPES:

@@ -47,6 +47,11 @@ class UnreadableImage(InputError):
         return type(self), (self.source, self.reason)
 
 
+def is_image_name(name: str) -> bool:
+    """Whether a file's name ends as an image's does."""
+    return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
+
+
 def read_header(source: Source) -> Header:
     with _opened(source) as image:
         is_deep = image.mode[0] in "IF" or _swapped_layout(image) is not None

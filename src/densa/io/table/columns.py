@@ -1,20 +1,70 @@
-"""Gathering blocks of text into a frame, with the columns that are plainly numbers stored as numbers."""
+"""A delimited file to a frame, with the columns that are plainly numbers stored as numbers."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from densa.io.options import ReadOptions
 from densa.io.table.delimited import DECIMAL, TEXT, WHOLE, Delimited
-from densa.io.table.frames import as_frame
+from densa.io.table.frames import as_frame, unique_names
+from densa.io.table.layout import drop_repeated_headers, drop_subtotals, trim_footer
+from densa.io.textfile import TextFile, inner_suffix
 from densa.io.values.cells import Cells, is_text, sample, values_only
-from densa.io.values.numbers import cast_to_float, has_leading_zeros, shown_mark
+from densa.io.values.numbers import cast_to_float, has_leading_zeros, looks_numeric, shown_mark
+from densa.io.values.spelling import column_lookup
 
+_MAX_FOOTER_ROWS = 1000
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+(?:[eE][-+]?\d+)?)?")
+
+
+def read_delimited(path: Path, options: ReadOptions, notes: list[str], table: Delimited | None = None) -> pd.DataFrame:
+    """Read a whole file. `table` is the same file, if its layout has been found already."""
+    table = table or Delimited(TextFile(path))
+    names = unique_names(table.names)
+    frame = _gather(table, names, options.kept_as_text(names))
+    notes += table.notes
+    frame = trim_footer(drop_repeated_headers(frame, table.names, notes), notes)
+    return drop_subtotals(frame, notes) if options.labelled else frame
+
+
+def delimited_parts(
+    path: Path, options: ReadOptions, notes: list[str], table: Delimited | None = None
+) -> Iterator[pd.DataFrame]:
+    """Read a file a part at a time, with every cell as text."""
+    table = table or Delimited(TextFile(path))
+    if not table.has_header and len(options.names) == len(table.names):
+        table.names = list(options.names)
+    names = unique_names(table.names)
+    held = as_frame(names, [pa.array([], pa.string())] * len(names))
+    for block in table.blocks():
+        # What follows the last data row is known only at the end, so a part waits until a full one is behind it.
+        if len(held) and len(block[0]) >= _MAX_FOOTER_ROWS:
+            yield held
+            held = held.iloc[:0]
+        held = pd.concat([held, drop_repeated_headers(as_frame(names, block), table.names, notes)], ignore_index=True)
+    notes += table.notes
+    yield trim_footer(held, notes)
+
+
+def find_table(path: Path, options: ReadOptions) -> Delimited | None:
+    """Open a file whose name doesn't say what it holds as a table, unless it may be one text a line and looks it."""
+    table = Delimited(TextFile(path))
+    find = column_lookup(table.names).find
+    has_target, has_column = (n is not None and find(str(n)) is not None for n in (options.target, options.column))
+    if options.as_table or has_column or (has_target and (options.labelled or len(table.names) > 1)):
+        return table
+    if options.labelled and inner_suffix(path) not in (".txt", ".text"):
+        return table
+    cells = [cell.strip() for row in table.head[1:] for cell in row]
+    has_numbers = sum(map(looks_numeric, cells)) > len(cells) / 10
+    return table if table.regularity >= 0.9 and (table.separator == "\t" or has_numbers) else None
 
 
 class _Column:
@@ -77,7 +127,7 @@ class _Column:
         return pa.chunked_array(self.chunks, pa.large_string()) if self.is_text else self._values[: self._size]
 
 
-def gather(table: Delimited, names: Sequence[str], as_text: Collection[str]) -> Any:
+def _gather(table: Delimited, names: Sequence[str], as_text: Collection[str]) -> Any:
     """Read a whole file into a frame."""
     point_in_doubt, capacity = table.may_have_decimal_commas, int(1.2 * table.estimated_rows)
     first = table.first_row + [""] * len(names)

@@ -11,16 +11,14 @@ import numpy as np
 
 from densa._util.messages import counted, listed, quoted
 from densa.errors import InputError
-from densa.io.dataset import Dataset
-from densa.io.image.files import IMAGE_SUFFIXES, find_unreadable, image_paths
+from densa.io.dataset import Dataset, Names
+from densa.io.image.files import find_unreadable, image_paths, is_image_name
 from densa.io.table.layout import blank_rows
 from densa.io.values.cells import as_cells, as_strings, is_text, sample
 from densa.io.values.guess import is_free_text, is_id_name, is_number_identifier, is_text_identifier
 from densa.io.values.labels import clean_labels, unlabelled_notes
 from densa.io.values.numbers import table_mark
 from densa.io.values.spelling import column_lookup, find_columns
-
-Names = Sequence[str] | str | None
 
 _TARGET_NAMES = ("target", "label", "labels", "class")
 
@@ -137,7 +135,7 @@ def _holds_image_paths(data: Dataset, column: str) -> bool:
     if _is_stated(data, column):
         return False
     paths = sample(as_strings(as_cells(data.X[column].iloc[:20])), 20)
-    return sum(path.lower().endswith(tuple(IMAGE_SUFFIXES)) for path in paths) > len(paths) / 2
+    return sum(map(is_image_name, paths)) > len(paths) / 2
 
 
 def _is_text_column(data: Dataset, column: str) -> bool:

@@ -3,12 +3,14 @@
 import json
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from densa._util import progress
 from densa.errors import InputError
+from densa.io.options import ReadOptions
 from densa.io.table.frames import as_frame, unique_names
 from densa.io.textfile import TextFile
 from densa.io.values.cells import as_cells, as_strings, from_objects, is_text
@@ -17,16 +19,15 @@ from densa.io.values.spelling import fold
 _BLOCK_ROWS = 20_000
 
 
-def read_records(file: TextFile) -> Any:
-    """A column for each key, in order of first appearance. A nested key is named `outer.inner`."""
-    spellings: dict[str, str] = {}
-    parts = [_as_columns(block, spellings) for block in _blocks(file)]
-    return _as_frame(file, spellings, parts)
+def read_records(path: Path, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
+    """Read a column for each key, in order of first appearance. A nested key is named `outer.inner`."""
+    file, spellings = TextFile(path), dict[str, str]()
+    return _as_frame(file, spellings, [_as_columns(block, spellings) for block in _blocks(file)])
 
 
-def record_parts(file: TextFile) -> Iterator[Any]:
-    """As `read_records`, a part at a time. A key may first appear on the last line, so a first pass finds them."""
-    spellings: dict[str, str] = {}
+def record_parts(path: Path, options: ReadOptions, notes: list[str]) -> Iterator[pd.DataFrame]:
+    """Read records a part at a time. A key may first appear on the last line, so a first pass finds them."""
+    file, spellings = TextFile(path), dict[str, str]()
     blocks = _blocks(file)
     first = [_as_columns(block, spellings) for block in islice(blocks, 1)]
     n_more = sum(_as_columns(block, spellings)[0] for block in blocks)

@@ -2,27 +2,32 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from densa._util.limits import check_decompressed_size
 from densa.errors import InputError
+from densa.io.options import ReadOptions
 from densa.io.table.frames import from_arrow, to_pandas
 
+_PART_ROWS = 50_000
 
-def read_parquet(path: Path) -> Any:
+
+def read_parquet(path: Path, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
+    """Read a whole file."""
     with _open_parquet(path) as file:
-        return _with_index_as_columns(from_arrow(file.read()))
+        return _as_frame(file.read())
 
 
-def parquet_parts(path: Path, n_rows: int) -> Iterator[Any]:
+def parquet_parts(path: Path, options: ReadOptions, notes: list[str]) -> Iterator[pd.DataFrame]:
+    """Read a file a part at a time."""
     with _open_parquet(path) as file:
-        for batch in file.iter_batches(n_rows):
-            yield _with_index_as_columns(from_arrow(pa.Table.from_batches([batch])))
+        for batch in file.iter_batches(_PART_ROWS):
+            yield _as_frame(pa.Table.from_batches([batch]))
 
 
-def _open_parquet(path: Path) -> Any:
+def _open_parquet(path: Path) -> "pa.parquet.ParquetFile":
     import pyarrow.parquet
 
     try:
@@ -35,6 +40,7 @@ def _open_parquet(path: Path) -> Any:
     return file
 
 
-def _with_index_as_columns(frame: Any) -> Any:
+def _as_frame(table: pa.Table) -> pd.DataFrame:
     """A named index is a column that pandas set aside; an unnamed one only numbers the rows."""
+    frame = from_arrow(table)
     return to_pandas(frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True))

@@ -4,19 +4,21 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from densa._util.limits import check_decompressed_size
 from densa._util.messages import listed, quoted
 from densa.errors import InputError
+from densa.io.options import ReadOptions
 from densa.io.table.frames import as_frame, unique_names
-from densa.io.table.layout import HEAD_ROWS, blank_rows, find_layout, trim_footer
+from densa.io.table.layout import HEAD_ROWS, blank_rows, drop_subtotals, find_layout, trim_footer
 from densa.io.values.cells import from_objects, shown
 from densa.io.values.spelling import Lookup, column_lookup
 
 
-def read_sheet(path: Path, sheet: str | int | None, target: str | None, notes: list[str]) -> Any:
-    """The table on one sheet: the one asked for, or else the first that has the target, or else the first table."""
+def read_sheet(path: Path, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
+    """Read one sheet: the one asked for, or else the first that has the target, or else the first with a table."""
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             check_decompressed_size(sum(member.file_size for member in archive.infolist()), path.name)
@@ -24,7 +26,7 @@ def read_sheet(path: Path, sheet: str | int | None, target: str | None, notes: l
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             # calamine can't tell an OpenDocument sheet's merged cells.
             has_merges = path.suffix.lower() != ".ods"
-            name = _choose_sheet(workbook, sheet, target, notes)
+            name = _choose_sheet(workbook, options.sheet, options.target, notes)
             chosen = workbook.get_sheet_by_name(name, load_merged_cells=has_merges)
             rows = chosen.to_python()
     except CalamineError as error:
@@ -39,7 +41,8 @@ def read_sheet(path: Path, sheet: str | int | None, target: str | None, notes: l
         _fill_merged(body, chosen.merged_cell_ranges, chosen.start[0] + layout.start, chosen.start[1])
     columns = (from_objects([_cell(row[at]) for row in body]) for at in range(len(layout.names)))
     frame = trim_footer(as_frame(unique_names(layout.names), columns), notes)
-    return frame[~blank_rows(frame)].reset_index(drop=True)
+    frame = frame[~blank_rows(frame)].reset_index(drop=True)
+    return drop_subtotals(frame, notes) if options.labelled else frame
 
 
 def _fill_merged(body: list[list[Any]], ranges: list[Any], first_row: int, first_column: int) -> None:
@@ -62,7 +65,9 @@ def _head(rows: list[list[Any]]) -> list[list[str]]:
     return [[shown(cell) or "" for cell in row] for row in rows[:HEAD_ROWS]]
 
 
-def _choose_sheet(workbook: CalamineWorkbook, wanted: str | int | None, target: str | None, notes: list[str]) -> str:
+def _choose_sheet(
+    workbook: CalamineWorkbook, wanted: str | int | None, target: str | int | None, notes: list[str]
+) -> str:
     names = [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if wanted is not None:
         position = Lookup(names).find(str(wanted))
@@ -75,19 +80,16 @@ def _choose_sheet(workbook: CalamineWorkbook, wanted: str | int | None, target: 
     names = [name for name in names if name in visible] or names
     if not names:
         raise InputError("The workbook has no sheet of cells. Save the table as a sheet of its own.")
-    name = (
-        max(names, key=lambda name: _merit(workbook.get_sheet_by_name(name, load_merged_cells=False), target))
-        if names[1:]
-        else names[0]
-    )
-    if names[1:]:
-        notes.append(f"Read the sheet {quoted(name)} of {listed(names)}. Choose another with --sheet.")
+    if len(names) == 1:
+        return names[0]
+    name = max(names, key=lambda name: _merit(workbook.get_sheet_by_name(name, load_merged_cells=False), target))
+    notes.append(f"Read the sheet {quoted(name)} of {listed(names)}. Choose another with --sheet.")
     return name
 
 
-def _merit(sheet: Any, target: str | None) -> tuple[bool, bool]:
+def _merit(sheet: Any, target: str | int | None) -> tuple[bool, bool]:
     is_table = sheet.width > 1 and sheet.height > 1
     head = _head(sheet.to_python(nrows=HEAD_ROWS))
     if target is None or not any(cell.strip() for row in head for cell in row):
         return False, is_table
-    return column_lookup(unique_names(find_layout(head).names)).find(target) is not None, is_table
+    return column_lookup(unique_names(find_layout(head).names)).find(str(target)) is not None, is_table

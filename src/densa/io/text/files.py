@@ -1,5 +1,6 @@
 """Files that hold one text each."""
 
+import re
 import zlib
 from pathlib import Path
 
@@ -8,9 +9,16 @@ from densa._util.progress import step
 from densa.errors import InputError
 from densa.io.textfile import TextFile, open_bytes
 
+_TEXT_NAME = re.compile(r".*\.(txt|text|md|rst|eml|html?|\d+)|[^.]*", re.IGNORECASE | re.DOTALL)
+
+
+def is_text_name(name: str) -> bool:
+    """Whether a file's name suggests plain text, gzipped or not."""
+    return _TEXT_NAME.fullmatch(name.lower().removesuffix(".gz")) is not None
+
 
 def read_text(path: Path, notes: list[str]) -> str:
-    """The file's text, with every line ended by a line feed alone. A stray carriage return ends no line."""
+    """Read a text, with every line ended by a line feed alone. A stray carriage return ends no line."""
     found = TextFile(path)
     notes += found.notes
     with open_bytes(path) as file:
@@ -19,7 +27,7 @@ def read_text(path: Path, notes: list[str]) -> str:
 
 
 def read_texts(paths: list[Path], notes: list[str]) -> tuple[list[str], dict[int, str]]:
-    """Each file's text; and for each that is unreadable, its position and its name with the reason."""
+    """Read each file's text. Also returns, by position, the name of each unreadable one with the reason."""
     texts, unreadable = [], {}
     guesses: list[str] = []
     with step("Reading texts", len(paths)) as advance:

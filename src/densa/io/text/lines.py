@@ -14,6 +14,7 @@ from densa._util import progress
 from densa._util.messages import counted, listed
 from densa.errors import InputError
 from densa.io.dataset import Dataset
+from densa.io.options import ReadOptions
 from densa.io.text.files import read_text
 from densa.io.textfile import TextFile, open_bytes
 from densa.io.values.labels import clean_labels
@@ -21,17 +22,16 @@ from densa.io.values.labels import clean_labels
 _PART_CHARACTERS = 2**22
 
 
-def read_lines(
-    path: Path, *, labels: str | os.PathLike[str] | None, ordered_labels: str | Sequence[str] | None, labelled: bool
-) -> Dataset:
+def read_lines(path: Path, options: ReadOptions) -> Dataset:
     """Read one text a line. Characters such as U+0085 and U+2028 are part of a text, not line ends."""
     notes: list[str] = []
     texts = _lines(path, notes)
-    if not labelled:
+    if not options.labelled:
         return _dataset(texts, range(len(texts)), path, notes)
-    label_file = [Path(labels).expanduser()] if labels else []
+    ordered_labels = options.ordered_labels
+    labels = [Path(options.labels).expanduser()] if isinstance(options.labels, str | os.PathLike) else []
     if labels and not ordered_labels:
-        label_of = _labels_from_file(texts, path, label_file[0], notes)
+        label_of = _labels_from_file(texts, path, labels[0], notes)
     elif ordered_labels and not labels:
         label_of = _labels_from_order(texts, path, ordered_labels)
     else:
@@ -51,11 +51,11 @@ def read_lines(
     if left_out := sorted(set(range(1, len(texts) + 1)).difference(row + 1 for row in rows)):
         notes.append(f"Left out {counted(len(left_out), 'line')} with no text or no label: {listed(left_out)}.")
     dataset = _dataset([texts[row] for row in rows], rows, path, notes)
-    return replace(dataset, y=y, files=[path, *label_file])
+    return replace(dataset, y=y, files=[path, *labels])
 
 
-def line_parts(path: Path) -> Iterator[Dataset]:
-    """The texts of `read_lines`, with no labels, a part at a time."""
+def line_parts(path: Path, options: ReadOptions) -> Iterator[Dataset]:
+    """Read one text a line, with no labels, a part at a time."""
     file, n_read = TextFile(path), 0
     with (
         io.TextIOWrapper(open_bytes(path), file.encoding, newline="\n") as text,
@@ -63,7 +63,7 @@ def line_parts(path: Path) -> Iterator[Dataset]:
     ):
         lines = text.readlines(_PART_CHARACTERS)
         if not _filled(lines) or not lines[0].endswith("\n"):  # Carriage returns end the lines, if anything does.
-            yield read_lines(path, labels=None, ordered_labels=None, labelled=False)
+            yield read_lines(path, options)
             return
         while lines:
             texts = [line.removesuffix("\r\n").removesuffix("\n") for line in lines]
