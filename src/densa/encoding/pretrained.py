@@ -7,15 +7,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from densa._util.progress import step
-from densa._util.types import State
+from densa._util.types import Array, State
 from densa.errors import InputError
 from densa.io.image.files import WHITE
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 DEFAULTS = {"image": "facebook/dinov2-small", "text": "sentence-transformers/all-MiniLM-L6-v2"}
 # Settings, vocabularies and weights: no code, and no pickles.
@@ -26,7 +29,7 @@ _PROBE_VALUES = 16
 
 
 def source_named_by(features: object, kind: str, choices: Sequence[str]) -> str | None:
-    """The hub name or folder that `features` asks for; None if it is one of the built-in `choices`."""
+    """Return the hub name or folder that `features` asks for; None if it is one of the built-in `choices`."""
     if features in choices:
         return None
     if features == "pretrained":
@@ -92,8 +95,8 @@ class Backbone:
     def __getstate__(self) -> State:
         return {"kind": self.kind, **self.get_state()}
 
-    def encode(self, inputs: Iterable[Any], n_rows: int) -> NDArray[np.float32]:
-        """A row for each text or picture. The first call learns how to standardise them."""
+    def encode(self, inputs: Iterable[str | Array], n_rows: int) -> NDArray[np.float32]:
+        """Make a row for each text or picture. The first call learns how to standardise them."""
         matrix = np.empty((n_rows, self._checked_width), np.float32)
         with step(f"Running {self.source}", n_rows) as advance:
             for row, one in enumerate(inputs):
@@ -120,13 +123,13 @@ class Backbone:
             raise InputError(f"{self.source} has changed since this model was trained on it. Restore it, or retrain.")
         return len(output)
 
-    def _summarise(self, one: Any) -> NDArray[np.float32]:
+    def _summarise(self, one: str | Array) -> NDArray[np.float32]:
         """The mean over a text's tokens; an image's class token, or the mean of a convolutional network's map."""
         network = self._network
         import torch
 
         with torch.inference_mode():
-            if self.kind == "text":
+            if isinstance(one, str):
                 limit = min(_MAX_TOKENS, self._tokenizer.model_max_length)
                 text = one.encode(errors="replace").decode()
                 tokens = self._tokenizer(text, truncation=True, max_length=limit, return_tensors="pt")
@@ -155,18 +158,18 @@ class Backbone:
         return folder
 
     @cached_property
-    def _image_settings(self) -> Any:
+    def _image_settings(self) -> State:
         with self._reporting_failure():
-            return json.loads((self._folder / "preprocessor_config.json").read_bytes())
+            return dict(json.loads((self._folder / "preprocessor_config.json").read_bytes()))
 
     @cached_property
-    def _tokenizer(self) -> Any:
+    def _tokenizer(self) -> "PreTrainedTokenizerBase":
         import transformers
 
         return transformers.AutoTokenizer.from_pretrained(self._folder, trust_remote_code=False)
 
     @cached_property
-    def _network(self) -> Any:
+    def _network(self) -> "PreTrainedModel":
         import transformers
         from transformers.utils import logging as logs
 

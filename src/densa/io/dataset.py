@@ -15,13 +15,16 @@ Names = Sequence[str] | str | None
 Inputs: TypeAlias = Union["pd.DataFrame", Array, list[Any]]
 """Raw rows, which can be counted and sliced: a frame, an array, or a list of texts, paths or images."""
 
+StatedTypes: TypeAlias = dict[str, Any]
+"""Keyword arguments for `TableEncoder`: lists of columns, and `date_format`."""
+
 STATED_TYPES = "densa"
 
 
-class Grouped(list[Any]):
+class Grouped(list[str | Path]):
     """Paths or texts that know their groups, so that `fit(data.X, data.y)` keeps each group in one fold."""
 
-    group_of: dict[Any, Any]
+    group_of: dict[str | Path, object]
 
 
 @dataclass
@@ -53,7 +56,7 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
     column: str | None = None
-    options: dict[str, Any] = field(default_factory=dict)
+    options: StatedTypes = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # A frame carries its stated types, so that they hold in `fit(data.X, data.y)` and after a split.

@@ -5,13 +5,12 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from densa._util.messages import counted
+from densa._util.types import Array
 from densa.errors import InputError
 from densa.io.dataset import Dataset, Kind
 from densa.io.image.files import is_image_name
@@ -182,7 +181,7 @@ def _read_part(entries: list[Entry], kind: Kind, notes: list[str]) -> Dataset:
     return Dataset(X, labels, kind, ids=_path_frame(paths), groups=groups, files=files)
 
 
-def _groups(entries: list[Entry]) -> NDArray[Any] | None:
+def _groups(entries: list[Entry]) -> Array | None:
     """A group per folder name inside the classes: one patient's folder may occur in several classes."""
     groups = [place[1] if len(place) > 2 else str(path) for path, place in entries]
     classes = [place[0] for _, place in entries]
@@ -192,7 +191,7 @@ def _groups(entries: list[Entry]) -> NDArray[Any] | None:
     return np.array(groups, dtype=object)
 
 
-def _path_frame(paths: list[Path]) -> Any:
+def _path_frame(paths: list[Path]) -> pd.DataFrame:
     return pd.DataFrame({"path": [_printable(path) for path in paths]})
 
 

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from densa.io.table.frames import to_pandas
 
 
 def read_sample(name: str, options: TableOptions) -> Dataset:
+    """Load one of the small data sets that need no network."""
     if name == "digits":
         from sklearn.datasets import load_digits
 
@@ -42,12 +42,12 @@ def read_openml(name: str, options: TableOptions) -> Dataset:
     return _dataset(to_pandas(fetched.frame), target, options, f"openml:{name}")
 
 
-def _dataset(frame: Any, target: str | None, options: TableOptions, name: str) -> Dataset:
+def _dataset(frame: pd.DataFrame, target: str | None, options: TableOptions, name: str) -> Dataset:
     options = replace(options, target=target) if options.target is None else options
     return table_dataset(frame, options, name, Path(), [])
 
 
-def _iris() -> Any:
+def _iris() -> pd.DataFrame:
     from sklearn.datasets import load_iris
 
     iris = load_iris()
@@ -55,7 +55,7 @@ def _iris() -> Any:
     return frame.assign(species=iris.target_names[iris.target].tolist())
 
 
-def _survey() -> Any:
+def _survey() -> pd.DataFrame:
     answers = [row[::-1] for row in product((1, 0), repeat=3)]
     frame = pd.DataFrame(answers, columns=["question_1", "question_2", "question_3"])
     return frame.assign(label=[1, 1, 1, 1, 1, 0, 0, 0])

@@ -24,11 +24,13 @@ def inner_suffix(path: Path) -> str:
 
 
 def is_gzipped(path: Path) -> bool:
+    """Whether a file starts as gzip does, whatever its name."""
     with path.open("rb") as file:
         return file.read(2) == b"\x1f\x8b"
 
 
 def open_bytes(path: Path) -> IO[bytes] | gzip.GzipFile:
+    """Open a file, unpacking it if it is gzipped."""
     return gzip.open(path) if is_gzipped(path) else path.open("rb")
 
 
@@ -68,7 +70,7 @@ class TextFile:
         return self.path.open(encoding=self.encoding)
 
     def blocks(self, size: int, n_skipped: int) -> Generator[bytes, None, None]:
-        """The text after `n_skipped` lines, as UTF-8 in runs of whole lines. Plain ASCII is not even decoded."""
+        """Yield the text after `n_skipped` lines, as UTF-8 in runs of whole lines. Plain ASCII is not even decoded."""
         file: Any
         with open_bytes(self.path) if self._is_plain else self.open() as file:
             for _ in range(n_skipped):

@@ -5,23 +5,22 @@ import os
 from collections.abc import Sequence
 from dataclasses import asdict, fields
 from itertools import product
-from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from densa._util import limits
 from densa._util.progress import step
-from densa._util.types import State
+from densa._util.types import Array, State
 from densa.encoding.base import Matrix, Treatment
 from densa.encoding.image import vision
 from densa.encoding.image.features import Features, grid_like
-from densa.encoding.image.pictures import Frame, Images, as_images, survey
+from densa.encoding.image.pictures import Images, PictureFormat, as_images, survey
 from densa.encoding.pretrained import Backbone, source_named_by
 from densa.engine.rows import Rows
 from densa.errors import InputError
-from densa.io.dataset import Kind
+from densa.io.dataset import Inputs, Kind
 from densa.io.image.files import WHITE
 
 _FEATURES = ("auto", "pixels", "gradients", "patches")
@@ -86,15 +85,15 @@ class ImageEncoder:
         """Whether the features are a frozen network's."""
         return self._backbone is not None
 
-    def fit_transform(self, X: Any, y: NDArray[Any] | None = None) -> Matrix:
+    def fit_transform(self, X: Inputs, y: Array | None = None) -> Matrix:
         """Learn the size, the brightness scale and the features. `y` is not used."""
         return self.transform(self._fit(as_images(X)))
 
-    def fit(self, X: Any) -> Self:
+    def fit(self, X: Inputs) -> Self:
         self._fit(as_images(X))
         return self
 
-    def transform(self, X: Any) -> Matrix:
+    def transform(self, X: Inputs) -> Matrix:
         images = as_images(X, self._frame)
         if self._backbone:
             blocks = self._frame.blocks(images)
@@ -109,7 +108,7 @@ class ImageEncoder:
                 advance(len(block))
         return matrix
 
-    def pictures(self, X: Any) -> NDArray[np.uint8]:
+    def pictures(self, X: Inputs) -> NDArray[np.uint8]:
         """The images as the model sees them, of shape (n, height, width, channels)."""
         pictures = self._frame.apply(as_images(X, self._frame))
         return pictures if pictures.dtype == np.uint8 else pictures.clip(0, WHITE).round().astype(np.uint8)
@@ -143,7 +142,7 @@ class ImageEncoder:
     def from_state(cls, state: State) -> Self:
         encoder = cls()
         try:
-            encoder._frame = Frame(**state["frame"])
+            encoder._frame = PictureFormat(**state["frame"])
             encoder._frame.check()
             if "pretrained" in state:
                 encoder._backbone = Backbone.from_state("image", state["pretrained"])
@@ -185,11 +184,11 @@ class ImageEncoder:
             self._fixed = Features.learn(self._sample(images), len(images), patches=patches)
         return images
 
-    def _sample(self, images: Images) -> NDArray[Any]:
+    def _sample(self, images: Images) -> Array:
         rows = np.random.default_rng(0).choice(len(images), min(len(images), _ROWS_SAMPLED), replace=False)
         return self._frame.apply(images[rows] if isinstance(images, np.ndarray) else [images[row] for row in rows])
 
-    def _choose_frame(self, images: Images) -> Frame:
+    def _choose_frame(self, images: Images) -> PictureFormat:
         height, width, channels, is_uniform = survey(images)
         size = height, width
         if self.size is not None:
@@ -202,7 +201,7 @@ class ImageEncoder:
             size = grid_like(height, width, _USUAL_PIXELS) if is_uniform else (64, 64)
         if size != (height, width) or not is_uniform:
             self.notes.append("Images are resized to {} x {} pixels.".format(*size))
-        return Frame(*size, 3 if self._backbone else channels)
+        return PictureFormat(*size, 3 if self._backbone else channels)
 
     def _fit_pixel_scale(self, images: Images) -> None:
         """One gain and offset per channel: a mean for each pixel would be a picture of the training set."""
@@ -229,9 +228,9 @@ class ImageEncoder:
         return Rows(data, scale=scale, shift=shift if offset.any() else None, dtype=np.float32)
 
 
-def _stated_size(size: Any) -> tuple[int, int]:
-    sides = tuple(size) if np.ndim(size) == 1 else (size, size)
-    if len(sides) != 2 or not all(isinstance(side, Integral) and int(side) > 0 for side in sides):
+def _stated_size(size: int | Sequence[int]) -> tuple[int, int]:
+    sides = np.broadcast_to(size, 2).tolist() if np.shape(size) in ((), (2,)) else []
+    if not sides or not all(isinstance(side, int) and side > 0 for side in sides):
         raise InputError(f"size is {size!r}. Give a side in pixels, or a height and a width.")
-    limits.check_image_pixels(int(sides[0]) * int(sides[1]), "The resized image")
-    return int(sides[0]), int(sides[1])
+    limits.check_image_pixels(sides[0] * sides[1], "The resized image")
+    return sides[0], sides[1]

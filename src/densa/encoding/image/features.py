@@ -1,27 +1,30 @@
 """Which fixed features a picture gets, and how they are scaled."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import product
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from densa._util.threads import thread_map
+from densa._util.types import Array
 from densa.encoding.image import vision
 from densa.encoding.image.pictures import to_grey
-from densa.encoding.image.vision import Floats
+from densa.encoding.image.vision import Floats32
 from densa.io.image.files import WHITE
 
 Grid = tuple[int, int]
 
 _PIXELS_PER_TASK = 1 << 13  # the arrays for one task stay in the cache
 _N_FILTERS = 128
+_FEATURE_SPREAD = 0.6  # the deviation that gradients and patch responses are scaled to
 _COLOUR_NORM = 10.0  # of a row's colours, where its patch responses have about 20
-_MANY_ROWS = 5_000
+_MANY_ROWS = 5_000  # beyond this, patches are cut from smaller pictures, to bound the time
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +43,12 @@ class Features:
     gradient_grid: Grid
     patch_grid: Grid = (1, 1)
     patch_frame: Grid = (1, 1)
-    filters: Floats | None = None
-    shift: Floats | None = None
-    scale: Floats | None = None
+    filters: Floats32 | None = None
+    shift: Floats32 | None = None
+    scale: Floats32 | None = None
 
     @classmethod
-    def learn(cls, sample: NDArray[Any], n_rows: int, *, patches: bool) -> Self:
+    def learn(cls, sample: Array, n_rows: int, *, patches: bool) -> Self:
         """Choose the features for a set of `n_rows` pictures, and fit them to a sample of it."""
         _, height, width, channels = sample.shape
         area = height * width
@@ -63,7 +66,7 @@ class Features:
         features.write(sample, unscaled)
         return features._scaled_for(unscaled, channels)
 
-    def write(self, pictures: NDArray[Any], matrix: Floats) -> None:
+    def write(self, pictures: Array, matrix: Floats32) -> None:
         """Fill a row of `matrix` for each picture."""
         n_rows = max(1, _PIXELS_PER_TASK // math.prod(pictures.shape[1:3]))
 
@@ -79,7 +82,7 @@ class Features:
             thread_map(fill, range(0, len(pictures), n_rows))
 
     def sizes(self, channels: int) -> list[int]:
-        """The number of columns of colours, gradients and patches."""
+        """Count the columns of colours, gradients and patches."""
         return [
             math.prod(self.colour_grid) * channels,
             math.prod(self.gradient_grid) * vision.DIRECTIONS,
@@ -95,13 +98,13 @@ class Features:
             ):
                 raise ValueError("bad grid")
         n_columns = sum(self.sizes(shape[2]))
-        arrays: list[tuple[Any, tuple[int, ...]]] = [(self.shift, (n_columns,)), (self.scale, (n_columns,))]
+        arrays: list[tuple[Floats32 | None, tuple[int, ...]]] = [(self.shift, (n_columns,)), (self.scale, (n_columns,))]
         if self.filters is not None:
             arrays.append((self.filters, (vision.PATCH**2 * shape[2], self.filters.shape[1])))
             if min(self.patch_frame) < vision.PATCH:
                 raise ValueError("bad frame")
         for array, expected in arrays:
-            if array.shape != expected or array.dtype != np.float32 or not np.isfinite(array).all():
+            if array is None or array.shape != expected or array.dtype != np.float32 or not np.isfinite(array).all():
                 raise ValueError("bad array")
 
     def names(self, channel_names: list[str]) -> list[str]:
@@ -114,7 +117,7 @@ class Features:
             for row, column, name in product(range(rows), range(columns), names)
         ]
 
-    def _parts(self, pictures: Floats) -> list[Floats]:
+    def _parts(self, pictures: Floats32) -> list[Floats32]:
         # Square roots keep a few strong edges from drowning the rest.
         parts = [
             vision.shrink(pictures, *self.colour_grid),
@@ -125,7 +128,7 @@ class Features:
             parts.append(np.sqrt(vision.patch_responses(small, self.filters, *self.patch_grid)))
         return parts
 
-    def _scaled_for(self, sample: Floats, channels: int) -> Self:
+    def _scaled_for(self, sample: Floats32, channels: int) -> Self:
         """Colours and gradients share one mean each, since a mean for every cell would be a training picture."""
         colours, gradients, patches = np.split(sample, np.cumsum(self.sizes(channels))[:-1], axis=1)
         means = [np.full(part.shape[1], part.mean()) for part in (colours, gradients)]
@@ -133,30 +136,32 @@ class Features:
         colour_spread = 0.2 if self.filters is None else _COLOUR_NORM / math.sqrt(colours.shape[1])
         scales = [
             np.full(colours.shape[1], colour_spread / (colours.std() + 1e-3)),
-            np.full(gradients.shape[1], 0.6 / (gradients.std() + 1e-3)),
+            np.full(gradients.shape[1], _FEATURE_SPREAD / (gradients.std() + 1e-3)),
         ]
         if self.filters is not None:
             spread = patches.std(axis=0)
             means.append(patches.mean(axis=0))
-            scales.append(0.6 / (spread + 0.1 * spread.mean() + 1e-3))
+            scales.append(_FEATURE_SPREAD / (spread + 0.1 * spread.mean() + 1e-3))
         return replace(self, shift=-np.concatenate(means, dtype="f4"), scale=np.concatenate(scales, dtype="f4"))
 
 
 def grid_like(height: int, width: int, n_cells: int) -> Grid:
-    """Rows and columns that make about `n_cells` nearly square cells of a picture."""
+    """Choose rows and columns that make about `n_cells` nearly square cells of a picture."""
     rows = min(max(round(math.sqrt(n_cells * height / width)), 1), n_cells, height)
     return rows, min(max(round(n_cells / rows), 1), width)
 
 
-def _one_blas_thread() -> Any:
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
     """Our own threads already fill the cores, and the bits then don't depend on how many there are."""
-    return _libraries().limit(limits=1, user_api="blas")
+    with _libraries().limit(limits=1, user_api="blas"):
+        yield
 
 
 @cache
-def _libraries() -> Any:
+def _libraries() -> ThreadpoolController:
     return ThreadpoolController()  # finding them takes milliseconds
 
 
-def _unit(pictures: NDArray[Any]) -> Floats:
+def _unit(pictures: Array) -> Floats32:
     return np.asarray(pictures, np.float32, order="C") * np.float32(1 / WHITE)

@@ -4,7 +4,6 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,25 +11,27 @@ from PIL import Image
 
 from densa._util import limits
 from densa._util.progress import shown_by
+from densa._util.types import Array, Floats
 from densa.errors import InputError
-from densa.io.image.files import WHITE, Header, fill_transparency, for_each_image, read_header, read_image
+from densa.io.dataset import Inputs
+from densa.io.image.files import WHITE, Header, ImageSource, fill_transparency, for_each_image, read_header, read_image
 
 _HEADERS_SAMPLED = 256
 _VALUES_PER_BLOCK = 1 << 22
 
-Images = NDArray[Any] | Sequence[Any]
+Images = Array | Sequence[ImageSource | Array]
 """An `(n, h, w, c)` array, or a list of paths, Pillow images and `(h, w, c)` arrays."""
 
 Levels = dict[str, list[float]]
 """The stored values that mean black and white, for "float" images and for "integer" ones of more than 8 bits."""
 
 
-class Pictures(np.ndarray[Any, Any]):
+class Pictures(np.ndarray[tuple[int, ...], np.dtype[np.uint8 | np.float32]]):
     """Marks images that are already in their frame, so that their brightness is not scaled twice."""
 
 
 @dataclass(frozen=True)
-class Frame:
+class PictureFormat:
     """The shape and the brightness scale that every image is brought to.
 
     Pictures run from 0 to 255. They are uint8 if every image has 8 bits, and otherwise float32.
@@ -57,23 +58,23 @@ class Frame:
             thumbnail = replace(self, height=1, width=1)  # shares `levels`
             thumbnail.learn(images)
 
-    def blocks(self, images: Images) -> Iterator[NDArray[Any]]:
-        """The pictures of `images`, a few megabytes at a time."""
+    def blocks(self, images: Images) -> Iterator[Array]:
+        """Yield the pictures of `images`, a few megabytes at a time."""
         n_rows = max(64, _VALUES_PER_BLOCK // math.prod(self.shape))
         for start in range(0, len(images), n_rows):
             with shown_by(None):
                 block = self.apply(images[start : start + n_rows])
             yield block
 
-    def apply(self, images: Images) -> NDArray[Any]:
-        """The pictures of `images`. An 8-bit array of the right shape is returned as it is."""
+    def apply(self, images: Images) -> Array:
+        """Bring `images` to this frame. An 8-bit array of the right shape is returned as it is."""
         return np.asarray(images) if isinstance(images, Pictures) else self._pictures(images, learn=False)
 
     def fits(self, images: Images) -> bool:
         return isinstance(images, np.ndarray) and images.shape[1:] == self.shape
 
     def shared_levels(self, images: Images) -> tuple[float, float] | None:
-        """Black and white, if `images` is an array that differs from its pictures by that one scale alone."""
+        """Return black and white, if `images` is an array that differs from its pictures by that one scale alone."""
         if not isinstance(images, np.ndarray) or not self.fits(images):
             return None
         levels = np.unique(np.column_stack(self._scan(images, learn=False)), axis=0)
@@ -88,20 +89,20 @@ class Frame:
             if depth not in ("integer", "float") or not -math.inf < black < white < math.inf:
                 raise ValueError("bad levels")
 
-    def _scan(self, images: NDArray[Any], *, learn: bool) -> tuple[NDArray[Any], NDArray[Any]]:
+    def _scan(self, images: Array, *, learn: bool) -> tuple[Floats, Floats]:
         """The black and the white level of each image in an array, found without copying it."""
         if images.dtype == np.uint8 or isinstance(images, Pictures):
             return np.zeros(len(images)), np.full(len(images), WHITE)
         extremes = np.column_stack([images.min(axis=(1, 2, 3)), images.max(axis=(1, 2, 3))]).astype(np.float64)
         return self._black_and_white(np.full(len(images), _depth(images)), extremes, learn)
 
-    def _pictures(self, images: Images, learn: bool) -> NDArray[Any]:
+    def _pictures(self, images: Images, learn: bool) -> Array:
         if isinstance(images, np.ndarray) and self.fits(images):
             if images.dtype == np.uint8:
                 return images
             return _rescale(images.astype(np.float32, order="C"), *self._scan(images, learn=learn))
         pictures = np.zeros((len(images), *self.shape), np.uint8)
-        deep: dict[int, NDArray[Any]] = {}
+        deep: dict[int, Array] = {}
         depths = np.full(len(images), "byte", dtype="U7")
         extremes = np.zeros((len(images), 2))
 
@@ -123,7 +124,7 @@ class Frame:
             floats[row] = picture
         return _rescale(floats, *self._black_and_white(depths, extremes, learn))
 
-    def _decode(self, image: Any) -> Image.Image | NDArray[Any]:
+    def _decode(self, image: ImageSource | Array) -> Image.Image | Array:
         if not isinstance(image, np.ndarray):
             # At twice the final size, a JPEG's own coarse scaling leaves no visible trace.
             return read_image(image, at_least=2 * max(self.height, self.width))
@@ -136,10 +137,10 @@ class Frame:
             return np.asarray(image[..., :3] * opacity + white * (1 - opacity), np.float32)
         return image
 
-    def _resize(self, image: Image.Image) -> NDArray[Any]:
+    def _resize(self, image: Image.Image) -> Array:
         return np.asarray(image.resize((self.width, self.height), Image.Resampling.BILINEAR, reducing_gap=3.0))
 
-    def _with_channels(self, picture: NDArray[Any]) -> NDArray[Any]:
+    def _with_channels(self, picture: Array) -> Array:
         channels = picture.shape[2]
         if channels == self.channels or (channels == 1 and self.channels == 3):
             return picture
@@ -150,9 +151,7 @@ class Frame:
             f"Give arrays of shape (height, width, {self.channels})."
         )
 
-    def _black_and_white(
-        self, depths: NDArray[Any], extremes: NDArray[Any], learn: bool
-    ) -> tuple[NDArray[Any], NDArray[Any]]:
+    def _black_and_white(self, depths: NDArray[np.str_], extremes: Floats, learn: bool) -> tuple[Floats, Floats]:
         if len(bad := np.flatnonzero(~np.isfinite(extremes).all(axis=1))):
             raise InputError(f"Image {bad[0] + 1:,} has NaN or infinite pixels. Fill them in, or leave it out.")
         black, white = np.zeros(len(depths)), _usual_white(depths, extremes[:, 1])
@@ -165,7 +164,7 @@ class Frame:
         return black, white
 
 
-def as_images(X: Any, frame: Frame | None = None) -> Images:
+def as_images(X: Inputs, frame: PictureFormat | None = None) -> Images:
     """Check what a caller passed as images, and give every array a last axis of channels."""
     if isinstance(X, Pictures):
         return X
@@ -183,7 +182,7 @@ def as_images(X: Any, frame: Frame | None = None) -> Images:
 
 
 def survey(images: Images) -> tuple[int, int, int, bool]:
-    """The typical height and width of `images`, their channels, and whether they seem to be all of one size."""
+    """Find the typical height and width of `images`, their channels, and whether they seem to be all of one size."""
     if isinstance(images, np.ndarray):
         return images.shape[1], images.shape[2], images.shape[3], True
     shapes = np.array(_headers(images))
@@ -194,14 +193,14 @@ def survey(images: Images) -> tuple[int, int, int, bool]:
     return height, width, channels, bool((shapes[:, :2] == (height, width)).all())
 
 
-def to_grey(pictures: NDArray[Any]) -> NDArray[np.float32]:
-    """Brightness as in ITU-R 601 for RGB, and the mean of any other channels."""
+def to_grey(pictures: Array) -> NDArray[np.float32]:
+    """Take the brightness as in ITU-R 601 for RGB, and the mean of any other channels."""
     channels = pictures.shape[-1]
-    shares = (0.299, 0.587, 0.114) if channels == 3 else (1 / channels,) * channels
-    return np.asarray(sum(pictures[..., channel] * np.float32(share) for channel, share in enumerate(shares)))
+    weights = (0.299, 0.587, 0.114) if channels == 3 else (1 / channels,) * channels
+    return np.asarray(sum(pictures[..., channel] * np.float32(weight) for channel, weight in enumerate(weights)))
 
 
-def _headers(images: Sequence[Any]) -> list[Header]:
+def _headers(images: Sequence[ImageSource | Array]) -> list[Header]:
     """The headers of images spread evenly through the list."""
     rows = np.unique(np.linspace(0, len(images) - 1, _HEADERS_SAMPLED).astype(int))
     headers = []
@@ -214,7 +213,7 @@ def _headers(images: Sequence[Any]) -> list[Header]:
     return headers
 
 
-def _as_stack(array: NDArray[Any], frame: Frame | None) -> NDArray[Any]:
+def _as_stack(array: Array, frame: PictureFormat | None) -> Array:
     shape = array.shape
     if array.ndim == 2 and frame and shape[1] == math.prod(frame.shape):
         array = array.reshape(len(array), *frame.shape)
@@ -231,11 +230,11 @@ def _as_stack(array: NDArray[Any], frame: Frame | None) -> NDArray[Any]:
     return array.transpose(0, 2, 3, 1) if channels_first else array
 
 
-def _depth(image: NDArray[Any]) -> str:
+def _depth(image: Array) -> str:
     return "byte" if image.dtype == np.uint8 else "float" if image.dtype.kind in "bf" else "integer"
 
 
-def _usual_white(depths: NDArray[Any], brightest: NDArray[Any]) -> NDArray[np.float64]:
+def _usual_white(depths: NDArray[np.str_], brightest: Floats) -> Floats:
     """White as one image alone suggests it: 1 for small floats, or else the top of 8, 10, 12... bits.
 
     Floats get a margin, since resampling overshoots.
@@ -246,7 +245,7 @@ def _usual_white(depths: NDArray[Any], brightest: NDArray[Any]) -> NDArray[np.fl
     return np.where(is_float & (brightest <= 1), 1.0, 2**bits - 1)
 
 
-def _learn_levels(depth: str, extremes: NDArray[Any]) -> list[float] | None:
+def _learn_levels(depth: str, extremes: Floats) -> list[float] | None:
     """Black and white for all training images of one depth, so that a dark image stays dark.
 
     None if each image alone tells that it runs to 1 or to 255: a later image may then be on either scale.
@@ -261,7 +260,7 @@ def _learn_levels(depth: str, extremes: NDArray[Any]) -> list[float] | None:
     return None if white <= WHITE and (whites == white).all() else [0.0, float(white)]
 
 
-def _rescale(pictures: NDArray[np.float32], black: NDArray[Any], white: NDArray[Any]) -> NDArray[np.float32]:
+def _rescale(pictures: NDArray[np.float32], black: Floats, white: Floats) -> NDArray[np.float32]:
     pictures -= black.astype(np.float32).reshape(-1, 1, 1, 1)
     pictures *= (WHITE / (white - black)).astype(np.float32).reshape(-1, 1, 1, 1)
     return pictures

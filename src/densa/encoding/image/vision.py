@@ -4,13 +4,12 @@ Products are taken a picture at a time, so that a row's bits don't depend on the
 """
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+Floats32 = NDArray[np.float32]
 
 DIRECTIONS = 12
 PATCH = 4
@@ -21,16 +20,16 @@ CONTRAST_FLOOR = 10 / 255**2
 _WHITENING_FLOOR = 0.1
 
 
-def shrink(pictures: Floats, height: int, width: int) -> Floats:
-    """Soft averages over a grid of cells: (n, h, w, c) to (n, height, width, c)."""
+def shrink(pictures: Floats32, height: int, width: int) -> Floats32:
+    """Take soft averages over a grid of cells: (n, h, w, c) to (n, height, width, c)."""
     n, h, w, channels = pictures.shape
     if height != h:
         pictures = (cell_shares(height, h) @ pictures.reshape(n, h, w * channels)).reshape(n, height, w, channels)
     return pictures if width == w else cell_shares(width, w) @ pictures
 
 
-def gradient_histograms(grey: Floats, rows: int, columns: int) -> Floats:
-    """The edge strength in each of 12 directions, in each cell of a grid: (n, h, w) to (n, rows, columns, 12).
+def gradient_histograms(grey: Floats32, rows: int, columns: int) -> Floats32:
+    """Sum the edge strength in 12 directions over each cell of a grid: (n, h, w) to (n, rows, columns, 12).
 
     A Sobel gradient g gives the direction d the vote max(0, g.d - |g| cos 30°), which falls to zero at the
     directions on either side of d.
@@ -49,8 +48,8 @@ def gradient_histograms(grey: Floats, rows: int, columns: int) -> Floats:
     return cells.transpose(0, 2, 3, 1)
 
 
-def learn_filters(pictures: Floats, n_filters: int) -> Floats:
-    """A dictionary of small patterns, as (PATCH * PATCH * c, n_filters): spherical k-means on whitened patches.
+def learn_filters(pictures: Floats32, n_filters: int) -> Floats32:
+    """Learn small patterns, as (PATCH * PATCH * c, n_filters), by spherical k-means on whitened patches.
 
     After Coates and Ng, "Learning Feature Representations with K-means" (2012). Each filter is a random start plus
     sums over many patches, so none is a piece of a training image.
@@ -75,8 +74,8 @@ def learn_filters(pictures: Floats, n_filters: int) -> Floats:
     return np.ascontiguousarray(filters - filters.mean(axis=0), np.float32)
 
 
-def patch_responses(pictures: Floats, filters: Floats, rows: int, columns: int) -> Floats:
-    """How much of each filter's pattern each cell of a grid has: (n, h, w, c) to (n, rows, columns, n_filters)."""
+def patch_responses(pictures: Floats32, filters: Floats32, rows: int, columns: int) -> Floats32:
+    """Measure each filter's pattern in each cell of a grid: (n, h, w, c) to (n, rows, columns, n_filters)."""
     windows = _windows(pictures)
     n, h, w = windows.shape[:3]
     patches = windows.reshape(n, h * w, -1)
@@ -89,7 +88,7 @@ def patch_responses(pictures: Floats, filters: Floats, rows: int, columns: int) 
     return shrink(responses.reshape(n, h, w, -1), rows, columns)
 
 
-def _windows(pictures: Floats) -> NDArray[Any]:
+def _windows(pictures: Floats32) -> Floats32:
     """A view of every patch, as (n, y, x, PATCH, PATCH * c)."""
     n, h, w, channels = pictures.shape
     flat = pictures.reshape(n, h, w * channels)
@@ -97,16 +96,16 @@ def _windows(pictures: Floats) -> NDArray[Any]:
 
 
 @cache
-def cell_shares(n_cells: int, n_pixels: int) -> Floats:
-    """Each cell's share of each pixel, falling to zero at the centres of the cells beside it."""
+def cell_shares(n_cells: int, n_pixels: int) -> Floats32:
+    """Weigh each pixel in each cell, falling to zero at the centres of the cells beside it."""
     position = (np.arange(n_pixels) + 0.5) * n_cells / n_pixels - 0.5
-    shares = (1 - np.abs(position - np.arange(n_cells)[:, None]) / max(1, n_cells / n_pixels)).clip(min=0)
-    return np.asarray(shares / shares.sum(axis=1, keepdims=True), np.float32)
+    weights = (1 - np.abs(position - np.arange(n_cells)[:, None]) / max(1, n_cells / n_pixels)).clip(min=0)
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True), np.float32)
 
 
 @cache
-def direction_votes() -> Floats:
-    """The matrix from a gradient's two parts and its length to its vote for each direction."""
+def direction_votes() -> Floats32:
+    """Build the matrix from a gradient's two parts and its length to its vote for each direction."""
     angles = np.arange(DIRECTIONS) * 2 * np.pi / DIRECTIONS
     edge = np.cos(angles[1])
     rows = np.stack([np.cos(angles), np.sin(angles), np.full(DIRECTIONS, -edge)], axis=1)

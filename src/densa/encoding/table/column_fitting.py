@@ -3,14 +3,14 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
+from scipy import sparse
 
 from densa._util.messages import counted, quoted
+from densa._util.types import Array, Floats, State
 from densa.encoding.table.columns import (
     CYCLES,
     Boolean,
@@ -22,12 +22,12 @@ from densa.encoding.table.columns import (
     Scaled,
     Text,
     UnreadCellError,
-    as_texts,
+    cell_texts,
 )
 from densa.encoding.table.rounding import outwards, rounded_edges, unless_shared
 from densa.errors import InputError
 from densa.io.values import dates
-from densa.io.values.cells import Cells, as_strings, distinct, is_missing, is_text, sample
+from densa.io.values.cells import Cells, Strings, as_strings, distinct, is_missing, is_text, sample
 from densa.io.values.guess import is_date_name, is_free_text, is_id_name, is_number_identifier, is_text_identifier
 from densa.io.values.numbers import Numbers, has_leading_zeros, looks_numeric, parse_numbers, table_mark
 from densa.io.values.spelling import fold, merge_spellings
@@ -36,11 +36,11 @@ IDENTIFIER, CONSTANT, EMPTY, NO_REPEATS, DROPPED = "identifier", "constant", "em
 ALMOST_EMPTY = "almost empty"
 
 _FEWEST_VALUES = 5
-_MOST_LEVELS = 10_000
-_CYCLE_ROWS = 20_000
+_MOST_LEVELS = 10_000  # Each costs a row of the first layer's weights.
+_CYCLE_ROWS = 20_000  # Enough dates to show which cycles they vary in.
 _ANSWERS = ({"yes", "y", "no", "n"}, {"true", "t", "false", "f"})
 
-Fitted = tuple[Column, Any]
+Fitted = tuple[Column, Array | sparse.csr_matrix | None]
 """A column, and what its `read` gives for the training rows."""
 
 
@@ -53,7 +53,7 @@ class ColumnFitter:
     bins: int
     min_count: int
     date_format: str | None
-    text_options: dict[str, Any]
+    text_options: State
     find_identifiers: bool
     notes: list[str] = field(default_factory=list)
 
@@ -62,6 +62,7 @@ class ColumnFitter:
         return table_mark(self.table)
 
     def fit(self, name: str, cells: Cells, stated: str | None) -> Fitted:
+        """Fit one column, as the type that the user `stated` or else as the one that its cells suggest."""
         if stated == "drop":
             return LeftOut(name, DROPPED), None
         if stated == "categorical":
@@ -89,7 +90,7 @@ class ColumnFitter:
         texts = ["" if text.isdecimal() and len(text) != short else text for text in texts]
         return bool(texts) and np.isnan(dates.parse_with_format(pa.array(texts), self.date_format)).mean() <= 0.1
 
-    def _from_strings(self, name: str, strings: Any) -> Fitted:
+    def _from_strings(self, name: str, strings: Strings) -> Fitted:
         texts = Counter(sample(strings, 100))
         if is_id_name(name) and self.find_identifiers and is_text_identifier(name, strings):
             return LeftOut(name, IDENTIFIER), None
@@ -121,7 +122,7 @@ class ColumnFitter:
             self.notes.append(f"Nothing shows the decimal mark of the column {quoted(name)}. Read {example}.")
         return Number(name, decimal=numbers.decimal, unit=numbers.unit)
 
-    def _stated_number(self, name: str, strings: Any) -> Fitted:
+    def _stated_number(self, name: str, strings: Strings) -> Fitted:
         numbers = parse_numbers(strings, self._decimal)
         column = self._written_number(name, numbers)
         if numbers.unread.any():
@@ -132,7 +133,7 @@ class ColumnFitter:
             self.notes.append(f"Took {cells} of text in the number column {quoted(name)} as missing.")
         return self._scaled(column, column.quantities(numbers.values, numbers.unit))
 
-    def _number(self, column: Number, values: NDArray[Any]) -> Fitted:
+    def _number(self, column: Number, values: Array) -> Fitted:
         if is_date_name(column.name) and _are_dates(values):
             self.notes.append(f"Read the numbers in {quoted(column.name)} as dates, by its name and their size.")
             return self._date(column.name, values)
@@ -181,7 +182,7 @@ class ColumnFitter:
             )
         return str(orders.pop())
 
-    def _scaled(self, column: Scaled, values: NDArray[Any]) -> Fitted:
+    def _scaled(self, column: Scaled, values: Array) -> Fitted:
         ordered = values.astype(np.float64)
         ordered.sort()
         n_present = int(np.searchsorted(ordered, np.nan))
@@ -238,18 +239,18 @@ class ColumnFitter:
 
         encoder = TextEncoder(**self.text_options)
         try:
-            matrix = encoder.fit_transform(as_texts(cells))
+            matrix = encoder.fit_transform(cell_texts(cells))
         except InputError:
             return LeftOut(name, NO_REPEATS), None
         return Text(name, encoder.get_state()), matrix
 
 
-def _are_dates(values: NDArray[Any]) -> bool:
+def _are_dates(values: Array) -> bool:
     present = values[~np.isnan(values)]
     return len(present) > 0 and not np.isnan(dates.days_from_numbers(present)).any()
 
 
-def _refuse_stray_text(strings: Any, numbers: Numbers) -> None:
+def _refuse_stray_text(strings: Strings, numbers: Numbers) -> None:
     """A few words among measurements are mistakes or remarks. Among a few levels, such as 1, 2 and 3+, they are not."""
     values = pd.unique(numbers.values[~np.isnan(numbers.values)])
     few_words = len(distinct(strings.filter(numbers.unread))[0]) <= 3
@@ -261,15 +262,15 @@ def _refuse_stray_text(strings: Any, numbers: Numbers) -> None:
         )
 
 
-def _quantiles(ordered: NDArray[np.float64], shares: NDArray[Any], interpolate: bool = True) -> NDArray[np.float64]:
-    places = shares * (len(ordered) - 1)
+def _quantiles(ordered: Floats, fractions: Floats, interpolate: bool = True) -> Floats:
+    places = fractions * (len(ordered) - 1)
     if not interpolate:
         return np.asarray(ordered[np.round(places).astype(np.intp)])
     below, above = ordered[np.floor(places).astype(np.intp)], ordered[np.ceil(places).astype(np.intp)]
     return np.asarray(below + (above - below) * (places % 1))
 
 
-def _center_and_spread(ordered: NDArray[np.float64], scale: str) -> tuple[float, float]:
+def _center_and_spread(ordered: Floats, scale: str) -> tuple[float, float]:
     if scale == "none":
         return 0.0, 1.0
     if scale == "minmax":

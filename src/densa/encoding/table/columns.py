@@ -3,22 +3,28 @@
 import math
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, ClassVar, get_args, get_origin
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, get_args, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
-from densa._util.messages import counted, quoted
-from densa._util.types import State
+from densa._util.messages import counted
+from densa._util.types import Array, State
 from densa.io.values.cells import MISSING, Cells, as_strings, distinct, is_text
 from densa.io.values.dates import DAY_FIRST, MONTH_FIRST, days_since_1970, find_order, parse_dates, parse_iso
 from densa.io.values.numbers import is_currency, parse_numbers
 from densa.io.values.spelling import TRUTH, Lookup, fold, tidy
 
+if TYPE_CHECKING:
+    from densa.encoding.text.encoder import TextEncoder
+
 CYCLES = {"year": 365.2425, "month": 365.2425 / 12, "week": 7.0, "day": 1.0}
 """The length in days of each cycle that a date column may be placed in."""
 
 UNSEEN, ABSENT = -1, -2
+LevelCodes: TypeAlias = NDArray[np.int16]
+"""Each cell's position among its column's levels, or `UNSEEN` or `ABSENT`."""
 
 
 class UnreadCellError(Exception):
@@ -40,7 +46,7 @@ class Column:
         raise NotImplementedError
 
 
-def _has_type(value: Any, annotation: Any) -> bool:
+def _has_type(value: object, annotation: Any) -> bool:
     if get_origin(annotation) is list:
         return isinstance(value, list) and all(_has_type(item, get_args(annotation)[0]) for item in value)
     if annotation is float:
@@ -77,8 +83,8 @@ class Scaled(Column):
     missing_share: float = 0.0
     edges: list[float] = field(default_factory=list)
 
-    def read(self, cells: Cells, decimal: str | None) -> NDArray[Any]:
-        """The quantity in each cell, NaN if missing. `decimal` is the mark that the cells' own table uses."""
+    def read(self, cells: Cells, decimal: str | None) -> Array:
+        """Read the quantity in each cell, NaN if missing. `decimal` is the mark that the cells' own table uses."""
         raise NotImplementedError
 
     def is_consistent(self) -> bool:
@@ -94,7 +100,7 @@ class Number(Scaled):
     lenient: bool = False
     type: ClassVar[str] = "number"
 
-    def read(self, cells: Cells, decimal: str | None) -> NDArray[Any]:
+    def read(self, cells: Cells, decimal: str | None) -> Array:
         if not is_text(cells) and cells.dtype.kind != "M":
             return self._bare(np.asarray(cells))
         numbers = parse_numbers(as_strings(cells), decimal or self.decimal)
@@ -105,13 +111,13 @@ class Number(Scaled):
         values = np.where(unread, np.nan, numbers.values)
         return self.quantities(values, numbers.unit) if numbers.unit else self._bare(values)
 
-    def _bare(self, values: NDArray[Any]) -> NDArray[Any]:
+    def _bare(self, values: Array) -> Array:
         """A spreadsheet stores 12% as 0.12, but a person may type 12."""
         if self.unit == "%" and len(rows := np.flatnonzero(np.abs(values) > max(1, -2 * self.low, 2 * self.high))):
             raise UnreadCellError(rows, "percentages", "A bare 0.12 means 12%, so write the % sign")
         return values
 
-    def quantities(self, values: NDArray[Any], unit: str) -> NDArray[Any]:
+    def quantities(self, values: Array, unit: str) -> Array:
         """12% is 0.12, as a spreadsheet stores it, unless the training rows had bare numbers such as 12."""
         is_fraction = self.unit == "%" or max(-self.low, self.high) <= 1
         return values / 100 if unit == "%" and is_fraction else values
@@ -134,7 +140,7 @@ class Boolean(Scaled):
 
     type: ClassVar[str] = "boolean"
 
-    def read(self, cells: Cells, decimal: str | None) -> NDArray[Any]:
+    def read(self, cells: Cells, decimal: str | None) -> Array:
         if not is_text(cells) and cells.dtype.kind == "b":
             return np.asarray(cells)
         texts, codes = distinct(cells)
@@ -155,7 +161,7 @@ class Date(Scaled):
     cycles: list[str] = field(default_factory=list)
     type: ClassVar[str] = "date"
 
-    def read(self, cells: Cells, decimal: str | None) -> NDArray[Any]:
+    def read(self, cells: Cells, decimal: str | None) -> Array:
         if not is_text(cells) and cells.dtype.kind == "M":
             return days_since_1970(cells)
         strings = as_strings(cells)
@@ -198,11 +204,10 @@ class Category(Column):
     def _lookup(self) -> Lookup:
         return Lookup(self.levels)
 
-    def read(self, cells: Cells) -> NDArray[np.int16]:
-        """Each cell's position among the levels, or `UNSEEN` or `ABSENT`."""
+    def read(self, cells: Cells, decimal: str | None = None) -> LevelCodes:
         return self.positions(*distinct(cells))
 
-    def positions(self, texts: list[str], codes: NDArray[Any]) -> NDArray[np.int16]:
+    def positions(self, texts: list[str], codes: Array) -> LevelCodes:
         return np.array([*map(self._position, texts), ABSENT], np.int16).take(codes)
 
     def _position(self, text: str) -> int:
@@ -226,8 +231,8 @@ class Category(Column):
         return np.array([*range(n), n + self.other if self.missing_share else -1, n if self.other else -1], np.int32)
 
     def is_consistent(self) -> bool:
-        are_shares = 0 <= self.rare_share <= 1 and 0 <= self.missing_share <= 1
-        return super().is_consistent() and are_shares and len(set(self.levels)) == len(self.levels) < 2**15
+        are_fractions = 0 <= self.rare_share <= 1 and 0 <= self.missing_share <= 1
+        return super().is_consistent() and are_fractions and len(set(self.levels)) == len(self.levels) < 2**15
 
     def describe(self) -> str:
         return f"category, {counted(len(self.levels), 'level')}" + (" and one for rare values" if self.other else "")
@@ -241,28 +246,21 @@ class Text(Column):
     type: ClassVar[str] = "text"
 
     @cached_property
-    def encoder(self) -> Any:
+    def encoder(self) -> "TextEncoder":
         from densa.encoding.text.encoder import TextEncoder
 
         return TextEncoder.from_state(self.words)
 
-    def read(self, cells: Cells) -> Any:
-        return self.encoder.transform(as_texts(cells))
+    def read(self, cells: Cells, decimal: str | None = None) -> sparse.csr_matrix:
+        return self.encoder.transform(cell_texts(cells))
 
     def describe(self) -> str:
         return "free text"
 
 
-def as_texts(cells: Cells) -> list[str]:
+def cell_texts(cells: Cells) -> list[str]:
+    """Convert a column to strings, of which the missing ones are empty."""
     return ["" if text is None or text in MISSING else text for text in as_strings(cells).to_pylist()]
 
 
-def unread_message(name: str, cells: Cells, index: Any, error: UnreadCellError) -> str:
-    rows, holds, remedy = error.args
-    value = as_strings(cells[int(rows[0]) : int(rows[0]) + 1])[0].as_py()
-    row = index[rows[0]] if isinstance(index[rows[0]], int | np.integer) else rows[0]
-    more = f" ({len(rows):,} such rows in all)" if len(rows) > 1 else ""
-    return f"The column {quoted(name)} holds {holds}, but data row {row + 1:,} has {quoted(value)}{more}. {remedy}."
-
-
-COLUMN_TYPES: dict[str, type[Column]] = {kind.type: kind for kind in (LeftOut, Number, Boolean, Date, Category, Text)}
+COLUMN_TYPES: dict[str, type[Column]] = {cls.type: cls for cls in (LeftOut, Number, Boolean, Date, Category, Text)}

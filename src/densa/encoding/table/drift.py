@@ -3,26 +3,25 @@
 import math
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from densa._util.messages import quoted
-from densa.encoding.table.columns import ABSENT, UNSEEN, Boolean
+from densa._util.types import Floats
+from densa.encoding.table.columns import ABSENT, UNSEEN, Boolean, LevelCodes
 from densa.encoding.table.matrix import MatrixLayout
 from densa.errors import DataWarning
 
 FEWEST_ROWS = 5
 
-_SMALLEST_JUMP = 0.1
-_RANGE_MARGIN = 0.1
+_SMALLEST_JUMP = 0.1  # As a fraction of the rows. Less hardly moves the predictions.
+_RANGE_MARGIN = 0.1  # As a fraction of the training range, which new rows overstep a little by chance.
 _MOST_WARNINGS = 10
 
 
-def warn_of_drift(layout: MatrixLayout, x: NDArray[np.float64], levels: Sequence[NDArray[Any]], n_trained: int) -> None:
-    """`x` and `levels` are the scaled columns and the categories of some of the new rows."""
-    # An amount in other units may be much nearer zero, yet not far outside a wide range.
+def warn_of_drift(layout: MatrixLayout, x: Floats, levels: Sequence[LevelCodes], n_trained: int) -> None:
+    """Warn of each column that has changed. `x` and `levels` are the scaled columns and categories of new rows."""
+    # A quantity in other units may be much nearer zero, yet not far outside a wide range.
     below, above = (
         np.minimum(_RANGE_MARGIN * (layout.high - layout.low), np.abs(end) / 2) for end in (layout.low, layout.high)
     )
@@ -36,14 +35,8 @@ def warn_of_drift(layout: MatrixLayout, x: NDArray[np.float64], levels: Sequence
         found.append((column.name, "is well outside the range seen in training", outside[at], 0.0))
     for category, positions in zip(layout.categories, levels, strict=True):
         found.append((category.name, "is missing", np.sum(positions == ABSENT), category.missing_share))
-        found.append(
-            (
-                category.name,
-                "has a value that the model does not know",
-                np.sum(positions == UNSEEN),
-                category.rare_share,
-            )
-        )
+        unknown = "has a value that the model does not know"
+        found.append((category.name, unknown, np.sum(positions == UNSEEN), category.rare_share))
     jumps = [jump for jump in found if _is_jump(int(jump[2]), len(x), jump[3], n_trained)]
     for name, change, count, usual in jumps[:_MOST_WARNINGS]:
         warnings.warn(

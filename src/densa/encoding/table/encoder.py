@@ -2,31 +2,30 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from densa._util import progress
 from densa._util.messages import listed, quoted
 from densa._util.threads import thread_map
-from densa._util.types import State
+from densa._util.types import Array, Floats, Indices, State
 from densa.encoding.base import Matrix, Treatment
 from densa.encoding.table import drift
-from densa.encoding.table.column_fitting import DROPPED, IDENTIFIER, ColumnFitter
+from densa.encoding.table.column_fitting import DROPPED, IDENTIFIER, ColumnFitter, Fitted
 from densa.encoding.table.columns import (
     ABSENT,
     COLUMN_TYPES,
     Category,
     Column,
     LeftOut,
+    LevelCodes,
     Scaled,
-    Text,
-    UnreadCellError,
-    unread_message,
 )
 from densa.encoding.table.large_arrays import as_lazy_rows, fit_affine, is_large
 from densa.encoding.table.leaks import LeakFinder
@@ -34,13 +33,13 @@ from densa.encoding.table.matrix import Feature, MatrixLayout
 from densa.encoding.table.table_input import TableInput
 from densa.errors import InputError
 from densa.io.array.numpy_files import on_disk
-from densa.io.dataset import Kind, Names
+from densa.io.dataset import Inputs, Kind, Names
 from densa.io.values.cells import Cells, is_text
 from densa.io.values.numbers import table_mark
 from densa.io.values.spelling import find_columns
 
 _SCALES = ("robust", "standard", "minmax", "none")
-_DRIFT_CELLS = 2**18
+_DRIFT_CELLS = 2**18  # The drift check samples about this many, so that its cost doesn't grow with the rows.
 
 
 class TableEncoder:
@@ -81,12 +80,12 @@ class TableEncoder:
         scale: str = "robust",
         bins: int = 0,
         min_count: int = 2,
-        dtype: Any = "float32",
+        dtype: DTypeLike = "float32",
         plain: bool = False,
         max_features: int | None = None,
         ngrams: int | None = None,
         binary: bool | None = None,
-        stop_words: Any = None,
+        stop_words: str | Iterable[str] | None = None,
     ) -> None:
         self.stated = {"drop": drop, "categorical": categorical, "numeric": numeric, "text": text}
         self.date_format, self.scale, self.bins, self.min_count, self.dtype = date_format, scale, bins, min_count, dtype
@@ -100,7 +99,7 @@ class TableEncoder:
         self.notes: list[str] = []
         self.leaks: list[str] = []
 
-    def fit_transform(self, X: Any, y: NDArray[Any] | None = None) -> Matrix:
+    def fit_transform(self, X: Inputs, y: Array | None = None) -> Matrix:
         """Learn the encoding and return the encoded rows. `y` serves only to find leaks."""
         self._check_options()
         table = TableInput(X)
@@ -108,44 +107,35 @@ class TableEncoder:
             raise InputError(f"The table has shape {(table.n_rows, len(table.names))}. Give it rows and columns.")
         stated = self._stated_types(table)
         self._lazy = is_large(X) and set(stated.values()) <= {"numeric"}
-        if self._lazy:
-            fitted: list[tuple[Column, Any]] = [
-                (column, X[:, at]) for at, column in enumerate(fit_affine(X, table.names, self.scale))
-            ]
+        if self._lazy and (array := table.array) is not None:
+            columns = fit_affine(array, table.names, self.scale)
+            fitted: list[Fitted] = [(column, array[:, at]) for at, column in enumerate(columns)]
             self.notes = ["The array is large, so it is scaled as it is used, with no copy, soft clip or bins."]
         else:
             fitted = self._fit_columns(table, stated)
         self._adopt([column for column, _ in fitted], table.n_rows, table.has_names)
         self.leaks = [] if y is None or np.ndim(y) != 1 else _find_leaks(fitted, np.asarray(y))
-        by_position = table.array is not None and self._all_scaled
-        read = {column.name: at if by_position else values for at, (column, values) in enumerate(fitted)}
-        return self._encode(table, read, warn=False)
+        return self._encode(table, {column.name: values for column, values in fitted}, warn=False)
 
-    def transform(self, X: Any) -> Matrix:
+    def transform(self, X: Inputs) -> Matrix:
         """Encode new rows. Warns with `DataWarning` where a column's unseen, missing or out-of-range values jump."""
         table = TableInput(X)
-        if table.array is not None and self._all_scaled:
-            return self._encode(table, self._positions(table), warn=True)
-        cells = self.cells(table)
-        decimal = self.decimal_mark(cells)
+        cells = {} if self._is_numeric_array(table) else self.cells(table)
+        decimal = self.decimal_mark(cells) if cells else None
         read = {}
-        used: list[Scaled | Category | Text] = [*self._layout.scaled, *self._layout.categories, *self._layout.texts]
-        for column in used:
-            own = cells.pop(column.name)
-            try:
-                read[column.name] = column.read(own, decimal) if isinstance(column, Scaled) else column.read(own)
-            except UnreadCellError as error:
-                raise InputError(unread_message(column.name, own, table.index, error)) from None
+        for column in self._layout.used if cells else ():
+            with table.naming_cells(column.name, own := cells.pop(column.name)):
+                read[column.name] = column.read(own, decimal)
         return self._encode(table, read, warn=True)
 
-    def cells(self, X: Any) -> dict[str, Cells]:
-        """The cells of each column in use, as they are written, under the name that it had in training."""
+    def cells(self, X: Inputs | TableInput) -> dict[str, Cells]:
+        """Return the cells of each column in use, as they are written, under the name that it had in training."""
         table = X if isinstance(X, TableInput) else TableInput(X)
         positions = self._positions(table)
         return dict(zip(positions, table.cells(positions.values()), strict=True))
 
     def decimal_mark(self, cells: dict[str, Cells]) -> str | None:
-        """The mark that the numbers among `cells` use, if they show it."""
+        """Find the mark that the numbers among `cells` use, if they show it."""
         written = [cells[column.name] for column in self._layout.scaled if column.type == "number"]
         return table_mark(written) if any(map(is_text, written)) else None
 
@@ -175,7 +165,7 @@ class TableEncoder:
                     raise InputError(f"The column {quoted(name)} is listed as {stated[name]} and {option}. Choose one.")
         return dict.fromkeys(table.categorical_names(), "categorical") | stated
 
-    def _fit_columns(self, table: TableInput, stated: dict[str, str]) -> list[tuple[Column, Any]]:
+    def _fit_columns(self, table: TableInput, stated: dict[str, str]) -> list[Fitted]:
         cells = table.cells(range(len(table.names)))
         # With nothing else to learn from, a column that counts up is the input.
         find_identifiers = table.has_names and len(table.names) - list(stated.values()).count("drop") > 1
@@ -185,10 +175,8 @@ class TableEncoder:
         fitted = []
         with progress.step("Examining columns", len(cells)) as advance:
             for name, own in zip(table.names, cells, strict=True):
-                try:
+                with table.naming_cells(name, own):
                     fitted.append(fitter.fit(name, own, stated.get(name)))
-                except UnreadCellError as error:
-                    raise InputError(unread_message(name, own, table.index, error)) from None
                 advance(1)
         left_out = _left_out_notes([column for column, _ in fitted])
         if all(isinstance(column, LeftOut) for column, _ in fitted):
@@ -204,37 +192,42 @@ class TableEncoder:
         self._all_scaled = all(column.type in ("number", LeftOut.type) for column in columns)
         self.n_features_out = self._layout.width
 
-    def _encode(self, table: TableInput, read: dict[str, Any], warn: bool) -> Matrix:
-        """`read` has each column's values, or else its position in a numeric array."""
-        layout, n_rows = self._layout, table.n_rows
-        scaled = [read[column.name] for column in layout.scaled]
-        levels = [read[column.name] for column in layout.categories]
+    def _is_numeric_array(self, table: TableInput) -> bool:
+        """Whether rows can be taken straight from the array, with no column read on its own."""
+        return table.array is not None and self._all_scaled
 
-        def part(rows: Any) -> tuple[NDArray[np.float64], list[Any]]:
-            return table.quantities(scaled, rows), [positions[rows] for positions in levels]
+    def _encode(self, table: TableInput, read: dict[str, Any], warn: bool) -> Matrix:
+        """`read` has what each column's `read` gave, which a numeric array can do without."""
+        layout, n_rows = self._layout, table.n_rows
+        positions = list(self._positions(table).values()) if self._is_numeric_array(table) else None
+
+        def part(rows: slice | Indices) -> tuple[Floats, list[LevelCodes]]:
+            if positions is not None:
+                return table.quantities(positions, rows), []
+            levels = [read[column.name][rows] for column in layout.categories]
+            if not layout.scaled:
+                return np.empty((len(range(n_rows)[rows] if isinstance(rows, slice) else rows), 0)), levels
+            return np.array([read[column.name][rows] for column in layout.scaled], np.float64).T, levels
 
         if warn and n_rows >= drift.FEWEST_ROWS:
             size = max(500, _DRIFT_CELLS // len(self._used))
-            rows = (
-                np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
-                if n_rows > size
-                else slice(n_rows)
-            )
+            rng = np.random.default_rng(0) if n_rows > size else None
+            rows = np.sort(rng.choice(n_rows, size, replace=False)) if rng else slice(n_rows)
             drift.warn_of_drift(layout, *part(rows), self._n_rows)
         if self._lazy and table.array is not None and (lazy := as_lazy_rows(table.array, layout, self.dtype)):
             return lazy
         if layout.is_sparse:
-            parts = [layout.sparse(*part(rows), self.dtype) for rows in layout.chunks(n_rows) or [slice(0)]]
+            parts = [layout.sparse_rows(*part(rows), self.dtype) for rows in layout.chunks(n_rows) or [slice(0)]]
             words = [read[column.name] for column in layout.texts]
             return sparse.hstack([sparse.vstack(parts, format="csr"), *words], format="csr", dtype=self.dtype)
 
-        def zeros(rows: slice) -> NDArray[Any]:
+        def zeros(rows: slice) -> Array:
             return np.zeros((rows.stop - rows.start, layout.width), self.dtype)
 
         if isinstance(table.array, np.memmap) and is_large(table.array):
-            return on_disk((n_rows, layout.width), self.dtype, lambda rows: layout.dense(*part(rows), zeros(rows)))
+            return on_disk((n_rows, layout.width), self.dtype, lambda rows: layout.dense_rows(*part(rows), zeros(rows)))
         matrix = zeros(slice(0, n_rows))
-        thread_map(lambda rows: layout.dense(*part(rows), matrix[rows]), layout.chunks(n_rows))
+        thread_map(lambda rows: layout.dense_rows(*part(rows), matrix[rows]), layout.chunks(n_rows))
         return matrix
 
     @property
@@ -247,7 +240,7 @@ class TableEncoder:
         return [feature.source for feature in self.features]
 
     @property
-    def groups(self) -> dict[str, NDArray[np.int64]]:
+    def groups(self) -> dict[str, Indices]:
         """For each input column in use, its columns of the matrix."""
         groups: dict[str, list[int]] = {name: [] for name in self._used}
         for position, feature in enumerate(self.features):
@@ -314,17 +307,17 @@ def _left_out_notes(columns: list[Column]) -> list[str]:
     ]
 
 
-def _find_leaks(fitted: list[tuple[Column, Any]], y: NDArray[Any]) -> list[str]:
-    used = [(column, values) for column, values in fitted if not isinstance(column, LeftOut)]
+def _find_leaks(fitted: list[Fitted], y: Array) -> list[str]:
+    used = [(column, values) for column, values in fitted if values is not None]
     if len(used) < 2:
         return []
     finder, leaks = LeakFinder(y, len(used)), []
     for column, all_values in used:
         values = all_values[finder.rows]
         if isinstance(column, Scaled):
-            leaks.append(finder.judge(column.name, values, np.isnan(values)))
+            leaks.append(finder.examine(column.name, values, np.isnan(values)))
         elif isinstance(column, Category):
-            leaks.append(finder.judge(column.name, values, values == ABSENT))
+            leaks.append(finder.examine(column.name, values, values == ABSENT))
         else:
-            leaks.append(finder.judge(column.name, None, np.diff(values.indptr) == 0))
+            leaks.append(finder.examine(column.name, None, np.diff(sparse.csr_matrix(values).indptr) == 0))
     return [leak for leak in leaks if leak]

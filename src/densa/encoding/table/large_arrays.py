@@ -1,10 +1,9 @@
 """Scaling an array that is too large to copy."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike
 
+from densa._util.types import Array
 from densa.encoding.table.columns import Number
 from densa.encoding.table.matrix import MatrixLayout
 from densa.encoding.table.rounding import outwards
@@ -15,14 +14,14 @@ from densa.io.array.numpy_files import LARGE_BYTES, row_chunks
 _LARGEST_SHIFT = 1e3
 
 
-def is_large(X: Any) -> bool:
-    """A mapped file may not fit in memory at all, while an array in memory has shown that one copy does."""
+def is_large(X: object) -> bool:
+    """Whether `X` is too large to copy. A mapped file may not fit in memory; an array has shown that one copy does."""
     if not isinstance(X, np.ndarray) or X.dtype.kind not in "biuf":
         return False
     return max(X.nbytes, 4 * X.size) >= (1 if isinstance(X, np.memmap) else 32) * LARGE_BYTES
 
 
-def fit_affine(X: NDArray[Any], names: list[str], scale: str) -> list[Number]:
+def fit_affine(X: Array, names: list[str], scale: str) -> list[Number]:
     """Scale by mean and deviation in one pass. "robust" does the same, since it is not safe without its clip."""
     count, mean, squares, n_missing = np.zeros((4, X.shape[1]))
     low, high = np.full(X.shape[1], np.nan), np.full(X.shape[1], np.nan)
@@ -41,9 +40,9 @@ def fit_affine(X: NDArray[Any], names: list[str], scale: str) -> list[Number]:
         step = x.sum(axis=0) / np.maximum(n, 1)
         x -= step
         x[absent] = 0
-        share = n / np.maximum(count + n, 1)
-        squares += np.einsum("ij,ij->j", x, x) + step**2 * count * share
-        mean, count = mean + step * share, count + n
+        weight = n / np.maximum(count + n, 1)
+        squares += np.einsum("ij,ij->j", x, x) + step**2 * count * weight
+        mean, count = mean + step * weight, count + n
     low, high = np.nan_to_num(low), np.nan_to_num(high)
     center, spread = (low, high - low) if scale == "minmax" else (mean, np.sqrt(squares / np.maximum(count, 1)))
     factor = np.divide(1, spread, out=np.zeros(len(spread)), where=(high > low) & (spread > 0))
@@ -56,8 +55,8 @@ def fit_affine(X: NDArray[Any], names: list[str], scale: str) -> list[Number]:
     ]
 
 
-def as_lazy_rows(X: NDArray[Any], layout: MatrixLayout, dtype: Any) -> Rows | None:
-    """`X` scaled on demand, or None if it has values that scaling alone can't deal with."""
+def as_lazy_rows(X: Array, layout: MatrixLayout, dtype: DTypeLike) -> Rows | None:
+    """Scale `X` on demand, or return None if it has values that scaling alone can't deal with."""
     shift = -layout.center * layout.factor
     if layout.width != X.shape[1] or np.abs(shift).max() > _LARGEST_SHIFT:
         return None

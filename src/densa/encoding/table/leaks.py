@@ -1,37 +1,35 @@
 """Finding columns that give the target away, by their values or by being empty."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from densa._util.messages import quoted
+from densa._util.types import Array, Mask
 
 _MOST_ROWS, _MOST_CELLS = 10_000, 500_000
 _FEWEST_ROWS = 20
 _FEWEST_IN_A_GROUP = 8
-# The share of a blind guess's error that one column may leave before it counts as a copy of the target.
-_CLASS_ERROR, _AMOUNT_ERROR = 0.05, 0.01
+# The fraction of a blind guess's error that one column may leave before it counts as a copy of the target.
+_CLASS_ERROR, _REGRESSION_ERROR = 0.05, 0.01
 _NEARLY_ALL = 0.98
-# A column with gaps is judged on its filled rows too, if they are this many and this share of all.
-_FEWEST_FILLED, _SMALLEST_FILLED_SHARE = 40, 0.25
+# A column with gaps is judged on its filled rows too, if they are this many and this fraction of all.
+_FEWEST_FILLED, _MIN_FILLED_FRACTION = 40, 0.25
 
 
 class LeakFinder:
-    """Judges one column at a time against `y`: class numbers from 0, or floats. `rows` are the rows it looks at."""
+    """Examines one column at a time against `y`: class numbers from 0, or floats. `rows` are the rows it looks at."""
 
-    def __init__(self, y: NDArray[Any], n_columns: int) -> None:
+    def __init__(self, y: Array, n_columns: int) -> None:
         n_rows = min(len(y), _MOST_ROWS, max(1000, _MOST_CELLS // n_columns))
         # In random order, so that a file sorted by its target doesn't make equal values look informative.
         self.rows = np.random.default_rng(0).choice(len(y), n_rows, replace=False)
-        self._is_amount = y.dtype.kind == "f"
+        self._is_regression = y.dtype.kind == "f"
         _, codes, self._counts = np.unique(y[self.rows], return_inverse=True, return_counts=True)
-        self._y = (np.cumsum(self._counts) - self._counts / 2)[codes] if self._is_amount else codes
-        self._can_judge = self._are_enough(self._y)
+        self._y = (np.cumsum(self._counts) - self._counts / 2)[codes] if self._is_regression else codes
+        self._has_evidence = self._are_enough(self._y)
 
-    def judge(self, name: str, values: NDArray[Any] | None, missing: NDArray[np.bool_]) -> str | None:
-        """A sentence if the column leaks. `values` and `missing` are those of `rows`."""
-        if not self._can_judge:
+    def examine(self, name: str, values: Array | None, missing: Mask) -> str | None:
+        """Return a sentence if the column leaks. `values` and `missing` are those of `rows`."""
+        if not self._has_evidence:
             return None
         if self._told_by_emptiness(missing):
             how = "Whether the column {} is empty all but gives the target away"
@@ -43,20 +41,20 @@ class LeakFinder:
             return None
         return how.format(quoted(name)) + ". If it is not known at the time of prediction, leave it out with --drop."
 
-    def _are_enough(self, y: NDArray[Any]) -> bool:
+    def _are_enough(self, y: Array) -> bool:
         n_different = len(np.unique(y))
-        return n_different > 1 and len(y) >= _FEWEST_ROWS and (self._is_amount or len(y) >= 4 * n_different)
+        return n_different > 1 and len(y) >= _FEWEST_ROWS and (self._is_regression or len(y) >= 4 * n_different)
 
-    def _told_where_filled(self, values: NDArray[Any], missing: NDArray[np.bool_]) -> bool:
+    def _told_where_filled(self, values: Array, missing: Mask) -> bool:
         y = self._y[~missing]
-        has_gaps = max(_FEWEST_FILLED, _SMALLEST_FILLED_SHARE * len(missing)) <= len(y) < len(missing)
+        has_gaps = max(_FEWEST_FILLED, _MIN_FILLED_FRACTION * len(missing)) <= len(y) < len(missing)
         return has_gaps and self._are_enough(y) and self._told_by_value(values[~missing], y)
 
-    def _told_by_value(self, values: NDArray[Any], y: NDArray[Any]) -> bool:
+    def _told_by_value(self, values: Array, y: Array) -> bool:
         """Whether each row's target is that of the row with the next value, far more often than by chance."""
         order = np.argsort(values, kind="stable")
         y = y[order]
-        if not self._is_amount:
+        if not self._is_regression:
             counts = np.bincount(y)
             by_chance = len(y) * (1 - np.sum((counts / len(y)) ** 2))
             needless_changes = np.count_nonzero(np.diff(y)) - (np.count_nonzero(counts) - 1)
@@ -64,13 +62,13 @@ class LeakFinder:
         steps, tied = np.diff(y), values[order][1:] == values[order][:-1]
         # Codes have no order, so where most values repeat, only rows with the same value are compared.
         steps = steps[tied] if tied.mean() > 0.5 else steps
-        return bool(np.mean(steps**2) <= _AMOUNT_ERROR * 2 * y.var())
+        return bool(np.mean(steps**2) <= _REGRESSION_ERROR * 2 * y.var())
 
-    def _told_by_emptiness(self, missing: NDArray[np.bool_]) -> bool:
+    def _told_by_emptiness(self, missing: Mask) -> bool:
         n_missing = int(missing.sum())
         if min(n_missing, len(missing) - n_missing) < _FEWEST_IN_A_GROUP:
             return False
-        if self._is_amount:
+        if self._is_regression:
             gap = abs(self._y[missing].mean() - self._y[~missing].mean())
             return bool(gap >= _NEARLY_ALL * len(missing) / 2)
         empty = np.bincount(self._y[missing], minlength=len(self._counts))

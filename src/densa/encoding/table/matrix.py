@@ -3,20 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike
 from scipy import sparse
 
-from densa.encoding.table.columns import CYCLES, Category, Column, Date, Scaled, Text
+from densa._util.types import Array, Floats
+from densa.encoding.table.columns import CYCLES, Category, Column, Date, LevelCodes, Scaled, Text
 
 Role = Literal["value", "missing", "cycle", "bin", "level", "word"]
 
 # Far past any real value, and still finite when squared in float32.
 LARGEST_FEATURE = 1e18
 
-_CHUNK_CELLS = 2**16
+_CHUNK_CELLS = 2**16  # A chunk's float64 values stay in the cache.
 _MOST_DENSE_LEVELS = 512
 
 
@@ -43,6 +44,7 @@ class MatrixLayout:
         self.scaled = [column for column in columns if isinstance(column, Scaled)]
         self.categories = [column for column in columns if isinstance(column, Category)]
         self.texts = [column for column in columns if isinstance(column, Text)]
+        self.used: list[Scaled | Category | Text] = [*self.scaled, *self.categories, *self.texts]
         about = [(c.center, c.factor, c.fill, c.low, c.high, c.missing_share, c.clip) for c in self.scaled]
         self.center, self.factor, self.fill, self.low, self.high, self.missing_share, clip = (
             np.array(about, np.float64).reshape(-1, 7).T
@@ -81,7 +83,7 @@ class MatrixLayout:
         size = max(256, _CHUNK_CELLS // max(1, self._n_dense))
         return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
-    def write_quantities(self, x: NDArray[np.float64], out: NDArray[Any]) -> None:
+    def write_quantities(self, x: Floats, out: Array) -> None:
         """Write the features of the scaled columns `x`, which has a row for each row of `out` and is overwritten."""
         at = len(self.scaled)
         missing = np.isnan(x)
@@ -106,7 +108,7 @@ class MatrixLayout:
         x /= np.sqrt(root, out=root)
         out[:, : len(self.scaled)] = x
 
-    def dense(self, x: NDArray[np.float64], levels: Sequence[NDArray[Any]], out: NDArray[Any]) -> NDArray[Any]:
+    def dense_rows(self, x: Floats, levels: Sequence[LevelCodes], out: Array) -> Array:
         """Fill `out`, which starts as zeros, with some rows of a dense matrix."""
         self.write_quantities(x, out)
         for column, start, positions in zip(self.categories, self._level_starts, levels, strict=False):
@@ -115,8 +117,8 @@ class MatrixLayout:
             out[rows, self._n_dense + start + slots[rows]] = 1
         return out
 
-    def sparse(self, x: NDArray[np.float64], levels: Sequence[NDArray[Any]], dtype: Any) -> Any:
-        """Some rows of a sparse matrix, without the words."""
+    def sparse_rows(self, x: Floats, levels: Sequence[LevelCodes], dtype: DTypeLike) -> sparse.csr_matrix:
+        """Build some rows of a sparse matrix, without the words."""
         values = np.ones((len(x), self._n_dense + len(levels)), dtype)
         self.write_quantities(x, values)
         columns = np.empty(values.shape, np.int32)
@@ -132,7 +134,7 @@ class MatrixLayout:
         )
 
 
-def _place_in_cycle(days: NDArray[np.float64], cycle: str) -> NDArray[np.float64]:
+def _place_in_cycle(days: Floats, cycle: str) -> Floats:
     """From 0 at the start of the year, month, week or day to 1 at its end."""
     if cycle != "month":
         turns = days / CYCLES[cycle]

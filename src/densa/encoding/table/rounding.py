@@ -1,21 +1,18 @@
 """Rounding the ranges and bin edges that a model stores, which would otherwise be single rows' exact values."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-Values = NDArray[np.float64]
+from densa._util.types import Floats
 
 
-def outwards(ends: Values, inner: Any) -> Values:
+def outwards(ends: Floats, inner: float | Floats) -> Floats:
     """Round numbers beyond `ends` as seen from `inner`, by at most a third of the way there or to zero."""
     step = _round_step(np.minimum(np.abs(ends - inner), np.abs(ends)))
     above, below = np.maximum(np.ceil(ends / step) * step, ends), np.minimum(np.floor(ends / step) * step, ends)
     return np.where(ends > inner, above, np.where(ends < inner, below, ends))
 
 
-def rounded_edges(edges: Values) -> Values:
+def rounded_edges(edges: Floats) -> Floats:
     """Round numbers near three or more rising `edges`, in the same order and over no less a range."""
     gaps = np.diff(edges)
     step = _round_step(np.minimum(gaps[:-1], gaps[1:]))
@@ -23,10 +20,10 @@ def rounded_edges(edges: Values) -> Values:
     return np.concatenate([[first], np.round(edges[1:-1] / step) * step, [last]])
 
 
-def unless_shared(exact: Values, rounded: Values, ordered: Values) -> Values:
-    """A value that several of `ordered` have is no one row's, and marks a real level, so it stays exact."""
+def unless_shared(exact: Floats, rounded: Floats, ordered: Floats) -> Floats:
+    """Keep exact the values that several of `ordered` have: they are no one row's, and mark a real level."""
     return np.where(np.searchsorted(ordered, exact, "right") - np.searchsorted(ordered, exact) > 1, exact, rounded)
 
 
-def _round_step(distances: Values) -> Values:
+def _round_step(distances: Floats) -> Floats:
     return np.asarray(10 ** np.floor(np.log10(np.maximum(distances / 3, 1e-150))))

@@ -1,26 +1,27 @@
 """One view of whatever was passed as a table: a pandas or polars frame, or a 2-D array."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from densa._util.messages import listed, quoted
+from densa._util.types import Array, Floats, Indices
+from densa.encoding.table.columns import UnreadCellError
 from densa.errors import InputError
 from densa.io.table.frames import is_frame, to_pandas
-from densa.io.values.cells import Cells, as_cells
+from densa.io.values.cells import Cells, as_cells, as_strings
 from densa.io.values.spelling import column_lookup
 
 
 class TableInput:
     """`array` is the table itself if that is an array of numbers. Columns with no names are x0, x1 and so on."""
 
-    def __init__(self, X: Any) -> None:
-        self.array: Any = None
-        self._frame: Any = None
+    def __init__(self, X: object) -> None:
+        self.array: Array | None = None
+        self._frame: pd.DataFrame = None
         self.has_names = is_frame(X)
         if self.has_names:
             self._frame = to_pandas(X)
@@ -36,22 +37,34 @@ class TableInput:
                 self.array = array
             else:
                 self._frame = pd.DataFrame(array).infer_objects()
-        self.n_rows, self._width = (self.array if self._frame is None else self._frame).shape
+        self.n_rows, self._width = (self._frame if self.array is None else self.array).shape
 
     @cached_property
     def names(self) -> list[str]:
         return self._frame.columns.tolist() if self.has_names else [f"x{at}" for at in range(self._width)]
 
-    @property
-    def index(self) -> Any:
-        return range(self.n_rows) if self._frame is None else self._frame.index
+    @contextmanager
+    def naming_cells(self, name: str, cells: Cells) -> Iterator[None]:
+        """Turn an `UnreadCellError` into an error that gives the column, the row and its value."""
+        try:
+            yield
+        except UnreadCellError as error:
+            rows, holds, remedy = error.args
+            value = as_strings(cells[int(rows[0]) : int(rows[0]) + 1]).to_pylist()[0]
+            label = rows[0] if self._frame is None else self._frame.index[rows[0]]
+            row = label if isinstance(label, int | np.integer) else rows[0]
+            more = f" ({len(rows):,} such rows in all)" if len(rows) > 1 else ""
+            raise InputError(
+                f"The column {quoted(name)} holds {holds}, but data row {row + 1:,} has {quoted(value)}{more}. "
+                f"{remedy}."
+            ) from None
 
     def categorical_names(self) -> list[str]:
         dtypes = self._frame.dtypes.items() if self.has_names else ()
         return [name for name, dtype in dtypes if isinstance(dtype, pd.CategoricalDtype)]
 
     def positions(self, trained: Sequence[str], needed: Sequence[str], by_name: bool) -> dict[str, int]:
-        """Where each needed column is: by name if both tables have names, and otherwise by position."""
+        """Find where each needed column is: by name if both tables have names, and otherwise by position."""
         if self.has_names:
             lookup = column_lookup(self.names)
             found = {name: at for name in needed if (at := lookup.find(name)) is not None}
@@ -91,11 +104,7 @@ class TableInput:
         columns = [column for _, column in self._frame.items()]
         return [as_cells(columns[at]) for at in positions]
 
-    def quantities(self, columns: Sequence[Any], rows: Any) -> NDArray[np.float64]:
-        """A float64 copy of some rows of `columns`, which are arrays, or positions in `array`."""
-        if self.array is not None and columns and isinstance(columns[0], int):
-            block = self.array[rows]
-            return np.array(block if len(columns) == self._width else block[:, columns], np.float64)
-        if not columns:
-            return np.empty((len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows), 0))
-        return np.array([column[rows] for column in columns], np.float64).T
+    def quantities(self, positions: Sequence[int], rows: slice | Indices) -> Floats:
+        """Copy some rows and columns of `array` as float64."""
+        block = np.asarray(self.array)[rows]
+        return np.array(block if len(positions) == self._width else block[:, positions], np.float64)

@@ -5,25 +5,25 @@ from collections.abc import Iterable
 from functools import cached_property
 from itertools import repeat
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from densa._util.progress import step
-from densa._util.types import State
+from densa._util.types import Array, Floats, Mask, State
 from densa.encoding.base import Matrix, Treatment
 from densa.encoding.pretrained import Backbone, source_named_by
 from densa.encoding.text.ngrams import NGrams
 from densa.encoding.text.tokens import PLAIN, RICH, Tokens, is_unspaced
 from densa.errors import InputError
-from densa.io.dataset import Kind
+from densa.io.dataset import Inputs, Kind
 
 _PLAIN_FEATURES = 2_000
 _MAX_FEATURES = 250_000
-_LONGEST_RUN = 8
-_LONGEST_CHARACTER_RUN = 5
+_MAX_NGRAM = 8
+_MAX_CHAR_NGRAM = 5
 # Parts of words add evidence where a text has few words. They take five entries a character, hence the cap.
 _SHORT_TEXT_WORDS = 40
 _MAX_WORDS_FOR_CHARACTERS = 600_000
@@ -31,7 +31,7 @@ _MIN_FEATURES_FOR_CHARACTERS = 30_000
 
 
 class TextEncoder:
-    """Counts the words of each text, and runs of them, into a CSR matrix.
+    """Counts the words and n-grams of each text into a CSR matrix.
 
     The matrix never depends on the labels. `column_weights` gives the part that does, for any subset of the rows.
 
@@ -41,7 +41,7 @@ class TextEncoder:
         of words for short ones, and scales each row to length one. True gives the textbook bag: digits and
         punctuation are deleted, and the 2,000 commonest words that are not English stop words each get a 0 or a 1.
     max_features : how many of the commonest terms to keep
-    ngrams : the longest run of words to count
+    ngrams : the most words in an n-gram
     binary : whether a term counts once however often a text has it (the default)
     stop_words : "english", "none", or the words to leave out
     features : "pretrained", a name on Hugging Face or a folder gives a frozen network's dense features instead
@@ -68,11 +68,11 @@ class TextEncoder:
         self.notes: list[str] = []
         self._backbone: Backbone | None = None
         self._words: list[str] = []
-        self._runs = self._characters = NGrams([])
+        self._word_ngrams = self._char_ngrams = NGrams([])
         self.n_features_out = 0
         self._tokenise = PLAIN if plain else RICH
         _check_count("max_features", self.max_features, 2**31 - 1)
-        _check_count("ngrams", self.ngrams, _LONGEST_RUN)
+        _check_count("ngrams", self.ngrams, _MAX_NGRAM)
         self._stop_words = self._resolve_stop_words()
 
     @property
@@ -80,7 +80,7 @@ class TextEncoder:
         """Whether the features are a frozen network's."""
         return self._backbone is not None
 
-    def fit_transform(self, X: Any, y: NDArray[Any] | None = None) -> Matrix:
+    def fit_transform(self, X: Inputs, y: Array | None = None) -> Matrix:
         """Learn the terms that at least two texts have. `y` is not used."""
         source = source_named_by(self.features, "text", ("auto",))
         self._backbone = Backbone("text", source) if source else None
@@ -90,80 +90,80 @@ class TextEncoder:
 
     def _fit_bag(self, texts: list[str]) -> sparse.csr_matrix:
         tokens = self._tokenise(texts, self._stop_words)
-        longest_words, longest_characters = self._choose_runs(tokens, len(texts))
+        longest_words, longest_characters = self._choose_lengths(tokens, len(texts))
         with step("Counting words"):
             words, counts = NGrams.learn(tokens.blocks, longest_words)
-            self._characters = NGrams([])
+            self._char_ngrams = NGrams([])
             if longest_characters:
-                self._characters, parts = NGrams.learn(tokens.characters(), longest_characters)
+                self._char_ngrams, parts = NGrams.learn(tokens.characters(), longest_characters)
                 counts = sparse.hstack([counts, parts], format="csr")
         limit = self.max_features or (_PLAIN_FEATURES if self.plain else _MAX_FEATURES)
         if counts.shape[1] > limit:
             kept = self._commonest(counts, limit)
-            self._characters = self._characters.select(kept[len(words) :])
+            self._char_ngrams = self._char_ngrams.select(kept[len(words) :])
             words, counts = words.select(kept[: len(words)]), counts[:, kept]
         used = words.symbols()
         self._words = [tokens.words[code] for code in used.tolist()]
-        self._runs = words.renumber(np.searchsorted(used, np.arange(len(tokens.words))))
+        self._word_ngrams = words.renumber(np.searchsorted(used, np.arange(len(tokens.words))))
         vars(self).pop("_numbers", None)
         if not counts.shape[1]:
             raise InputError("No word occurs in two or more texts, so there is nothing to learn. Add texts.")
         return self._finish(counts)
 
-    def transform(self, X: Any) -> Matrix:
+    def transform(self, X: Inputs) -> Matrix:
         if self._backbone:
             texts = as_texts(X)
             return self._backbone.encode(texts, len(texts))
         tokens = self._tokenise(as_texts(X), self._stop_words)
-        counts = self._runs.count(tokens.numbered(self._look_up(tokens.words)))
-        if self._characters.levels:
-            counts = sparse.hstack([counts, self._characters.count(tokens.characters())], format="csr")
+        counts = self._word_ngrams.count(tokens.numbered(self._look_up(tokens.words)))
+        if self._char_ngrams.levels:
+            counts = sparse.hstack([counts, self._char_ngrams.count(tokens.characters())], format="csr")
         return self._finish(counts)
 
     def spans(self, text: str) -> list[tuple[int, int, int]]:
-        """`(column, start, end)` for each term in `text`, where `text[start:end]` is the words that it lies in."""
+        """Find `(column, start, end)` for each term in `text`, where `text[start:end]` is the words that it lies in."""
         found = [span for span in self._tokenise.spans(text) if span[0] not in self._stop_words]
         words = [word for word, _, _ in found]
         points = Tokens(words, [(np.arange(len(words), dtype=np.int32), np.array([0, len(words)]))]).characters()[0][0]
         word_of_point = np.repeat(np.arange(len(words) + 1), [*(len(word) + 1 for word in words), bool(words)])
         is_space = points == ord(" ")
         spans, first_column = [], 0
-        for runs, symbols, first_word, last_word in (
-            (self._runs, self._look_up(words), np.arange(len(words)), np.arange(len(words))),
-            (self._characters, points, word_of_point, word_of_point - is_space),
+        for ngrams, symbols, first_word, last_word in (
+            (self._word_ngrams, self._look_up(words), np.arange(len(words)), np.arange(len(words))),
+            (self._char_ngrams, points, word_of_point, word_of_point - is_space),
         ):
-            for back, ends_here in enumerate(runs.find((symbols, np.array([0, len(symbols)])))):
+            for back, ends_here in enumerate(ngrams.find((symbols, np.array([0, len(symbols)])))):
                 for end in np.flatnonzero(ends_here >= 0).tolist():
                     first, last = first_word[end - back], last_word[end]
                     if first <= last:
                         spans.append((first_column + int(ends_here[end]), found[first][1], found[last][2]))
-                first_column += len(runs.levels[back])
+                first_column += len(ngrams.levels[back])
         return spans
 
-    def unknown_share(self, X: Any) -> NDArray[np.float64]:
-        """For each text, the share of its words that the encoder does not know; 1 if it has no words."""
+    def unknown_share(self, X: Inputs) -> Floats:
+        """Measure the fraction of each text's words that the encoder does not know; 1 if it has no words."""
         tokens = self._tokenise(as_texts(X), self._stop_words)
-        known_shares = [
+        known = [
             np.diff(np.append(0, np.cumsum(numbers >= 0))[starts]) / np.diff(starts).clip(min=1)
             for numbers, starts in tokens.numbered(self._look_up(tokens.words))
         ]
-        return np.asarray(1 - np.concatenate(known_shares))
+        return np.asarray(1 - np.concatenate(known))
 
     def feature_names(self) -> list[str]:
-        """Words are joined by spaces. Parts of words stand in square brackets."""
+        """Name each term: words are joined by spaces, and parts of words stand in square brackets."""
         if self._backbone:
             return [f"feature {i}" for i in range(self.n_features_out)]
-        words = [" ".join(self._words[symbol] for symbol in run) for run in self._runs.spell()]
-        return words + [f"[{''.join(map(chr, run))}]" for run in self._characters.spell()]
+        words = [" ".join(self._words[symbol] for symbol in ngram) for ngram in self._word_ngrams.spell()]
+        return words + [f"[{''.join(map(chr, ngram))}]" for ngram in self._char_ngrams.spell()]
 
     def describe(self) -> list[Treatment]:
         if self._backbone:
             return [{"input": "text", "treatment": self._backbone.source, "features": self.n_features_out}]
         terms = [
             (f"runs of {length} words" if length > 1 else "words", len(level))
-            for length, level in enumerate(self._runs.levels, start=1)
+            for length, level in enumerate(self._word_ngrams.levels, start=1)
         ]
-        terms.append(("parts of words", len(self._characters)))
+        terms.append(("parts of words", len(self._char_ngrams)))
         treatment = ("present or not" if self.binary else "counted") + ("" if self.plain else ", in rows of length 1")
         return [{"input": name, "treatment": treatment, "features": n} for name, n in terms if n]
 
@@ -175,8 +175,8 @@ class TextEncoder:
             "binary": self.binary,
             "stop_words": sorted(self._stop_words),
             "words": self._words,
-            "word_runs": self._runs.levels,
-            "character_runs": self._characters.levels,
+            "word_runs": self._word_ngrams.levels,
+            "character_runs": self._char_ngrams.levels,
         }
 
     @classmethod
@@ -190,15 +190,18 @@ class TextEncoder:
             encoder = cls(plain=state["plain"], binary=state["binary"], stop_words=state["stop_words"])
             encoder._stop_words = frozenset(state["stop_words"])
             encoder._words = list(state["words"])
-            encoder._runs, encoder._characters = NGrams(list(state["word_runs"])), NGrams(list(state["character_runs"]))
-            encoder.n_features_out = len(encoder._runs) + len(encoder._characters)
+            encoder._word_ngrams, encoder._char_ngrams = (
+                NGrams(list(state["word_runs"])),
+                NGrams(list(state["character_runs"])),
+            )
+            encoder.n_features_out = len(encoder._word_ngrams) + len(encoder._char_ngrams)
             consistent = (
                 all(isinstance(word, str) for word in encoder._words)
                 and len(encoder._numbers) == len(encoder._words)
-                and 1 <= len(encoder._runs.levels) <= _LONGEST_RUN
-                and len(encoder._characters.levels) <= _LONGEST_RUN
-                and encoder._runs.is_consistent(len(encoder._words))
-                and encoder._characters.is_consistent(0x110000)
+                and 1 <= len(encoder._word_ngrams.levels) <= _MAX_NGRAM
+                and len(encoder._char_ngrams.levels) <= _MAX_NGRAM
+                and encoder._word_ngrams.is_consistent(len(encoder._words))
+                and encoder._char_ngrams.is_consistent(0x110000)
             )
         except (KeyError, TypeError, ValueError, AttributeError, IndexError):
             consistent = False
@@ -223,8 +226,8 @@ class TextEncoder:
 
         return frozenset(ENGLISH_STOP_WORDS if chosen.lower() == "english" else ())
 
-    def _choose_runs(self, tokens: Tokens, n_texts: int) -> tuple[int, int]:
-        """The longest runs of words and of characters to count. A stated `ngrams` means words only."""
+    def _choose_lengths(self, tokens: Tokens, n_texts: int) -> tuple[int, int]:
+        """The longest n-grams of words and of characters to count. A stated `ngrams` means words only."""
         if self.ngrams or self.plain:
             return self.ngrams or 1, 0
         n_words = sum(len(codes) for codes, _ in tokens.blocks)
@@ -233,10 +236,10 @@ class TextEncoder:
         if not is_spaced or n_words > _SHORT_TEXT_WORDS * n_texts:
             return 3, 0
         has_room = (self.max_features or _MAX_FEATURES) >= _MIN_FEATURES_FOR_CHARACTERS
-        return 2, _LONGEST_CHARACTER_RUN if n_words <= _MAX_WORDS_FOR_CHARACTERS and has_room else 0
+        return 2, _MAX_CHAR_NGRAM if n_words <= _MAX_WORDS_FOR_CHARACTERS and has_room else 0
 
-    def _commonest(self, counts: sparse.csr_matrix, limit: int) -> NDArray[np.bool_]:
-        """Ties go to the earlier column, so a run is never kept without the shorter run that it extends."""
+    def _commonest(self, counts: sparse.csr_matrix, limit: int) -> Mask:
+        """Ties go to the earlier column, so an n-gram is never kept without the shorter one that it extends."""
         totals = np.bincount(counts.indices, None if self.binary else counts.data, counts.shape[1])
         kept = np.zeros(len(totals), bool)
         kept[np.argsort(-totals, kind="stable")[:limit]] = True
@@ -252,11 +255,11 @@ class TextEncoder:
         return counts
 
 
-def column_weights(matrix: sparse.csr_matrix, y: NDArray[Any], rows: NDArray[Any] | None = None) -> NDArray[np.float32]:
-    """How strongly each column tells the classes in `y` apart, judged on `rows` alone. Use as `Rows(scale=...)`.
+def column_weights(matrix: sparse.csr_matrix, y: Array, rows: Array | None = None) -> NDArray[np.float32]:
+    """Weigh each column by how well it tells the classes in `y` apart, on `rows` alone. Use as `Rows(scale=...)`.
 
-    A term's naive-Bayes log-count ratio (Wang and Manning, 2012) compares its share of one class's terms with its
-    share of the other classes'. Its weight is the root mean square of that ratio over the classes, each counted by
+    A term's naive-Bayes log-count ratio (Wang and Manning, 2012) compares its frequency in one class's terms with that
+    in the other classes'. Its weight is the root mean square of that ratio over the classes, each counted by
     its size. Counts are smoothed by two more sightings, shared out in the same way.
     """
     rows = np.arange(matrix.shape[0]) if rows is None else np.arange(matrix.shape[0])[rows]
@@ -270,31 +273,31 @@ def column_weights(matrix: sparse.csr_matrix, y: NDArray[Any], rows: NDArray[Any
     sizes = np.bincount(counts.row, counts.data, counts.shape[0])
     if np.count_nonzero(sizes) < 2:
         return np.ones(matrix.shape[1], np.float32)
-    shares = sizes / sizes.sum()
+    priors = sizes / sizes.sum()
 
-    def square(inside: Any, total: Any, share: Any) -> Any:
-        return share * np.log((inside / share + 2) / ((total - inside) / (1 - share) + 2)) ** 2
+    def square(inside: float | Array, total: Array, prior: float | Floats) -> Floats:
+        return np.asarray(prior * np.log((inside / prior + 2) / ((total - inside) / (1 - prior) + 2)) ** 2)
 
     # Most terms are absent from most classes, so begin as if from all, and correct the others.
     distinct, position = np.unique(totals, return_inverse=True)
-    squares = np.asarray(sum(square(0, distinct, share) for share in shares[shares > 0]))[position]
-    total, share = totals[counts.col], shares[counts.row]
-    squares += np.bincount(counts.col, square(counts.data, total, share) - square(0, total, share), len(totals))
+    squares = np.asarray(sum(square(0, distinct, prior) for prior in priors[priors > 0]))[position]
+    total, prior = totals[counts.col], priors[counts.row]
+    squares += np.bincount(counts.col, square(counts.data, total, prior) - square(0, total, prior), len(totals))
     return np.asarray(np.sqrt(squares.clip(min=0)), np.float32)
 
 
-def as_texts(X: Any) -> list[str]:
-    """A list, array, series or one-column frame as a list of strings. A missing text is empty."""
+def as_texts(X: Inputs) -> list[str]:
+    """Convert a list, array, series or one-column frame to a list of strings. A missing text is empty."""
     if isinstance(X, str | bytes):
         raise InputError("Expected a list of texts, and got one string. Put it in a list: [text].")
-    if getattr(X, "ndim", 1) == 2 or len(getattr(X, "shape", ())) == 2:
-        if X.shape[1] != 1:
-            raise InputError(f"Expected one text a row, and got {X.shape[1]} columns. Give only the column of texts.")
+    if len(getattr(X, "shape", ())) == 2:
+        if (width := np.shape(X)[1]) != 1:
+            raise InputError(f"Expected one text a row, and got {width} columns. Give only the column of texts.")
         X = np.asarray(X)[:, 0]
     return [text if type(text) is str else _as_text(text) for text in (X.tolist() if hasattr(X, "tolist") else X)]
 
 
-def _as_text(value: Any) -> str:
+def _as_text(value: object) -> str:
     import pandas as pd
 
     if not pd.api.types.is_scalar(value):

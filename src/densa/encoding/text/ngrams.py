@@ -1,9 +1,9 @@
-"""Counting runs of consecutive symbols (words or characters) in many rows at once."""
+"""Counting n-grams of symbols (words or characters) in many rows at once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow.compute as pc
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from densa._util.threads import thread_map
+from densa._util.types import Indices, Mask
 
-Block = tuple[NDArray[np.int32], NDArray[np.int64]]
+Block = tuple[NDArray[np.int32], Indices]
 """A few rows, small enough for the cache: their symbols end to end (negative if unknown), and where each begins."""
 
 _SYMBOL_BITS = 32
@@ -21,22 +22,22 @@ _SYMBOL_MASK = (1 << _SYMBOL_BITS) - 1
 
 @dataclass(frozen=True)
 class NGrams:
-    """The known runs, as a tree with one sorted array of keys for each length. Columns follow the same order.
+    """The known n-grams, as a tree with one sorted array of keys for each length. Columns follow the same order.
 
-    A run's key is `parent * 2**32 + symbol`: `symbol` is its last, and `parent` is the position, among the runs that
-    are one shorter, of the run before that symbol (0 for a run of one).
+    An n-gram's key is `parent * 2**32 + symbol`: `symbol` is its last, and `parent` is the position, among the
+    n-grams that are one shorter, of the one before that symbol (0 for a unigram).
 
-    Only runs that two rows share are learnt, so that a model never holds what one row alone said.
+    Only n-grams that two rows share are learnt, so that a model never holds what one row alone said.
     """
 
-    levels: list[NDArray[np.int64]]
+    levels: list[Indices]
 
     def __len__(self) -> int:
         return sum(map(len, self.levels))
 
     @classmethod
     def learn(cls, blocks: Sequence[Block], longest: int) -> tuple[Self, sparse.csr_matrix]:
-        """Find the runs that occur in two rows or more, and count them in each row."""
+        """Find the n-grams that occur in two rows or more, and count them in each row."""
         searches = [_Search(*block) for block in blocks]
         levels = []
         for _ in range(longest):
@@ -48,15 +49,15 @@ class NGrams:
         return cls(levels), _stack(thread_map(partial(_Search.count, levels=levels), searches))
 
     def count(self, blocks: Sequence[Block]) -> sparse.csr_matrix:
-        """How often each row has each known run."""
+        """Count each known n-gram in each row."""
         return _stack(thread_map(lambda block: self._search(block).count(self.levels), blocks))
 
     def find(self, block: Block) -> list[NDArray[np.int32]]:
-        """For each length, the position in its level of the run that ends at each symbol, or -1."""
+        """For each length, find the position in its level of the n-gram that ends at each symbol, or -1."""
         return self._search(block).found
 
-    def select(self, columns: NDArray[np.bool_]) -> Self:
-        """Only the chosen runs, which must include the parent of each."""
+    def select(self, columns: Mask) -> Self:
+        """Keep only the chosen n-grams, which must include the parent of each."""
         levels = []
         renumbered = np.zeros(1, np.int64)
         for level, chosen in zip(self.levels, self._by_level(columns), strict=True):
@@ -64,16 +65,16 @@ class NGrams:
             renumbered = np.cumsum(chosen) - 1
         return type(self)(levels)
 
-    def renumber(self, new_symbol: NDArray[Any]) -> Self:
-        """The same runs with other numbers for their symbols, which must keep their order."""
+    def renumber(self, new_symbol: Indices) -> Self:
+        """Give the symbols other numbers, which must keep their order."""
         return type(self)([level & ~_SYMBOL_MASK | new_symbol[level & _SYMBOL_MASK] for level in self.levels])
 
-    def symbols(self) -> NDArray[np.int64]:
-        """Each symbol that some run has, in order."""
+    def symbols(self) -> Indices:
+        """List each symbol that some n-gram has, in order."""
         return np.flatnonzero(np.bincount(np.concatenate(self.levels) & _SYMBOL_MASK))
 
     def spell(self) -> list[tuple[int, ...]]:
-        """The symbols of each run."""
+        """List the symbols of each n-gram."""
         spelt: list[tuple[int, ...]] = []
         parents: list[tuple[int, ...]] = [()]
         for level in self.levels:
@@ -92,7 +93,7 @@ class NGrams:
             for level, n in zip(self.levels, n_parents, strict=False)
         )
 
-    def _by_level(self, values: NDArray[Any]) -> list[NDArray[Any]]:
+    def _by_level(self, values: Mask) -> list[Mask]:
         return np.split(values, np.cumsum([len(level) for level in self.levels], dtype=np.intp))[:-1]
 
     def _search(self, block: Block) -> "_Search":
@@ -104,14 +105,14 @@ class NGrams:
 
 
 class _Search:
-    """The runs of one block, found a length at a time: `extend` or `sightings`, and then `match`."""
+    """The n-grams of one block, found a length at a time: `extend` or `sightings`, and then `match`."""
 
-    def __init__(self, symbols: NDArray[Any], starts: NDArray[Any]) -> None:
+    def __init__(self, symbols: NDArray[np.int32], starts: Indices) -> None:
         self.symbols, self.starts = symbols, starts
         self.found: list[NDArray[np.int32]] = []
 
     def extend(self) -> None:
-        """List the candidates: wherever a known run is followed by a known symbol in the same row."""
+        """List the candidates: wherever a known n-gram is followed by a known symbol in the same row."""
         self.at = at = self.symbols >= 0
         parents = np.zeros(1, np.int64)
         if self.found:
@@ -121,7 +122,7 @@ class _Search:
         coded = pc.dictionary_encode(parents << _SYMBOL_BITS | self.symbols[at])
         self.candidates, self.codes = coded.dictionary.to_numpy(), coded.indices.to_numpy()
 
-    def sightings(self) -> NDArray[np.int64]:
+    def sightings(self) -> Indices:
         """Extend, and give each candidate once, or twice if more than one row has it."""
         self.extend()
         rows = self._rows()[self.at]
@@ -131,22 +132,22 @@ class _Search:
         shared[self.codes[some_row[self.codes] != rows]] = True
         return np.concatenate([self.candidates, self.candidates[shared]])
 
-    def match(self, level: NDArray[np.int64]) -> None:
-        runs = np.full(len(self.symbols), -1, np.int32)
+    def match(self, level: Indices) -> None:
+        ngrams = np.full(len(self.symbols), -1, np.int32)
         if len(level):
             order = np.argsort(self.candidates)  # searching in order stays in the cache
             position = np.empty(len(order), np.int32)
             position[order] = np.searchsorted(level, self.candidates[order]).clip(max=len(level) - 1)
             position[level[position] != self.candidates] = -1
-            runs[self.at] = position[self.codes]
-        self.found.append(runs)
+            ngrams[self.at] = position[self.codes]
+        self.found.append(ngrams)
         del self.at, self.candidates, self.codes
 
-    def count(self, levels: list[NDArray[np.int64]]) -> sparse.csr_matrix:
+    def count(self, levels: list[Indices]) -> sparse.csr_matrix:
         n_rows, first_columns = len(self.starts) - 1, np.cumsum([0, *map(len, levels)])
         rows = self._rows().astype(np.int64) << _SYMBOL_BITS
         cells = np.concatenate(
-            [(rows + runs + first)[runs >= 0] for runs, first in zip(self.found, first_columns, strict=False)]
+            [(rows + ngrams + first)[ngrams >= 0] for ngrams, first in zip(self.found, first_columns, strict=False)]
         )
         self.found = []
         cells.sort()
@@ -159,7 +160,7 @@ class _Search:
         return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
 
 
-def _firsts(ordered: NDArray[Any]) -> NDArray[np.bool_]:
+def _firsts(ordered: Indices) -> Mask:
     firsts = np.ones(len(ordered), bool)
     firsts[1:] = ordered[1:] != ordered[:-1]
     return firsts

@@ -4,7 +4,6 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from densa._util.progress import step
 from densa._util.threads import thread_map
+from densa._util.types import Indices, Mask
 from densa.encoding.text.ngrams import Block
 
 _CHARACTERS_PER_BLOCK = 1 << 20
@@ -41,11 +41,11 @@ class Tokens:
     blocks: list[Block]
 
     def numbered(self, numbers: NDArray[np.int32]) -> list[Block]:
-        """The blocks with each word's number from `numbers` in place of its position."""
+        """Return the blocks with each word's number from `numbers` in place of its position."""
         return [(numbers[codes], starts) for codes, starts in self.blocks]
 
     def characters(self) -> list[Block]:
-        """The code points of each text's words, with a space before and after each."""
+        """Spell out the code points of each text's words, with a space before and after each."""
         spelt = np.frombuffer("".join(f" {word}" for word in self.words).encode("utf-32-le"), np.int32)
         ends = _offsets([len(word) + 1 for word in self.words])
         blocks = []
@@ -65,19 +65,19 @@ class Tokeniser:
     respell: Callable[[str], str]
 
     def spans(self, text: str) -> list[tuple[str, int, int]]:
-        """Each word of `text`, with the start and the end of what it was made from."""
+        """Find each word of `text`, with the start and the end of what it was made from."""
         found = [(self.respell(match[0]), *match.span()) for match in self.pattern.finditer(self._blank(text))]
         return [(word, start, end) for word, start, end in found if word]
 
     def __call__(self, texts: Sequence[str], without: frozenset[str]) -> Tokens:
-        """The words that `spans` finds, for all of `texts` at once, less those in `without`.
+        """Find the words that `spans` would, for all of `texts` at once, less those in `without`.
 
         Arrow cuts the texts at white space, so that the slow pattern sees each different piece only once.
         """
         sizes = _offsets([len(text) + 1 for text in texts])
         edges = [0, *np.flatnonzero(np.diff(sizes[:-1] // _CHARACTERS_PER_BLOCK)) + 1, len(texts)]
 
-        def cut(rows: tuple[int, int]) -> tuple[Any, NDArray[np.int64]]:
+        def cut(rows: tuple[int, int]) -> tuple[pa.DictionaryArray, Indices]:
             encoded = [self._blank(text).encode(errors="replace").lower() for text in texts[slice(*rows)]]
             split = pc.ascii_split_whitespace(pa.array(encoded, pa.large_binary()).view(pa.large_string()))
             advance(len(encoded))
@@ -95,7 +95,7 @@ class Tokeniser:
             text = text.replace(tag, " " * len(tag))
         return _TERMINAL_COLOUR.sub(lambda code: " " * len(code[0]), text) if "\x1b" in text else text
 
-    def _words_of(self, pieces: Any, without: frozenset[str]) -> tuple[list[str], NDArray[np.int32], NDArray[np.int64]]:
+    def _words_of(self, pieces: pa.Array, without: frozenset[str]) -> tuple[list[str], NDArray[np.int32], Indices]:
         """The words in sorted order, and the words of each piece: `codes[ends[i] : ends[i + 1]]`."""
         find = self.pattern.findall
         tokens: list[str] = []
@@ -111,13 +111,13 @@ class Tokeniser:
         return words.to_pylist(), codes[codes >= 0], _offsets(codes >= 0)[token_ends]
 
 
-def _offsets(lengths: Any) -> NDArray[np.int64]:
+def _offsets(lengths: Sequence[int] | Indices | Mask) -> Indices:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
 
 
-def _expand(block: Block, values: NDArray[np.int32], ends: NDArray[np.int64]) -> Block:
+def _expand(block: Block, values: NDArray[np.int32], ends: Indices) -> Block:
     """Replace each symbol `k` by `values[ends[k] : ends[k + 1]]`."""
     symbols, starts = block
     firsts = ends[symbols]

@@ -3,11 +3,9 @@
 import zipfile
 from itertools import compress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from densa._util.limits import check_image_pixels
 from densa._util.messages import listed, quoted
@@ -131,7 +129,7 @@ def _kept_rows(X: Inputs, keep: Mask) -> Inputs:
     return list(compress(X, keep)) if isinstance(X, list) else X[keep]
 
 
-def _take(X: NDArray[Any], rows: Indices, columns: slice | Indices) -> NDArray[Any]:
+def _take(X: Array, rows: Indices, columns: slice | Indices) -> Array:
     if not isinstance(X, np.memmap) or X.nbytes < LARGE_BYTES:
         return X[rows][:, columns]
     return on_disk((len(rows), *X[:1, columns].shape[1:]), X.dtype, lambda chunk: X[rows[chunk]][:, columns])

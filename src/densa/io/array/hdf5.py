@@ -4,16 +4,19 @@ import re
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from densa._util import limits
+from densa._util.types import Array
 from densa.errors import InputError
 from densa.io.dataset import Dataset
 from densa.io.folders import files_at, has_class_folders
 from densa.io.options import ReadOptions
+
+if TYPE_CHECKING:
+    import h5py
 
 SUFFIXES = frozenset({".h5", ".hdf", ".hdf5"})
 _INPUT_WORDS = {"x", "input", "inputs", "image", "images", "features", "data"}
@@ -22,12 +25,12 @@ _CLASS_WORDS = {"classes", "names", "classnames"}
 
 
 @dataclass(frozen=True)
-class _Array:
+class _StoredArray:
     """An array in a file, not yet read."""
 
     path: Path
     name: str
-    handle: Any
+    handle: "h5py.Dataset"
 
     @property
     def words(self) -> set[str]:
@@ -42,7 +45,7 @@ class _Array:
                     return part
         return "train"
 
-    def read(self) -> NDArray[Any]:
+    def read(self) -> Array:
         import h5py
 
         limits.check_decompressed_size(self.handle.size * self.handle.dtype.itemsize, f"{self.name} in {self.path}")
@@ -95,14 +98,14 @@ def _words(name: str) -> set[str]:
     return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
 
 
-def _list_arrays(path: Path, stack: ExitStack) -> list[_Array]:
+def _list_arrays(path: Path, stack: ExitStack) -> list[_StoredArray]:
     import h5py
 
     arrays = []
 
-    def collect(name: str, item: Any) -> None:
+    def collect(name: str, item: object) -> None:
         if isinstance(item, h5py.Dataset) and item.shape:
-            arrays.append(_Array(path, name, item))
+            arrays.append(_StoredArray(path, name, item))
 
     try:
         stack.enter_context(h5py.File(path, "r")).visititems(collect)
@@ -111,11 +114,11 @@ def _list_arrays(path: Path, stack: ExitStack) -> list[_Array]:
     return arrays
 
 
-def _listing(arrays: list[_Array]) -> str:
+def _listing(arrays: list[_StoredArray]) -> str:
     return ", ".join(f"{array.name} {array.handle.shape}" for array in arrays[:30]) or "no arrays"
 
 
-def _select(arrays: list[_Array], key: str | None, guesses: list[_Array]) -> list[_Array]:
+def _select(arrays: list[_StoredArray], key: str | None, guesses: list[_StoredArray]) -> list[_StoredArray]:
     """The arrays that `key` names, with their test counterparts; `guesses` if there is no key."""
     if key is None:
         return guesses
@@ -125,7 +128,9 @@ def _select(arrays: list[_Array], key: str | None, guesses: list[_Array]) -> lis
     return [array for array in arrays if array.name in (key, key.replace("train", "test"))]
 
 
-def _only(candidates: list[_Array], part: str, arrays: list[_Array], what: str, option: str) -> _Array:
+def _only(
+    candidates: list[_StoredArray], part: str, arrays: list[_StoredArray], what: str, option: str
+) -> _StoredArray:
     found = [array for array in candidates if array.part == part]
     if len(found) == 1:
         return found[0]
@@ -135,7 +140,7 @@ def _only(candidates: list[_Array], part: str, arrays: list[_Array], what: str, 
     raise InputError(f"Can't tell which array holds the {what}. Name one with {option}, from: {_listing(arrays)}.")
 
 
-def _read_part(inputs: _Array, labels: _Array | None, names: list[_Array]) -> Dataset:
+def _read_part(inputs: _StoredArray, labels: _StoredArray | None, names: list[_StoredArray]) -> Dataset:
     if inputs.handle.ndim not in (2, 3, 4) or inputs.handle.dtype.kind not in "biuf":
         raise InputError(
             f"{inputs.name} in {inputs.path} has shape {inputs.handle.shape} and type {inputs.handle.dtype}. "

@@ -5,12 +5,11 @@ import math
 import re
 import zlib
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from densa._util import limits
+from densa._util.types import Array
 from densa.errors import InputError
 from densa.io.dataset import Dataset
 from densa.io.folders import files_at
@@ -23,6 +22,7 @@ _BLOCK_BYTES = 1 << 22
 
 
 def is_idx(path: Path) -> bool:
+    """Whether a file is named as MNIST's are."""
     return _NAME.fullmatch(path.name) is not None
 
 
@@ -74,7 +74,7 @@ def _read_part(path: Path, part: str, labelled: bool) -> Dataset:
     return Dataset(images, y, "image", files=[path, label_path])
 
 
-def _read_array(path: Path) -> NDArray[Any]:
+def _read_array(path: Path) -> Array:
     # Browsers unpack downloads without renaming them, so the content decides.
     with open_bytes(path) as file:
         try:

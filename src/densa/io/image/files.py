@@ -8,30 +8,30 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from densa._util import limits
 from densa._util.progress import step
 from densa._util.threads import thread_map
+from densa._util.types import Array
 from densa.errors import InputError
 
 IMAGE_SUFFIXES = frozenset(
     ".apng .avif .bmp .dds .dib .gif .heic .heif .ico .j2k .jfif .jp2 .jpe .jpeg .jpg .jpx .mpo "  # noqa: SIM905
     ".pbm .pcx .pfm .pgm .png .pnm .ppm .psd .qoi .sgi .tga .tif .tiff .webp".split()
 )
-# Pillow hands EPS to Ghostscript, and only recognises the others.
 WHITE = 255.0
+# Pillow hands EPS to Ghostscript, and only recognises the others.
 _NOT_DECODED = {"BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "WMF"}
 _GREY_MODES = {"1", "L", "LA", "La", "I", "F", "I;16", "I;16B", "I;16L", "I;16N"}
 _ORIENTATION = 0x0112
 _FILES_PER_TASK = 16
 _shared_images = threading.Lock()  # a caller's list may hold one unloaded image many times
 
-Source = str | os.PathLike[str] | Image.Image
+ImageSource = str | os.PathLike[str] | Image.Image
 Header = tuple[int, int, int, bool]
 """The upright height and width, 1 for grey or 3 for colour, and whether a value has more than 8 bits."""
 
@@ -43,7 +43,7 @@ class UnreadableImage(InputError):
         super().__init__(f"Can't read the image {source}: {reason}. Replace it or leave it out.")
         self.source, self.reason = source, reason
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return type(self), (self.source, self.reason)
 
 
@@ -52,7 +52,8 @@ def is_image_name(name: str) -> bool:
     return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
-def read_header(source: Source) -> Header:
+def read_header(source: ImageSource) -> Header:
+    """Measure an image without decoding it."""
     with _opened(source) as image:
         is_deep = image.mode[0] in "IF" or _swapped_layout(image) is not None
         width, height = image.size
@@ -62,7 +63,7 @@ def read_header(source: Source) -> Header:
         return height, width, 1 if image.mode in _GREY_MODES else 3, is_deep
 
 
-def read_image(source: Source, *, at_least: int | None = None) -> Image.Image | NDArray[Any]:
+def read_image(source: ImageSource, *, at_least: int | None = None) -> Image.Image | Array:
     """Decode an image, upright and with any transparency filled in.
 
     An 8-bit image comes back in mode "L" or "RGB". A deeper one comes back as an `(h, w, c)` array of its
@@ -86,7 +87,7 @@ def read_image(source: Source, *, at_least: int | None = None) -> Image.Image | 
 
 
 def fill_transparency(image: Image.Image) -> Image.Image:
-    """An 8-bit image in mode "L" or "RGB", laid on white; or on black, if it is all white and would vanish."""
+    """Lay an 8-bit image on white, or on black if it is all white and would vanish. Gives mode "L" or "RGB"."""
     mode = "L" if image.mode in _GREY_MODES else "RGB"
     if not image.has_transparency_data:
         return image if image.mode == mode else image.convert(mode)
@@ -98,7 +99,7 @@ def fill_transparency(image: Image.Image) -> Image.Image:
 
 
 def find_unreadable(paths: Sequence[Path]) -> dict[int, str]:
-    """For each file that does not decode to its end: its position, and its name with the reason."""
+    """Find the files that don't decode to their end: by position, each one's name with the reason."""
     problems = {}
 
     def check(row: int) -> None:
@@ -144,7 +145,7 @@ def _formats() -> list[str]:
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[Any]:
+def _opened(source: ImageSource) -> Iterator[Image.Image]:
     try:
         if isinstance(source, Image.Image):
             limits.check_image_pixels(source.width * source.height, "An image")
@@ -166,7 +167,7 @@ def _opened(source: Source) -> Iterator[Any]:
         raise UnreadableImage(source, getattr(error, "strerror", None) or str(error).rstrip(".")) from None
 
 
-def _swapped_layout(image: Any) -> str | None:
+def _swapped_layout(image: Image.Image) -> str | None:
     """For a file of 16-bit RGB that is not yet loaded, Pillow's name for the opposite byte order."""
     tiles = getattr(image, "tile", None)
     if image.mode != "RGB" or not tiles or not tiles[0].args:
@@ -176,22 +177,25 @@ def _swapped_layout(image: Any) -> str | None:
     return {"RGB;16B": "RGB;16L", "RGB;16L": "RGB;16B"}.get(str(layout).replace("N", native))
 
 
-def _read_low_bytes(source: Source, layout: str) -> NDArray[np.uint8]:
+def _read_low_bytes(source: ImageSource, layout: str) -> NDArray[np.uint8]:
     """Pillow keeps only the high bytes of 16-bit RGB, which hold little of 12-bit data. Swapped, it keeps the low."""
     with _opened(source) as image:
-        image.tile = [t._replace(args=layout if isinstance(t.args, str) else (layout, *t.args[1:])) for t in image.tile]
+        assert isinstance(image, ImageFile.ImageFile)
+        image.tile = [
+            t._replace(args=(layout, *t.args[1:]) if isinstance(t.args, tuple) else layout) for t in image.tile
+        ]
         ImageOps.exif_transpose(image, in_place=True)
         return np.asarray(image)
 
 
-def _finite(values: NDArray[Any]) -> NDArray[Any]:
+def _finite(values: Array) -> Array:
     """Float images mark pixels without data as NaN or infinite: they take the darkest value."""
     finite = np.isfinite(values)
     return np.where(finite, values, values[finite].min() if finite.any() else np.float32(0))
 
 
-def image_paths(column: Iterable[Any], base_folder: str | os.PathLike[str]) -> list[Path] | None:
-    """The files that a table's column names, relative to `base_folder`; None if it is not a column of images.
+def image_paths(column: Iterable[object], base_folder: str | os.PathLike[str]) -> list[Path] | None:
+    """Find the files that a table's column names, relative to `base_folder`; None if it is not a column of images.
 
     Most of the cells must name an image file that exists. The others come back as paths too, so that rows stay
     aligned: `find_unreadable` finds them.

@@ -3,20 +3,19 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from densa._util.types import Array
 from densa.io.options import ReadOptions
 from densa.io.table.delimited import DECIMAL, TEXT, WHOLE, Delimited
 from densa.io.table.frames import as_frame, unique_names
 from densa.io.table.layout import drop_repeated_headers, drop_subtotals, trim_footer
 from densa.io.textfile import TextFile, inner_suffix
-from densa.io.values.cells import Cells, is_text, sample, values_only
+from densa.io.values.cells import Cells, Strings, is_text, sample, values_only
 from densa.io.values.numbers import cast_to_float, has_leading_zeros, looks_numeric, shown_mark
 from densa.io.values.spelling import column_lookup
 
@@ -67,18 +66,18 @@ def find_table(path: Path, options: ReadOptions) -> Delimited | None:
     return table if table.regularity >= 0.9 and (table.separator == "\t" or has_numbers) else None
 
 
-class _Column:
+class _ColumnBuffer:
     """Holds numbers for as long as every cell is one, and no reader could take it for another."""
 
     def __init__(self, first: str, is_text: bool, point_in_doubt: bool, capacity: int) -> None:
         self.is_text, self.lost_text = is_text, False
-        self.chunks: list[Any] = []
+        self.chunks: list[Cells] = []
         self.expected = TEXT
         if not is_text and (number := _PLAIN_NUMBER.fullmatch(first)):
             self.expected = WHOLE if not number[1] else TEXT if point_in_doubt else DECIMAL
         self._point_in_doubt = point_in_doubt
         # Pages that are never written cost nothing, while joining blocks at the end would need twice the memory.
-        self._values: NDArray[Any] = np.empty(capacity, np.float64 if self.expected is DECIMAL else np.int64)
+        self._values: Array = np.empty(capacity, np.float64 if self.expected is DECIMAL else np.int64)
         self._size, self._is_empty = 0, True
 
     def add(self, cells: Cells) -> None:
@@ -96,7 +95,7 @@ class _Column:
         if not self.lost_text:
             self.chunks.append(cells)
 
-    def _numbers(self, strings: Any) -> NDArray[Any] | None:
+    def _numbers(self, strings: Strings) -> Array | None:
         if (values := cast_to_float(strings)) is None:
             if cast_to_float(values_only(strings[:8])) is None:
                 return None
@@ -115,7 +114,7 @@ class _Column:
         self.expected, self._point_in_doubt = DECIMAL, False
         return values
 
-    def _append(self, values: NDArray[Any]) -> None:
+    def _append(self, values: Array) -> None:
         end, stored = self._size + len(values), self._values
         dtype = stored.dtype if stored.dtype == values.dtype else np.dtype(np.float64)
         if end > len(stored) or dtype != stored.dtype:
@@ -127,11 +126,10 @@ class _Column:
         return pa.chunked_array(self.chunks, pa.large_string()) if self.is_text else self._values[: self._size]
 
 
-def _gather(table: Delimited, names: Sequence[str], as_text: Collection[str]) -> Any:
-    """Read a whole file into a frame."""
+def _gather(table: Delimited, names: Sequence[str], as_text: Collection[str]) -> pd.DataFrame:
     point_in_doubt, capacity = table.may_have_decimal_commas, int(1.2 * table.estimated_rows)
     first = table.first_row + [""] * len(names)
-    columns = [_Column(first[at], name in as_text, point_in_doubt, capacity) for at, name in enumerate(names)]
+    columns = [_ColumnBuffer(first[at], name in as_text, point_in_doubt, capacity) for at, name in enumerate(names)]
     for block in table.blocks(lambda: [column.expected for column in columns]):
         for column, cells in zip(columns, block, strict=True):
             if len(cells):

@@ -5,22 +5,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from densa._util.messages import counted, listed, quoted
+from densa._util.types import Array
 from densa.errors import InputError
-from densa.io.dataset import Dataset, Names
+from densa.io.dataset import Dataset, Names, StatedTypes
 from densa.io.image.files import find_unreadable, image_paths, is_image_name
 from densa.io.table.layout import blank_rows
-from densa.io.values.cells import as_cells, as_strings, is_text, sample
+from densa.io.values.cells import Cells, as_cells, as_strings, is_text, sample
 from densa.io.values.guess import is_free_text, is_id_name, is_number_identifier, is_text_identifier
 from densa.io.values.labels import clean_labels, unlabelled_notes
 from densa.io.values.numbers import table_mark
 from densa.io.values.spelling import column_lookup, find_columns
 
 _TARGET_NAMES = ("target", "label", "labels", "class")
+_COLUMN_TYPES = {"categorical": "categories", "numeric": "numbers", "text": "text"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class TableOptions:
     labelled: bool = True
 
     def find_target(self, names: Sequence[str]) -> str | None:
-        """The target's column: by name, else by position; or with no target given, the one that is named as such."""
+        """Find the target by name, else by position; or with no target given, the column that is named as such."""
         lookup = column_lookup(names)
         if self.target is None:
             found = [at for name in _TARGET_NAMES if self.labelled and (at := lookup.find(name)) is not None]
@@ -53,23 +55,21 @@ class TableOptions:
         raise InputError(f"No column named {quoted(wanted)}. Choose the target from: {listed(names, 40)}.")
 
     @property
-    def for_array(self) -> dict[str, Any]:
+    def for_array(self) -> StatedTypes:
         """The encoder's options for an array, whose columns are x0, x1 and so on, and none is dropped in reading."""
-        stated = {name: getattr(self, name) for name in ("drop", "categorical", "numeric", "text", "date_format")}
+        stated = {name: getattr(self, name) for name in ("drop", *_COLUMN_TYPES, "date_format")}
         return {name: value for name, value in stated.items() if value}
 
     def kept_as_text(self, names: Sequence[str]) -> set[str]:
-        """The columns whose exact spelling matters."""
+        """List the columns whose exact spelling matters."""
         if not self.labelled:
             return set(names)
-        stated = find_columns(self.categorical, names, "to read as categories") + find_columns(
-            self.text, names, "to read as text"
-        )
-        return {*stated, self.find_target(names) or ""}
+        categories = find_columns(self.categorical, names, "to read as categories")
+        return {*categories, *find_columns(self.text, names, "to read as text"), self.find_target(names) or ""}
 
 
-def table_dataset(frame: Any, options: TableOptions, name: str, folder: Path, notes: list[str]) -> Dataset:
-    """`name` is for messages, and paths of images are relative to `folder`."""
+def table_dataset(frame: pd.DataFrame, options: TableOptions, name: str, folder: Path, notes: list[str]) -> Dataset:
+    """Split off the target and decide the kind. `name` is for messages, and image paths are relative to `folder`."""
     if not len(frame):
         raise InputError(f"{name} has column names but no data rows. Add rows below the header.")
     names = frame.columns.tolist()
@@ -103,7 +103,7 @@ def table_dataset(frame: Any, options: TableOptions, name: str, folder: Path, no
     return _texts(data, inputs[0]) if is_one_text else data
 
 
-def _split_labels(X: Any, target: Any, name: str, notes: list[str]) -> tuple[Any, Any]:
+def _split_labels(X: pd.DataFrame, target: pd.Series, name: str, notes: list[str]) -> tuple[pd.DataFrame, Array]:
     decimal = None
     if is_text(cells := as_cells(target.iloc[:200])) and any("," in text or "." in text for text in sample(cells, 200)):
         decimal = table_mark(as_cells(column) for _, column in X.iloc[:200, :50].items())
@@ -118,17 +118,16 @@ def _split_labels(X: Any, target: Any, name: str, notes: list[str]) -> tuple[Any
     return X if keep.all() else X[keep], y
 
 
-def _encoder_options(options: TableOptions, names: list[str], X: Any) -> dict[str, Any]:
-    stated: dict[str, Any] = {"date_format": options.date_format}
-    for kind, purpose in (("categorical", "categories"), ("numeric", "numbers"), ("text", "text")):
-        stated[kind] = [
-            name for name in find_columns(getattr(options, kind), names, f"to read as {purpose}") if name in X
-        ]
+def _encoder_options(options: TableOptions, names: list[str], X: pd.DataFrame) -> StatedTypes:
+    stated: StatedTypes = {"date_format": options.date_format or ""}
+    for option, purpose in _COLUMN_TYPES.items():
+        found = find_columns(getattr(options, option), names, f"to read as {purpose}")
+        stated[option] = [name for name in found if name in X]
     return {option: value for option, value in stated.items() if value}
 
 
 def _is_stated(data: Dataset, column: str) -> bool:
-    return any(column in data.options.get(kind, ()) for kind in ("categorical", "numeric", "text"))
+    return any(column in data.options.get(option, ()) for option in _COLUMN_TYPES)
 
 
 def _holds_image_paths(data: Dataset, column: str) -> bool:
@@ -147,7 +146,7 @@ def _inputs(data: Dataset) -> Iterator[str]:
     return (name for name in data.X if _is_stated(data, name) or not _is_identifier(name, as_cells(data.X[name])))
 
 
-def _is_identifier(name: str, cells: Any) -> bool:
+def _is_identifier(name: str, cells: Cells) -> bool:
     if is_text(cells):
         return is_id_name(name) and (len(cells) == 1 or is_text_identifier(name, cells))
     return cells.dtype.kind in "iuf" and is_number_identifier(name, cells)

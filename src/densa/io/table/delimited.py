@@ -12,7 +12,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from io import StringIO
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -128,8 +127,8 @@ class Delimited:
     def may_have_decimal_commas(self) -> bool:
         return self.separator == ";" or shown_mark(cell for row in self.head for cell in row if "," in cell) == ","
 
-    def blocks(self, expected: Callable[[], list[Any]] | None = None) -> Iterator[list[Cells]]:
-        """The data rows, as one array of large strings per column for each block. An empty cell is null.
+    def blocks(self, expected: Callable[[], list[pa.DataType]] | None = None) -> Iterator[list[Cells]]:
+        """Yield the data rows, as one array of large strings per column for each block. An empty cell is null.
 
         Where `expected` gives a column's type as `WHOLE` or `DECIMAL`, and it is, the numbers come parsed.
         """
@@ -159,13 +158,13 @@ class Delimited:
                 yield columns
                 read_ahead()
 
-    def _parse_plain(self, block: bytes, types: list[Any] | None) -> list[Cells] | None:
+    def _parse_plain(self, block: bytes, types: list[pa.DataType] | None) -> list[Cells] | None:
         if self._padded:
             return None
         data = np.frombuffer(block if block.endswith(b"\n") else block + b"\n", np.uint8)
         types = types or [TEXT] * len(self.names)
-        if any(kind is WHOLE for kind in types) and _has_padded_cell(data, self.separator):
-            types = [TEXT if kind is WHOLE else kind for kind in types]
+        if any(dtype is WHOLE for dtype in types) and _has_padded_cell(data, self.separator):
+            types = [TEXT if dtype is WHOLE else dtype for dtype in types]
         names = list(map(str, range(len(types))))
         try:
             table = pyarrow.csv.read_csv(
@@ -177,16 +176,18 @@ class Delimited:
                 ),
             )
         except pa.ArrowInvalid:
-            return None if all(kind is TEXT for kind in types) else self._parse_plain(block, None)
+            return None if all(dtype is TEXT for dtype in types) else self._parse_plain(block, None)
         if len(table) != np.count_nonzero(data == ord("\n")) or str(table[-1][-1].as_py()).endswith("\n"):
             return None
         columns = (column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns)
         return [
-            _empty_as_null(cells) if kind is TEXT else cells.to_numpy(zero_copy_only=False)
-            for cells, kind in zip(columns, types, strict=True)
+            _empty_as_null(cells) if dtype is TEXT else cells.to_numpy(zero_copy_only=False)
+            for cells, dtype in zip(columns, types, strict=True)
         ]
 
-    def _parse_carefully(self, block: bytes, next_lines: Callable[[], list[str]], n_read: int) -> tuple[list[Any], int]:
+    def _parse_carefully(
+        self, block: bytes, next_lines: Callable[[], list[str]], n_read: int
+    ) -> tuple[list[Cells], int]:
         width, rows = len(self.names), []
         records = _Records(_lines(block), next_lines, self.separator, n_read, width)
         remark = None
@@ -234,7 +235,7 @@ def _has_padded_cell(data: NDArray[np.uint8], separator: str) -> bool:
     return bool(data[0] == zero and zero <= data[1] != mark)
 
 
-def _empty_as_null(strings: Any) -> Any:
+def _empty_as_null(strings: pa.Array) -> pa.Array:
     offsets = np.frombuffer(strings.buffers()[1], np.int64, len(strings) + 1)
     if (filled := offsets[1:] > offsets[:-1]).all():
         return strings
@@ -250,7 +251,7 @@ def _wrong_width(found: int, width: int, separator: str) -> str:
 
 
 def _find_separator(lines: list[str]) -> tuple[str, float]:
-    """The separator that most often gives lines the same number of cells, and the share of lines where it does."""
+    """The separator that most often gives lines the same number of cells, and the fraction of lines where it does."""
     lines = [line for line in lines if line.strip()]
     lines = [line for line in lines if not line.startswith("#")] or lines
     scores = {}

@@ -1,7 +1,6 @@
 """Making pandas frames: from cells, and from the frames of polars, Arrow and NumPy."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,45 +24,44 @@ def unique_names(names: Iterable[object]) -> list[str]:
     return list(unique)
 
 
-def as_frame(names: Sequence[str], columns: Iterable[Cells]) -> Any:
-    """A frame that shares the columns' memory."""
+def as_frame(names: Sequence[str], columns: Iterable[Cells]) -> pd.DataFrame:
+    """Make a frame that shares the columns' memory."""
     arrays = (pd.array(cells.cast(pa.large_string()), dtype="str") if is_text(cells) else cells for cells in columns)
     return pd.DataFrame(dict(zip(names, arrays, strict=True)), copy=False)
 
 
-def is_frame(data: Any) -> bool:
+def is_frame(data: object) -> bool:
+    """Whether `data` is a table with named columns: pandas', polars', Arrow's, or a structured array."""
     structured = isinstance(data, np.ndarray) and data.dtype.names is not None
     return structured or (hasattr(data, "columns") and hasattr(data, "__arrow_c_stream__"))
 
 
-def to_pandas(data: Any) -> Any:
-    """Any frame as a pandas one whose column names are unique strings. The caller's frame is left as it is."""
-    if isinstance(data, np.ndarray):
-        data = pd.DataFrame(data)
-    elif not isinstance(data, pd.DataFrame):
-        data = from_arrow(data.to_arrow() if hasattr(data, "to_arrow") else pa.table(data))
-    written = data.columns.tolist()
+def to_pandas(data: object) -> pd.DataFrame:
+    """Convert any frame to a pandas one whose column names are unique strings. The caller's frame is left as it is."""
+    if isinstance(data, np.ndarray | pd.DataFrame):
+        frame = pd.DataFrame(data) if isinstance(data, np.ndarray) else data
+    else:
+        frame = from_arrow(data.to_arrow() if hasattr(data, "to_arrow") else pa.table(data))
+    written = frame.columns.tolist()
     names = unique_names(" ".join(map(str, name)) if isinstance(name, tuple) else name for name in written)
-    return data if names == written else data.set_axis(names, axis=1)
+    return frame if names == written else frame.set_axis(names, axis=1)
 
 
-def from_arrow(table: Any) -> Any:
-    for position, column in enumerate(table.schema):
-        if pa.types.is_decimal(column.type):
-            table = table.set_column(position, column.name, table.column(position).cast(pa.float64()))
-        elif (
-            pa.types.is_integer(column.type)
-            and not table.schema.pandas_metadata
-            and _would_round(table.column(position))
-        ):
-            table = table.set_column(position, column.name, table.column(position).cast(pa.string()))
-        elif pa.types.is_dictionary(column.type):
-            table = table.set_column(
-                position, column.name, table.column(position).cast(pa.dictionary(pa.int32(), column.type.value_type))
-            )
+def from_arrow(table: pa.Table) -> pd.DataFrame:
+    """Convert an Arrow table, first casting the columns that pandas would refuse or change."""
+    for position, (field, column) in enumerate(zip(table.schema, table.columns, strict=True)):
+        if pa.types.is_decimal(field.type):
+            dtype = pa.float64()
+        elif pa.types.is_integer(field.type) and not table.schema.pandas_metadata and _would_round(column):
+            dtype = pa.string()
+        elif pa.types.is_dictionary(field.type):
+            dtype = pa.dictionary(pa.int32(), field.type.value_type)
+        else:
+            continue
+        table = table.set_column(position, field.name, column.cast(dtype))
     return table.to_pandas(split_blocks=True, date_as_object=False)
 
 
-def _would_round(integers: Any) -> bool:
+def _would_round(integers: pa.ChunkedArray) -> bool:
     """With gaps, whole numbers that pandas did not write become floats, which changes a long identifier."""
     return bool(integers.null_count and (pc.max(integers).as_py() or 0) > 2**53)

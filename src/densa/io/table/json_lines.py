@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -13,10 +12,14 @@ from densa.errors import InputError
 from densa.io.options import ReadOptions
 from densa.io.table.frames import as_frame, unique_names
 from densa.io.textfile import TextFile
-from densa.io.values.cells import as_cells, as_strings, from_objects, is_text
+from densa.io.values.cells import Cells, as_cells, as_strings, from_objects, is_text
 from densa.io.values.spelling import fold
 
 _BLOCK_ROWS = 20_000
+
+_Record = dict[str, object]
+_Part = tuple[int, dict[str, Cells]]
+"""A block's number of rows, and its columns."""
 
 
 def read_records(path: Path, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
@@ -36,20 +39,20 @@ def record_parts(path: Path, options: ReadOptions, notes: list[str]) -> Iterator
         yield _as_frame(file, spellings, [_as_columns(block, spellings)])
 
 
-def _blocks(file: TextFile) -> Iterator[list[dict[str, Any]]]:
+def _blocks(file: TextFile) -> Iterator[list[_Record]]:
     records = _records(file)
     while block := list(islice(records, _BLOCK_ROWS)):
         yield block
 
 
-def _as_frame(file: TextFile, spellings: dict[str, str], parts: list[tuple[int, dict[str, Any]]]) -> Any:
+def _as_frame(file: TextFile, spellings: dict[str, str], parts: list[_Part]) -> pd.DataFrame:
     if not spellings:
         raise InputError(f"{file.path.name} has no records. Each line should be an object of column names and values.")
     names = list(spellings.values())
     return as_frame(unique_names(names), (_joined(name, parts) for name in names))
 
 
-def _records(file: TextFile) -> Iterator[dict[str, Any]]:
+def _records(file: TextFile) -> Iterator[_Record]:
     name = file.path.name
     with file.open() as text, progress.step(f"Reading {name}", file.size) as advance:
         for number, line in enumerate(text, 1):
@@ -69,7 +72,7 @@ def _records(file: TextFile) -> Iterator[dict[str, Any]]:
             yield from values
 
 
-def _flat(record: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
+def _flat(record: _Record, prefix: str = "") -> Iterable[tuple[str, object]]:
     for key, value in record.items():
         if isinstance(value, dict):
             yield from _flat(value, f"{prefix}{key}.")
@@ -77,9 +80,9 @@ def _flat(record: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]
             yield prefix + key, value
 
 
-def _as_columns(block: list[dict[str, Any]], spellings: dict[str, str]) -> tuple[int, dict[str, Any]]:
+def _as_columns(block: list[_Record], spellings: dict[str, str]) -> _Part:
     block = [dict(_flat(record)) if dict in map(type, record.values()) else record for record in block]
-    columns: dict[str, list[Any]] = {}
+    columns: dict[str, list[object]] = {}
     for key in dict.fromkeys(key for record in block for key in record):
         values = [record.get(key) for record in block]
         name = spellings.setdefault(fold(key), key)
@@ -91,7 +94,7 @@ def _as_columns(block: list[dict[str, Any]], spellings: dict[str, str]) -> tuple
     return len(block), {name: from_objects(values) for name, values in columns.items()}
 
 
-def _joined(name: str, parts: list[tuple[int, dict[str, Any]]]) -> Any:
+def _joined(name: str, parts: list[_Part]) -> Cells:
     pieces = [columns[name] if name in columns else from_objects([None] * n) for n, columns in parts]
     if any(is_text(piece) and piece.null_count < len(piece) for piece in pieces):
         series = [as_frame([name], [as_strings(piece)])[name] for piece in pieces]

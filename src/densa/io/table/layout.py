@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
 from densa._util.messages import counted, quoted
+from densa._util.types import Array, Mask
 from densa.io.values.cells import NO_VALUE, as_cells, as_mask, is_text, shown
 from densa.io.values.dates import looks_like_date
 from densa.io.values.numbers import looks_numeric, parse_numbers
@@ -131,7 +131,8 @@ def _is_units(first: Row, below: Sequence[Row]) -> bool:
     return len(words) >= 2 or (any(cells) and not any(others) and (bool(words) or "-" in cells) and len(first) > 1)
 
 
-def blank_rows(frame: Any) -> Any:
+def blank_rows(frame: pd.DataFrame) -> Mask:
+    """Mark the rows that hold nothing but white space."""
     blank = np.ones(len(frame), bool)
     for _, column in frame.items():
         cells = as_cells(column)
@@ -141,8 +142,8 @@ def blank_rows(frame: Any) -> Any:
     return blank
 
 
-def drop_repeated_headers(frame: Any, header: Row, notes: list[str]) -> Any:
-    """Files that were joined end to end have their header again in the middle."""
+def drop_repeated_headers(frame: pd.DataFrame, header: Row, notes: list[str]) -> pd.DataFrame:
+    """Drop the header where it comes again, as in files that were joined end to end."""
     if len(header) < 2 or not all(dtype == "str" for dtype, name in zip(frame.dtypes, header, strict=True) if name):
         return frame
     repeats = np.ones(len(frame), bool)
@@ -155,8 +156,8 @@ def drop_repeated_headers(frame: Any, header: Row, notes: list[str]) -> Any:
     return frame[~repeats].reset_index(drop=True)
 
 
-def drop_subtotals(frame: Any, notes: list[str]) -> Any:
-    """A sheet that ends in a total may have one under each group too. They must all add up, in one column."""
+def drop_subtotals(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Drop the total under each group, in a sheet that ends in one. They must all add up, in one column."""
     named = np.zeros(len(frame), bool)
     for _, column in islice(frame.items(), 4):
         if is_text(cells := as_cells(column)) and pc.any(pc.match_substring_regex(cells[-10:], _SUBTOTAL)).as_py():
@@ -167,7 +168,7 @@ def drop_subtotals(frame: Any, notes: list[str]) -> Any:
     if has_rows.sum() < 2:
         return frame
     starts, ends = starts[has_rows], marks[has_rows]
-    for values in _amounts(frame):
+    for values in _number_columns(frame):
         running = np.append(0, np.nancumsum(values))
         sums = running[ends] - running[starts]
         if sums.any() and np.allclose(values[ends], sums, rtol=1e-3) and (ends - starts > 1).any():
@@ -176,7 +177,7 @@ def drop_subtotals(frame: Any, notes: list[str]) -> Any:
     return frame
 
 
-def trim_footer(frame: Any, notes: list[str]) -> Any:
+def trim_footer(frame: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Drop the blank rows, remarks and totals that follow the last data row."""
     # The first few columns settle the usual case, in which the last row is data.
     ending = [shown(column.iloc[-1]) or "" for _, column in islice(frame.items(), 4 * bool(len(frame)))]
@@ -201,24 +202,26 @@ def trim_footer(frame: Any, notes: list[str]) -> Any:
     return frame.iloc[: filled[-1] + 1 if len(filled) else 0]
 
 
-def _holds_a_sum(frame: Any) -> bool:
+def _holds_a_sum(frame: pd.DataFrame) -> bool:
     # More than the sum counts too: a streamed file shows only its last rows here.
-    return any(abs(values[-1]) >= 0.999 * abs(np.nansum(values[:-1])) > 0 for values in _amounts(frame))
+    return any(abs(values[-1]) >= 0.999 * abs(np.nansum(values[:-1])) > 0 for values in _number_columns(frame))
 
 
-def _holds_means(frame: Any, label_at: int) -> bool:
+def _holds_means(frame: pd.DataFrame, label_at: int) -> bool:
     """The word is also a grade, so no other row may have it, and each number must be near its column's mean."""
     labels = frame.iloc[:, label_at]
     if (labels == labels.iloc[-1]).sum() > 1:
         return False
     if (totals := labels.astype(str).str.fullmatch(_TOTAL.pattern, case=False)).any():
         frame = frame[~totals]
-    filled = [values for values in _amounts(frame) if not np.isnan(values[-1]) and not np.isnan(values[:-1]).all()]
+    filled = [
+        values for values in _number_columns(frame) if not np.isnan(values[-1]) and not np.isnan(values[:-1]).all()
+    ]
     # The slack is for rounding, and for a streamed file, which shows only its last rows here.
     return bool(filled) and all(abs(v[-1] - np.nanmean(v[:-1])) <= 0.1 * np.nanstd(v[:-1]) for v in filled)
 
 
-def _amounts(frame: Any) -> Iterator[Any]:
+def _number_columns(frame: pd.DataFrame) -> Iterator[Array]:
     for _, column in frame.items():
         cells = as_cells(column)
         values = parse_numbers(cells).values if is_text(cells) else cells

@@ -1,11 +1,12 @@
 """Excel and OpenDocument workbooks."""
 
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import pandas as pd
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from densa._util.limits import check_decompressed_size
 from densa._util.messages import listed, quoted
@@ -15,6 +16,9 @@ from densa.io.table.frames import as_frame, unique_names
 from densa.io.table.layout import HEAD_ROWS, blank_rows, drop_subtotals, find_layout, trim_footer
 from densa.io.values.cells import from_objects, shown
 from densa.io.values.spelling import Lookup, column_lookup
+
+Cell = TypeVar("Cell")
+Corner = tuple[int, int]
 
 
 def read_sheet(path: Path, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
@@ -37,7 +41,7 @@ def read_sheet(path: Path, options: ReadOptions, notes: list[str]) -> pd.DataFra
     layout = find_layout(head)
     notes += layout.notes
     body = rows[layout.start :]
-    if has_merges and chosen.start:
+    if has_merges and chosen.start and chosen.merged_cell_ranges:
         _fill_merged(body, chosen.merged_cell_ranges, chosen.start[0] + layout.start, chosen.start[1])
     columns = (from_objects([_cell(row[at]) for row in body]) for at in range(len(layout.names)))
     frame = trim_footer(as_frame(unique_names(layout.names), columns), notes)
@@ -45,7 +49,9 @@ def read_sheet(path: Path, options: ReadOptions, notes: list[str]) -> pd.DataFra
     return drop_subtotals(frame, notes) if options.labelled else frame
 
 
-def _fill_merged(body: list[list[Any]], ranges: list[Any], first_row: int, first_column: int) -> None:
+def _fill_merged(
+    body: Sequence[list[Cell]], ranges: list[tuple[Corner, Corner]], first_row: int, first_column: int
+) -> None:
     """A cell merged over several rows belongs to each, though the file stores it in the first alone."""
     for (top, left), (bottom, _) in ranges:
         start, column = top - first_row, left - first_column
@@ -55,13 +61,13 @@ def _fill_merged(body: list[list[Any]], ranges: list[Any], first_row: int, first
                     row[column] = body[start][column]
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     if type(value) is float and value.is_integer() and abs(value) < 2**53:
         return int(value)
     return None if value == "" else value
 
 
-def _head(rows: list[list[Any]]) -> list[list[str]]:
+def _head(rows: Sequence[list[Cell]]) -> list[list[str]]:
     return [[shown(cell) or "" for cell in row] for row in rows[:HEAD_ROWS]]
 
 
@@ -87,7 +93,7 @@ def _choose_sheet(
     return name
 
 
-def _merit(sheet: Any, target: str | int | None) -> tuple[bool, bool]:
+def _merit(sheet: CalamineSheet, target: str | int | None) -> tuple[bool, bool]:
     is_table = sheet.width > 1 and sheet.height > 1
     head = _head(sheet.to_python(nrows=HEAD_ROWS))
     if target is None or not any(cell.strip() for row in head for cell in row):

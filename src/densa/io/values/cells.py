@@ -3,15 +3,36 @@
 import datetime
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Protocol, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-Cells = Any
+from densa._util.types import Array, Mask
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
+
+class Strings(Protocol):
+    """An Arrow array of strings, whole or in chunks. Arrow has no annotations, so this names what is used of it."""
+
+    type: pa.DataType
+    null_count: int
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, rows: slice, /) -> Self: ...
+    def filter(self, mask: Mask) -> Self: ...
+    def take(self, rows: pa.Array) -> Self: ...
+    def cast(self, target_type: pa.DataType) -> Self: ...
+    def drop_null(self) -> Self: ...
+    def to_pandas(self) -> pd.Series: ...
+    def to_pylist(self) -> list[str | None]: ...
+
+
+Cells: TypeAlias = Array | Strings
 """A NumPy array of numbers, booleans or `datetime64` (UTC), or an Arrow array of strings."""
 
 _SPREADSHEET_ERRORS = ("#N/A", "#NA", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
@@ -29,41 +50,49 @@ _MISSING = pa.array(sorted(MISSING))
 _NULL = pa.scalar(None, pa.string())
 
 
-def is_text(cells: Cells) -> bool:
+def is_text(cells: Cells) -> "TypeIs[Strings]":
+    """Whether a column holds strings."""
     return not isinstance(cells, np.ndarray)
 
 
-def as_cells(column: Any) -> Cells:
+def as_cells(column: pd.Series) -> Cells:
     """Convert a pandas Series or a 1-D NumPy array, without a copy where it already has one of the two forms."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "biufM":
         return np.asarray(column)
     if isinstance(dtype, pd.StringDtype):
-        return pa.chunked_array(column.array.__arrow_array__()) if dtype.storage == "pyarrow" else pa.array(column)
+        is_arrow = dtype.storage == "pyarrow"
+        strings: Strings = pa.chunked_array(column.array.__arrow_array__()) if is_arrow else pa.array(column)
+        return strings
     if isinstance(dtype, pd.CategoricalDtype):
         levels, codes = as_cells(dtype.categories), column.cat.codes.to_numpy()
         return as_strings(levels).take(pa.array(codes, mask=codes < 0))
     if dtype.kind == "m":
         return np.asarray(pd.TimedeltaIndex(column).total_seconds())
     if dtype.kind == "M":
-        return pd.DatetimeIndex(pd.to_datetime(column, utc=True)).tz_localize(None).to_numpy()
+        return np.asarray(pd.DatetimeIndex(pd.to_datetime(column, utc=True)).tz_localize(None))
     if dtype.kind in "iuf":
-        return column.to_numpy(np.float64, na_value=np.nan)
+        return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
     return from_objects(column.tolist())
 
 
-def from_objects(values: Sequence[Any]) -> Cells:
+def from_objects(values: Sequence[object]) -> Cells:
     """Convert Python values: numbers stay numbers if all are, and anything else becomes the text that it shows."""
     types = set(map(type, values)) - {type(None)}
     if types <= {str}:
-        return pa.array(values, pa.string())
+        return _strings(values)
     if types <= {int, float} and (int not in types or not any(type(v) is int and abs(v) > 2**53 for v in values)):
         return np.array(values, np.int64 if types == {int} and None not in values else np.float64)
-    return pa.array([shown(value) for value in values], pa.string())
+    return _strings([shown(value) for value in values])
 
 
-def shown(value: Any) -> str | None:
-    """A value as a person would type it; None if it is missing."""
+def _strings(texts: Sequence[object]) -> Strings:
+    strings: Strings = pa.array(texts, pa.string())
+    return strings
+
+
+def shown(value: object) -> str | None:
+    """Write a value as a person would type it; None if it is missing."""
     if isinstance(value, str):
         return value
     if isinstance(value, np.ndarray):
@@ -79,16 +108,16 @@ def shown(value: Any) -> str | None:
     return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
 
 
-def as_strings(cells: Cells) -> Any:
-    """Any column as Arrow strings."""
+def as_strings(cells: Cells) -> Strings:
+    """Convert any column to Arrow strings."""
     if is_text(cells):
         return cells
     levels, codes = distinct(cells)
-    return pa.array(levels, pa.string()).take(pa.array(codes, mask=codes < 0))
+    return _strings(levels).take(pa.array(codes, mask=codes < 0))
 
 
-def distinct(cells: Cells) -> tuple[list[str], NDArray[Any]]:
-    """The different values as text, in order of first appearance, and each row's position among them (-1: null)."""
+def distinct(cells: Cells) -> tuple[list[str], Array]:
+    """List the different values as text, by first appearance, and each row's position among them (-1: null)."""
     if not is_text(cells):
         codes, values = pd.factorize(cells)
         return [str(shown(value)) for value in values], codes
@@ -96,8 +125,8 @@ def distinct(cells: Cells) -> tuple[list[str], NDArray[Any]]:
     return strings.to_pylist(), codes
 
 
-def distinct_strings(strings: Any) -> tuple[Any, NDArray[Any]]:
-    """As `distinct`, with the values left in Arrow."""
+def distinct_strings(strings: Strings) -> tuple[pa.Array, Array]:
+    """Do as `distinct` does, with the values left in Arrow."""
     encoded = pc.dictionary_encode(strings)
     # All chunks share the one dictionary, which joining them in Arrow would hash again for each.
     chunks = encoded.chunks if isinstance(encoded, pa.ChunkedArray) else [encoded]
@@ -105,34 +134,36 @@ def distinct_strings(strings: Any) -> tuple[Any, NDArray[Any]]:
     return (chunks[-1].dictionary, np.concatenate(codes)) if chunks else (pa.array([], strings.type), np.empty(0, int))
 
 
-def values_only(strings: Any) -> Any:
+def values_only(strings: Strings) -> Strings:
     """Trim the cells of a number or date column, and make null those that say there is no value."""
     trimmed = pc.utf8_trim_whitespace(strings)
-    return pc.if_else(pc.is_in(trimmed, _NO_VALUE), _NULL, trimmed)
+    values: Strings = pc.if_else(pc.is_in(trimmed, _NO_VALUE), _NULL, trimmed)
+    return values
 
 
-def is_missing(cells: Cells) -> NDArray[np.bool_]:
+def is_missing(cells: Cells) -> Mask:
+    """Mark the cells that are null or spell a missing value."""
     if not is_text(cells):
         return np.asarray(pd.isna(cells))
     return as_mask(pc.or_(pc.is_null(cells), pc.is_in(pc.utf8_trim_whitespace(cells), _MISSING)))
 
 
-def as_mask(flags: Any) -> NDArray[np.bool_]:
-    """Arrow booleans as NumPy's, null being false."""
+def as_mask(flags: pa.BooleanArray) -> Mask:
+    """Convert Arrow booleans to NumPy's, null being false."""
     return np.asarray((flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False))
 
 
-def sample(strings: Any, size: int) -> list[str]:
-    """Up to `size` trimmed cells that hold a value, spread evenly over the column."""
+def sample(strings: Strings, size: int) -> list[str]:
+    """Take up to `size` trimmed cells that hold a value, spread evenly over the column."""
     if len(strings) > size:
         spread = values_only(_spread(strings, size)).drop_null()
         if len(spread) < size // 4:
             spread = _spread(values_only(strings).drop_null(), size)
-        return list(spread.to_pylist())
+        return [text for text in spread.to_pylist() if text]
     return [text for cell in strings.to_pylist() if cell and (text := cell.strip()) not in NO_VALUE]
 
 
-def _spread(strings: Any, size: int) -> Any:
+def _spread(strings: pa.Array, size: int) -> pa.Array:
     if len(strings) <= size:
         return strings
     # Random rather than every k-th, which would see one phase only of a column that repeats.

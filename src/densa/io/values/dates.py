@@ -4,7 +4,6 @@ import datetime
 import re
 import time
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from densa.io.values.cells import as_mask, as_strings, distinct, values_only
+from densa._util.types import Array, Floats, Mask
+from densa.io.values.cells import Strings, as_mask, as_strings, distinct, values_only
 from densa.io.values.numbers import cast_to_float
 
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
@@ -51,17 +51,19 @@ _MICROSECONDS_A_DAY = 86_400_000_000
 
 
 def looks_like_date(text: str) -> bool:
+    """Whether one trimmed cell starts with a real date, in either order of day and month."""
     parts = re.match(_DAY_AND_TIME, text) if len(text) <= 60 else None
     return parts is not None and any(not np.isnan(_day(parts["day"], order)) for order in (DAY_FIRST, MONTH_FIRST))
 
 
-def days_since_1970(moments: NDArray[np.datetime64]) -> NDArray[np.float64]:
-    days: NDArray[np.float64] = moments.astype("datetime64[us]").view(np.int64) / _MICROSECONDS_A_DAY
-    days[np.isnat(moments)] = np.nan
+def days_since_1970(timestamps: NDArray[np.datetime64]) -> Floats:
+    """Convert timestamps to days, with NaN for NaT."""
+    days: Floats = timestamps.astype("datetime64[us]").view(np.int64) / _MICROSECONDS_A_DAY
+    days[np.isnat(timestamps)] = np.nan
     return days
 
 
-def days_from_numbers(values: NDArray[Any]) -> NDArray[np.float64]:
+def days_from_numbers(values: Array) -> Floats:
     """Read spreadsheet serial numbers (1954 to 2064), numbers like 20240131 and Unix times as dates.
 
     Unix times are in seconds, or in milliseconds as JSON often has them, from 1973 to 2096. Other numbers give NaN.
@@ -76,20 +78,21 @@ def days_from_numbers(values: NDArray[Any]) -> NDArray[np.float64]:
     return days
 
 
-def may_be_a_century_late(strings: Any, days: NDArray[np.float64]) -> bool:
+def may_be_a_century_late(strings: Strings, days: Floats) -> bool:
     """Whether a two-digit year was read as one that is still to come, as a birth in 1945 would be."""
     future = days > time.time() / 86_400 + 366
     return bool(future.any() and not pc.all(pc.match_substring_regex(strings.filter(future), r"\d{4}")).as_py())
 
 
 def order_of_format(date_format: str | None) -> str | None:
+    """Return the order of day and month in a format, unless it lacks one or starts with the year."""
     day, month = (date_format or "").find("%d"), (date_format or "").find("%m")
     is_year_first = (date_format or "").lower().startswith("%y")
     return None if min(day, month) < 0 or is_year_first else DAY_FIRST if day < month else MONTH_FIRST
 
 
-def find_order(strings: Any) -> tuple[str | None, str | None]:
-    """The order of day and month that the column proves, and a cell that would read differently in the other."""
+def find_order(strings: Strings) -> tuple[str | None, str | None]:
+    """Find the order of day and month that the column proves, and a cell that reads differently in the other."""
     short = values_only(strings.filter(pc.match_substring_regex(strings, r"^\s*\d\d?[-/]\d\d?[-/]")))
     proofs, in_doubt = {DAY_FIRST: 0, MONTH_FIRST: 0}, None
     for text in distinct(_split(short)[0])[0]:
@@ -102,16 +105,14 @@ def find_order(strings: Any) -> tuple[str | None, str | None]:
     return max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None, in_doubt
 
 
-def parse_dates(
-    strings: Any, order: str | None, date_format: str | None = None
-) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """Days since 1970 (NaN where missing or unread), and the cells that hold something other than a date."""
+def parse_dates(strings: Strings, order: str | None, date_format: str | None = None) -> tuple[Floats, Mask]:
+    """Parse to days since 1970 (NaN where missing or unread), and mark the cells that hold something else."""
     strings = values_only(strings)
     days = parse_with_format(strings, date_format) if date_format else parse_iso(strings)
     present = as_mask(pc.is_valid(strings))
     rest = present & np.isnan(days)
     if rest.any():
-        # A million moments have few different days and times of day, so each half is parsed once per value.
+        # A million timestamps have few different days and times of day, so each half is parsed once per value.
         day, clock = _split(strings.filter(rest))
         microseconds = _each_once(day, lambda text: _day(text, order)) * _MICROSECONDS_A_DAY
         days[rest] = (microseconds + _each_once(clock, _microseconds)) / _MICROSECONDS_A_DAY
@@ -120,29 +121,30 @@ def parse_dates(
     return days, present & np.isnan(days)
 
 
-def parse_with_format(strings: Any, date_format: str) -> NDArray[np.float64]:
+def parse_with_format(strings: Strings, date_format: str) -> Floats:
+    """Parse by a `strptime` format, with NaN where a cell doesn't fit it."""
     texts, codes = distinct(strings)
-    moments = pd.to_datetime(pd.Index(texts, dtype=object), format=date_format, errors="coerce", utc=True)
-    return np.append(days_since_1970(moments.tz_localize(None).to_numpy()), np.nan).take(codes)
+    timestamps = pd.to_datetime(pd.Index(texts, dtype=object), format=date_format, errors="coerce", utc=True)
+    return np.append(days_since_1970(timestamps.tz_localize(None).to_numpy()), np.nan).take(codes)
 
 
-def parse_iso(strings: Any) -> NDArray[np.float64]:
-    """All NaN unless every cell is null or ISO 8601."""
-    for moment in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+def parse_iso(strings: Strings) -> Floats:
+    """Parse ISO dates. The result is all NaN unless every cell is null or ISO 8601."""
+    for dtype in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
         try:
-            pc.cast(strings[:16], moment)
-            return days_since_1970(pc.cast(strings, moment).cast(pa.timestamp("us")).to_numpy(zero_copy_only=False))
+            pc.cast(strings[:16], dtype)
+            return days_since_1970(pc.cast(strings, dtype).cast(pa.timestamp("us")).to_numpy(zero_copy_only=False))
         except pa.ArrowInvalid:
             continue
     return np.full(len(strings), np.nan)
 
 
-def _split(strings: Any) -> tuple[Any, Any]:
+def _split(strings: Strings) -> tuple[Strings, Strings]:
     parts = pc.extract_regex(strings, _DAY_AND_TIME)
     return pc.struct_field(parts, "day"), pc.struct_field(parts, "time")
 
 
-def _each_once(strings: Any, parse: Callable[[str], float]) -> NDArray[np.float64]:
+def _each_once(strings: Strings, parse: Callable[[str], float]) -> Floats:
     texts, codes = distinct(strings)
     return np.array([*map(parse, texts), np.nan]).take(codes)
 

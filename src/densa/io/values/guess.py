@@ -1,12 +1,11 @@
 """Telling free text and identifiers from other columns."""
 
 import re
-from typing import Any
 
 import numpy as np
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from densa._util.types import Array
 from densa.io.values.cells import Cells, is_missing, is_text, sample
 from densa.io.values.dates import looks_like_date
 from densa.io.values.numbers import looks_numeric
@@ -31,6 +30,7 @@ def _words(name: str) -> str:
 
 
 def is_id_name(name: str) -> bool:
+    """Whether a column is named as an identifier, such as `customer_id`."""
     return _ID_NAME.fullmatch(_words(name)) is not None
 
 
@@ -40,6 +40,7 @@ def names_someone(name: str) -> bool:
 
 
 def is_date_name(name: str) -> bool:
+    """Whether a column is named as a date."""
     return re.search(r"\b(date|datum|fecha|dob|birthday|day)\b", _words(name)) is not None
 
 
@@ -65,7 +66,7 @@ def is_text_identifier(name: str, cells: Cells) -> bool:
     return bool(n_distinct > 0.9 * n and n >= 5)
 
 
-def is_number_identifier(name: str, values: NDArray[Any]) -> bool:
+def is_number_identifier(name: str, values: Array) -> bool:
     """Whether whole numbers name or count the rows: by their column's name, or as a run or as long codes."""
     head = values[:200]
     if len(values) < 2 or not np.isfinite(head).all() or (head != np.round(head)).any():
@@ -83,7 +84,7 @@ def is_number_identifier(name: str, values: NDArray[Any]) -> bool:
     return bool(dense and len(np.unique(values)) == len(values))
 
 
-def _are_long_codes(values: NDArray[Any]) -> bool:
+def _are_long_codes(values: Array) -> bool:
     """Phone, card and account numbers have ten or more digits, as many in each. So do Unix times, which lead with 1."""
     low, high = float(values.min()), float(values.max())
     if not 1e9 <= low <= high < 1e20 or (n_digits := len(f"{low:.0f}")) != len(f"{high:.0f}"):

@@ -1,17 +1,17 @@
 """Labels and target values: cleaning them, matching them to known classes, and telling the task from them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from densa._util.messages import counted, listed, quoted
+from densa._util.types import Array, Floats, Mask
 from densa.errors import InputError
-from densa.io.values.cells import as_cells, distinct, is_text, sample, shown
+from densa.io.values.cells import Cells, Strings, as_cells, distinct, is_text, sample, shown
 from densa.io.values.dates import looks_like_date
 from densa.io.values.numbers import Numbers, has_leading_zeros, looks_numeric, parse_numbers
 from densa.io.values.spelling import Lookup, merge_spellings
@@ -21,12 +21,12 @@ Task = Literal["classification", "regression"]
 MOST_NUMBERED_CLASSES = 20
 
 
-def clean_labels(y: Any, *, decimal: str | None = None) -> tuple[NDArray[Any], NDArray[np.bool_], list[str]]:
+def clean_labels(y: ArrayLike, *, decimal: str | None = None) -> tuple[Array, Mask, list[str]]:
     """Merge spellings of one label, and find the rows that have none.
 
     Returns the labels of the rows that have one, a mask of those rows among all, and notes on the labels. Text
-    becomes numbers only where it holds amounts or nothing is lost by that, so `007` stays `007`. Rows of several
-    values pass through.
+    becomes numbers only where it holds regression targets or nothing is lost by that, so `007` stays `007`. Rows of
+    several values pass through.
     """
     if np.ndim(y) == 2:
         rows = np.asarray(y)
@@ -37,17 +37,16 @@ def clean_labels(y: Any, *, decimal: str | None = None) -> tuple[NDArray[Any], N
     cells, notes = _cells(y), []
     if is_text(cells):
         numbers = _numbers(cells, decimal)
-        if numbers is not None and not numbers.unread.any() and _are_amounts(cells, numbers, decimal):
-            cells = _whole_if_possible(numbers.values)
-            if numbers.ambiguous:
-                notes.append(f"Read the target's numbers with {quoted(numbers.decimal)} as their decimal mark.")
-        else:
+        if numbers is None or numbers.unread.any() or not _are_regression_targets(cells, numbers, decimal):
             return _clean_text(cells)
+        cells = _whole_if_possible(numbers.values)
+        if numbers.ambiguous:
+            notes.append(f"Read the target's numbers with {quoted(numbers.decimal)} as their decimal mark.")
     keep = ~pd.isna(cells)
     return cells if keep.all() else _whole_if_possible(cells[keep]), keep, notes
 
 
-def match_labels(y: Any, classes: Sequence[Any] | NDArray[Any]) -> NDArray[Any]:
+def match_labels(y: ArrayLike, classes: ArrayLike) -> Array:
     """Respell each label as the known class that it means. A label that is none of them stays as it is."""
     known = np.asarray(classes)
     cells = _cells(y)
@@ -63,7 +62,7 @@ def match_labels(y: Any, classes: Sequence[Any] | NDArray[Any]) -> NDArray[Any]:
 
 
 def infer_task(y: Any) -> tuple[Task, str]:
-    """Whether `y` holds classes or amounts, and why, as a clause that can follow "because"."""
+    """Say whether `y` calls for classification or regression, and why, as a clause that can follow "because"."""
     if np.ndim(y) == 2 and np.shape(y)[1] > 1:
         if np.isin(np.asarray(y), (0, 1)).all():
             return "classification", "each row of the target is a set of zeros and ones"
@@ -83,8 +82,8 @@ def infer_task(y: Any) -> tuple[Task, str]:
     return "classification", f"the target is text, with {counted(len(distinct(cells)[0]), 'different value')}"
 
 
-def as_numbers(y: Any) -> NDArray[np.float64]:
-    """A regression target as finite float64, however its numbers were written."""
+def as_numbers(y: ArrayLike) -> Floats:
+    """Convert a regression target to finite float64, however its numbers were written."""
     if np.ndim(y) == 2:
         return np.column_stack([as_numbers(column) for column in np.asarray(y).T])
     cells = _cells(y)
@@ -93,7 +92,7 @@ def as_numbers(y: Any) -> NDArray[np.float64]:
     values = parse_numbers(cells).values if is_text(cells) else cells.astype(np.float64)
     bad = np.flatnonzero(~np.isfinite(values))
     if len(bad):
-        value = cells[int(bad[0])].as_py() if is_text(cells) else cells[bad[0]]
+        value = cells[bad[0] : bad[0] + 1].to_pylist()[0] if is_text(cells) else cells[bad[0]]
         raise InputError(
             f"Regression needs a finite number as every target, but row {bad[0] + 1:,} has {quoted(value)} "
             f"({counted(len(bad), 'row')} in all). Correct or empty those cells, or use --task classification."
@@ -101,7 +100,7 @@ def as_numbers(y: Any) -> NDArray[np.float64]:
     return np.asarray(values)
 
 
-def _cells(y: Any) -> Any:
+def _cells(y: ArrayLike) -> Cells:
     if isinstance(y, pd.Series):
         categorical = isinstance(y.dtype, pd.CategoricalDtype)
         return as_cells(np.asarray(y) if categorical else y)
@@ -110,7 +109,7 @@ def _cells(y: Any) -> Any:
     return as_cells(np.asarray(y).reshape(-1))
 
 
-def _are_dates(cells: Any) -> bool:
+def _are_dates(cells: Cells) -> bool:
     """A few dates written as text may be classes, such as batches."""
     if not is_text(cells):
         return bool(cells.dtype.kind == "M")
@@ -118,14 +117,14 @@ def _are_dates(cells: Any) -> bool:
     return len(texts) > MOST_NUMBERED_CLASSES and all(map(looks_like_date, texts))
 
 
-def _numbers(strings: Any, decimal: str | None) -> Numbers | None:
+def _numbers(strings: Strings, decimal: str | None) -> Numbers | None:
     cells = sample(strings, 50)
     if sum(map(looks_numeric, cells)) <= len(cells) / 2 or has_leading_zeros(strings):
         return None
     return parse_numbers(strings, decimal)
 
 
-def _task_of_numbers(values: NDArray[Any]) -> tuple[Task, str]:
+def _task_of_numbers(values: Array) -> tuple[Task, str]:
     values = values[~np.isnan(values)]
     levels, counts = np.unique(values, return_counts=True)
     n = len(levels)
@@ -141,24 +140,24 @@ def _task_of_numbers(values: NDArray[Any]) -> tuple[Task, str]:
     return "regression", f"the target has {n:,} different numbers"
 
 
-def _are_amounts(strings: Any, numbers: Numbers, decimal: str | None) -> bool:
+def _are_regression_targets(strings: Strings, numbers: Numbers, decimal: str | None) -> bool:
     """Few values could be classes, but left as text, 2.500 among decimal commas would later be read as 2.5."""
     if not _could_be_classes(numbers.values):
         return True
     return decimal == "," and not np.array_equal(numbers.values, parse_numbers(strings).values, equal_nan=True)
 
 
-def _could_be_classes(values: NDArray[Any]) -> bool:
+def _could_be_classes(values: Array) -> bool:
     n = len(pd.unique(values))
     return (n <= MOST_NUMBERED_CLASSES and 2 * n <= len(values)) or _task_of_numbers(values)[0] == "classification"
 
 
-def _whole_if_possible(values: NDArray[Any]) -> NDArray[Any]:
+def _whole_if_possible(values: Array) -> Array:
     whole = values.dtype.kind == "f" and (np.abs(values) < 2**53).all() and (values == np.round(values)).all()
     return values.astype(np.int64) if whole else values
 
 
-def _clean_text(strings: Any) -> tuple[NDArray[Any], NDArray[np.bool_], list[str]]:
+def _clean_text(strings: Strings) -> tuple[Array, Mask, list[str]]:
     texts, codes = distinct(strings)
     merged = merge_spellings(texts, np.bincount(codes + 1, minlength=len(texts) + 1)[1:])
     keep = np.array([label is not None for label in [*merged, None]]).take(codes)
@@ -178,7 +177,7 @@ def _clean_text(strings: Any) -> tuple[NDArray[Any], NDArray[np.bool_], list[str
     return labels[position].take(codes if keep.all() else codes[keep]) if names else labels, keep, notes
 
 
-def _as_written_numbers(names: list[str]) -> list[Any] | None:
+def _as_written_numbers(names: list[str]) -> list[float] | None:
     """The labels as numbers, if printing those gives the same text back."""
     for number in (int, float):
         try:
@@ -191,7 +190,8 @@ def _as_written_numbers(names: list[str]) -> list[Any] | None:
     return None
 
 
-def unlabelled_notes(keep: NDArray[np.bool_]) -> list[str]:
+def unlabelled_notes(keep: Mask) -> list[str]:
+    """Write a note that lists the rows outside `keep`, if there are any."""
     rows = np.flatnonzero(~keep) + 1
     if not len(rows):
         return []

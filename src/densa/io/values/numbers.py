@@ -4,14 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from densa.io.values.cells import Cells, as_mask, distinct_strings, is_text, sample, values_only
+from densa._util.types import Floats, Mask
+from densa.io.values.cells import Cells, Strings, as_mask, distinct_strings, is_text, sample, values_only
 
 _CURRENCY = "(?:[A-Z]{0,2}[$]|[\u00a2-\u00a5\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs[.]?|kr[.]?)"
 _UNIT = "[%\u2030\u00b0\u03bcA-Za-z][A-Za-z/]{0,7}[23]?"
@@ -49,14 +48,15 @@ class Numbers:
     ambiguous : whether the other decimal mark would have read every cell too, to other values
     """
 
-    values: NDArray[np.float64]
-    unread: NDArray[np.bool_]
+    values: Floats
+    unread: Mask
     decimal: str = "."
     unit: str = ""
     ambiguous: bool = False
 
 
 def is_currency(unit: str) -> bool:
+    """Whether a unit is a currency's sign or code."""
     return re.fullmatch(_CURRENCY, unit) is not None
 
 
@@ -64,12 +64,12 @@ def looks_numeric(text: str) -> bool:
     """Whether one trimmed cell has the shape of a number. `parse_numbers` has the last word."""
     if text.replace(".", "", 1).isdecimal() or re.match(_CLOCK, text):
         return True
-    parts = re.match(_PARTS, text if text.isascii() else _plain_characters(pa.array([text]))[0].as_py())
+    parts = re.match(_PARTS, text if text.isascii() else str(_plain_characters(pa.array([text])).to_pylist()[0]))
     return parts is not None and any(re.match(pattern, parts["digits"]) for pattern in _VALID.values())
 
 
 def shown_mark(texts: Iterable[str]) -> str | None:
-    """The decimal mark that these cells prove: 39,1 proves a comma, but 3,750 proves nothing."""
+    """Find the decimal mark that these cells prove: 39,1 proves a comma, but 3,750 proves nothing."""
     votes: Counter[str] = Counter()
     for text in texts:
         if ("," in text or "." in text) and (parts := re.match(_PARTS, text.replace("\xa0", " "))):
@@ -81,7 +81,7 @@ def shown_mark(texts: Iterable[str]) -> str | None:
 
 
 def table_mark(columns: Iterable[Cells]) -> str | None:
-    """The decimal mark that most of a table's columns prove, which settles the columns that prove none."""
+    """Find the decimal mark that most of a table's columns prove, which settles the columns that prove none."""
     votes: Counter[str | None] = Counter()
     for cells in columns:
         if is_text(cells):
@@ -93,7 +93,7 @@ def table_mark(columns: Iterable[Cells]) -> str | None:
     return max(".,", key=votes.__getitem__) if votes["."] or votes[","] else None
 
 
-def parse_numbers(strings: Any, decimal: str | None = None) -> Numbers:
+def parse_numbers(strings: Strings, decimal: str | None = None) -> Numbers:
     """Read Arrow strings as numbers. `decimal` is the mark to assume unless the column itself proves the other."""
     if plain := _parse_bare(strings, decimal) or _parse_bare(strings := values_only(strings), decimal):
         return plain
@@ -103,7 +103,7 @@ def parse_numbers(strings: Any, decimal: str | None = None) -> Numbers:
     return Numbers(values, unread, parsed.decimal, parsed.unit, parsed.ambiguous)
 
 
-def _parse_bare(strings: Any, decimal: str | None) -> Numbers | None:
+def _parse_bare(strings: Strings, decimal: str | None) -> Numbers | None:
     """The quick way, for cells that hold digits and the known decimal mark and no more."""
     if decimal == "," and not _any_contains(strings, "."):
         strings = pc.replace_substring(strings, ",", ".")
@@ -113,8 +113,8 @@ def _parse_bare(strings: Any, decimal: str | None) -> Numbers | None:
     return None if values is None else Numbers(values, np.zeros(len(values), bool), decimal)
 
 
-def cast_to_float(strings: Any) -> NDArray[np.float64] | None:
-    """The column's values if every cell is null or a number as programs write it."""
+def cast_to_float(strings: Strings) -> Floats | None:
+    """Return the column's values if every cell is null or a number as programs write it."""
     try:
         # Arrow words an error for every bad cell before it gives up, so try a few cells first.
         if len(strings) > 64:
@@ -124,11 +124,11 @@ def cast_to_float(strings: Any) -> NDArray[np.float64] | None:
         return None
 
 
-def _any_contains(strings: Any, part: str) -> bool:
+def _any_contains(strings: Strings, part: str) -> bool:
     return bool(pc.any(pc.match_substring(strings, part)).as_py())
 
 
-def _plain_characters(strings: Any) -> Any:
+def _plain_characters(strings: Strings) -> Strings:
     if pc.all(pc.string_is_ascii(strings)).as_py():
         return strings
     strings = pc.utf8_normalize(strings, "NFKC")
@@ -137,7 +137,7 @@ def _plain_characters(strings: Any) -> Any:
     return strings
 
 
-def _parse_decorated(strings: Any, assumed: str | None) -> Numbers:
+def _parse_decorated(strings: Strings, assumed: str | None) -> Numbers:
     strings = _plain_characters(strings)
     parts = pc.extract_regex(strings, _PARTS)
     field = {part.name: pc.struct_field(parts, part.name) for part in parts.type}
@@ -165,7 +165,7 @@ def _parse_decorated(strings: Any, assumed: str | None) -> Numbers:
     return Numbers(values, np.isnan(values), decimal, unit, ambiguous)
 
 
-def _choose_mark(digits: Any, fits: dict[str, NDArray[np.bool_]], assumed: str | None) -> tuple[str, bool]:
+def _choose_mark(digits: Strings, fits: dict[str, Mask], assumed: str | None) -> tuple[str, bool]:
     proofs = {mark: int((fits[mark] & ~fits[other]).sum()) for mark, other in _OTHER_MARK.items()}
     if any(proofs.values()):
         return max(".,", key=proofs.__getitem__), False
@@ -177,7 +177,7 @@ def _choose_mark(digits: Any, fits: dict[str, NDArray[np.bool_]], assumed: str |
     return "," if grouped_by_points else ".", bool(points.any() or commas.any())
 
 
-def _common_unit(units: Any, values: NDArray[np.float64]) -> tuple[str, NDArray[np.bool_]]:
+def _common_unit(units: pa.Array, values: Floats) -> tuple[str, Mask]:
     """The column's unit, and the cells that have another."""
     units = units.fill_null("")
     counts = pc.value_counts(units.filter(~np.isnan(values) & (values != 0))).to_pylist()
@@ -191,7 +191,7 @@ def _common_unit(units: Any, values: NDArray[np.float64]) -> tuple[str, NDArray[
     return (unit, ~has_unit & (values != 0)) if written[unit] > n_bare else ("", ~is_bare)
 
 
-def _hours(strings: Any) -> NDArray[np.float64]:
+def _hours(strings: Strings) -> Floats:
     parts = pc.extract_regex(strings, _CLOCK)
     hours = np.zeros(len(strings))
     for name, per_hour in (("hours", 1), ("minutes", 60), ("seconds", 3600)):
@@ -204,7 +204,7 @@ def _hours(strings: Any) -> NDArray[np.float64]:
     return hours
 
 
-def has_leading_zeros(strings: Any) -> bool:
+def has_leading_zeros(strings: Strings) -> bool:
     """Whether some cell is a code such as 007, which would not survive being read as a number."""
     zeros = pc.ascii_trim_whitespace(
         strings.filter(pc.or_(pc.starts_with(strings, "0"), pc.starts_with(strings, " 0")))

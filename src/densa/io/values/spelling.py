@@ -23,11 +23,12 @@ _INITIALS = ({"y", "n"}, {"t", "f"}, {"m", "f"})
 
 
 def tidy(text: str) -> str:
+    """Compose accents, and trim spaces and invisible marks."""
     return unicodedata.normalize("NFC", text).strip().strip(_INVISIBLE).strip()
 
 
 def fold(text: str) -> str:
-    """What is left of a spelling without case, spacing, character width, a word's full stop or a number's .0."""
+    """Strip a spelling of its case, spacing, character width, a word's full stop and a number's .0."""
     key = " ".join(unicodedata.normalize("NFKC", text.strip(_INVISIBLE)).casefold().split())
     if key.endswith(".") and key[-3:-1].isalpha():
         return key[:-1]
@@ -36,7 +37,7 @@ def fold(text: str) -> str:
 
 
 def merge_spellings(texts: Sequence[str], counts: Iterable[int]) -> list[str | None]:
-    """For each text, the commonest spelling of its value, or None if it says that the value is missing."""
+    """Give each text the commonest spelling of its value, or None if it says that the value is missing."""
     tidied = [tidy(text) for text in texts]
     missing = MISSING - _codes_like_na(tidied)
     groups: dict[str, dict[str, int]] = defaultdict(dict)
@@ -111,12 +112,12 @@ class Lookup:
 
 
 def column_lookup(names: Sequence[str]) -> Lookup:
-    """Column names match whatever their case, and whether words are joined by spaces, underscores or nothing."""
+    """Match column names whatever their case, and whether words are joined by spaces, underscores or nothing."""
     return Lookup(names, (fold, _name_key))
 
 
 def find_columns(wanted: Iterable[object] | str | None, names: Sequence[str], purpose: str) -> list[str]:
-    """The table's own spelling of each wanted name."""
+    """Return the table's own spelling of each wanted name."""
     lookup, found = column_lookup(names), []
     for name in [wanted] if isinstance(wanted, str) else () if wanted is None else wanted:
         position = lookup.find(str(name))
