@@ -1,6 +1,9 @@
 import csv
 import gzip
 import io
+import subprocess
+import sys
+import threading
 
 import pandas as pd
 import pytest
@@ -9,6 +12,7 @@ from hypothesis import strategies as st
 
 import densa
 from densa._util import limits
+from densa._util.threads import limited_to
 from densa.io import read_parts
 from densa.io.table import delimited
 from densa.io.values.labels import as_numbers
@@ -266,3 +270,18 @@ def test_subtotals_are_not_rows(write, ending):
     assert data.y.tolist() == [2, 4, 6, 10, 12]
     assert "2 rows of subtotals" in data.notes[0]
     assert len(densa.read(write(text.replace("14,28", "4,8")), "sold")) == 7
+
+
+def test_reading_obeys_the_limit_on_threads(write, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 2**12)
+    monkeypatch.setattr(threading.Thread, "start", lambda thread: pytest.fail("A thread was started."))
+    with limited_to(1):
+        assert len(densa.read(write(HEADER + BODY * 2000))) == 10_000
+
+
+def test_reading_works_after_the_main_thread_has_ended(write):
+    path = write(HEADER + BODY * 40_000)
+    # joblib itself can only be imported while the main thread lives.
+    late = f"lambda: (threading.main_thread().join(), print(len(read({str(path)!r}))))"
+    program = f"import joblib, threading; from densa import read; threading.Thread(target={late}).start()"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "200000"

@@ -130,10 +130,13 @@ def _gather(table: Delimited, names: Sequence[str], as_text: Collection[str]) ->
     point_in_doubt, capacity = table.may_have_decimal_commas, int(1.2 * table.estimated_rows)
     first = table.first_row + [""] * len(names)
     columns = [_ColumnBuffer(first[at], name in as_text, point_in_doubt, capacity) for at, name in enumerate(names)]
-    for block in table.blocks(lambda: [column.expected for column in columns]):
+
+    def add(block: list[Cells]) -> None:
         for column, cells in zip(columns, block, strict=True):
             if len(cells):
                 column.add(cells)
+
+    table.read_into(add, lambda: [column.expected for column in columns])
     # A column that turned out late to be text needs its early cells again, as they were written.
     lost = {position: column for position, column in enumerate(columns) if column.lost_text}
     for column in lost.values():

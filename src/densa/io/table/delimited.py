@@ -8,8 +8,8 @@ import csv
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from io import StringIO
 from itertools import islice
 
@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from densa._util import progress
 from densa._util.messages import counted
+from densa._util.threads import Work, WorkerPool, count_cores
 from densa.errors import InputError
 from densa.io.table.layout import HEAD_ROWS, find_layout
 from densa.io.textfile import TextFile
@@ -29,7 +30,7 @@ from densa.io.values.numbers import looks_numeric, shown_mark
 TEXT, WHOLE, DECIMAL = pa.large_string(), pa.int64(), pa.float64()
 
 _HEAD_CHARACTERS, _FEWEST_HEAD_ROWS = 2**16, 16
-_N_THREADS = min(pa.cpu_count(), 4)
+_MAX_THREADS = 5  # One can read and hand on about as much as four can parse.
 _SEPARATORS = "\t;,|"
 _BLOCK_CHARACTERS = 2**20
 _SCAN_BYTES = 2**16
@@ -127,38 +128,74 @@ class Delimited:
     def may_have_decimal_commas(self) -> bool:
         return self.separator == ";" or shown_mark(cell for row in self.head for cell in row if "," in cell) == ","
 
-    def blocks(self, expected: Callable[[], list[pa.DataType]] | None = None) -> Iterator[list[Cells]]:
-        """Yield the data rows, as one array of large strings per column for each block. An empty cell is null.
+    def blocks(self) -> Iterator[list[Cells]]:
+        """Yield the data rows, as one array of large strings per column for each block. An empty cell is null."""
+        ready: list[list[Cells]] = []
+        for _ in self._read(self._block_size, ready.append, list, lambda: len(ready) >= _MAX_THREADS):
+            while ready:
+                yield ready.pop(0)
+
+    def read_into(self, add: Callable[[list[Cells]], None], expected: Callable[[], list[pa.DataType]]) -> None:
+        """Call `add` with each block in turn, while later ones are being parsed.
 
         Where `expected` gives a column's type as `WHOLE` or `DECIMAL`, and it is, the numbers come parsed.
         """
-        reading = progress.step(f"Reading {self._file.path.name}", self._file.size)
         # Each block costs some Python for every column, so a large file that is read whole gets larger ones.
-        size = max(self._block_size, min(self._file.size // 8, 4 * _BLOCK_CHARACTERS) if expected else 0)
+        size = max(self._block_size, min(self._file.size // 8, 4 * _BLOCK_CHARACTERS))
+        list(self._read(size, add, expected, lambda: False))
+
+    def _read(
+        self,
+        size: int,
+        add: Callable[[list[Cells]], None],
+        expected: Callable[[], list[pa.DataType]],
+        is_full: Callable[[], bool],
+    ) -> Iterator[None]:
+        """Parse blocks on the pool and hand them on in order. Pauses, with no thread running, whenever `is_full`."""
+        n_threads = min(count_cores(), _MAX_THREADS) if self._file.size > size else 1
         n_read, unread = self._n_above, self._file.blocks(size, self._n_above)
-        with closing(unread), reading as advance, ThreadPoolExecutor(_N_THREADS) as pool:
-            ahead: deque[tuple[bytes, Future[list[Cells] | None]]] = deque()
+        ahead: deque[tuple[bytes, list[list[Cells] | None]]] = deque()  # A block's list is empty until it is parsed.
+        parses: deque[Work] = deque()
+        is_handing_on = False
 
-            def read_ahead() -> None:
-                while len(ahead) <= _N_THREADS and (block := next(unread, None)):
-                    ahead.append((block, pool.submit(self._parse_plain, block, expected() if expected else None)))
+        def parse(block: bytes, types: list[pa.DataType], result: list[list[Cells] | None]) -> None:
+            result.append(self._parse_plain(block, types))
 
-            def next_lines() -> list[str]:
-                read_ahead()
-                return _lines(ahead.popleft()[0]) if ahead else []
+        def read_ahead() -> None:
+            while len(ahead) <= n_threads and (block := next(unread, None)):
+                ahead.append((block, []))
+                parses.append(partial(parse, block, expected(), ahead[-1][1]))
 
+        def next_lines() -> list[str]:
+            read_ahead()
+            return _lines(ahead.popleft()[0]) if ahead else []
+
+        def hand_on() -> None:
+            nonlocal n_read, is_handing_on
+            block, (columns,) = ahead.popleft()
+            if columns is None:
+                columns, n_read = self._parse_carefully(block, next_lines, n_read)
+            else:
+                n_read += len(columns[0])
+            advance(len(block))
+            add(columns)
+            read_ahead()
+            is_handing_on = False
+
+        def take() -> Work | None:
+            nonlocal is_handing_on
+            if not is_handing_on and ahead and ahead[0][1] and not is_full():
+                is_handing_on = True
+                return hand_on
+            return parses.popleft() if parses else None
+
+        with closing(unread), progress.step(f"Reading {self._file.path.name}", self._file.size) as advance:
             read_ahead()
             while ahead:
-                block, parsed = ahead.popleft()
-                if (columns := parsed.result()) is None:
-                    columns, n_read = self._parse_carefully(block, next_lines, n_read)
-                else:
-                    n_read += len(columns[0])
-                advance(len(block))
-                yield columns
-                read_ahead()
+                WorkerPool(n_threads if n_threads > 1 else 0).run(take)
+                yield
 
-    def _parse_plain(self, block: bytes, types: list[pa.DataType] | None) -> list[Cells] | None:
+    def _parse_plain(self, block: bytes, types: list[pa.DataType]) -> list[Cells] | None:
         if self._padded:
             return None
         data = np.frombuffer(block if block.endswith(b"\n") else block + b"\n", np.uint8)
@@ -176,7 +213,7 @@ class Delimited:
                 ),
             )
         except pa.ArrowInvalid:
-            return None if all(dtype is TEXT for dtype in types) else self._parse_plain(block, None)
+            return None if all(dtype is TEXT for dtype in types) else self._parse_plain(block, [])
         if len(table) != np.count_nonzero(data == ord("\n")) or str(table[-1][-1].as_py()).endswith("\n"):
             return None
         columns = (column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns)
