@@ -77,7 +77,7 @@ def with_densa(race, device):
 
     def run(epochs):
         # As in a sweep, the rows are checked once for all the fits.
-        rows = for_training(Rows(race.X), race.X.dtype, "X")
+        rows = for_training(Rows(race.X), race.X.dtype, "X", None)
         with ThreadPoolExecutor(race.n_networks) as pool:
             weights = list(pool.map(partial(fit, rows, epochs), range(race.n_networks)))
         return [weights[0], weights[-1]]
@@ -141,6 +141,7 @@ def _graphed(work):
     torch.cuda.current_stream().wait_stream(side)
     with torch.cuda.graph(graph):
         work()
+    graph.work = work  # the graph reads the tensors that `work` refers to, but doesn't keep them alive
     return graph.replay
 
 

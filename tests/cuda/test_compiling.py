@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from densa.engine.cuda import compiler, fused, stages
-from densa.engine.cuda.language import THREADS
+from densa.engine.cuda.intrinsics import THREADS
 
 KERNELS = [fused.train, stages.run_stage]
 SINGLE = np.dtype(np.float32)

@@ -10,8 +10,7 @@ from cuda.bindings import driver
 
 from densa._util.types import Array
 from densa.engine.cuda import compiler
-from densa.engine.cuda.intrinsics import OLDEST_CAPABILITY
-from densa.engine.cuda.language import THREADS
+from densa.engine.cuda.intrinsics import OLDEST_CAPABILITY, THREADS
 from densa.engine.cuda.plan import Matrix
 from densa.errors import DeviceError, DeviceMemoryError
 

@@ -8,6 +8,7 @@ import threading
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ import numpy as np
 from numba import cuda
 from numba.misc.appdirs import user_cache_dir
 
-from densa.engine.cuda.language import THREADS
+from densa.engine.cuda.intrinsics import THREADS
 
 Capability = tuple[int, int]
 _logger = logging.getLogger("densa")
@@ -40,6 +41,7 @@ def ptx_of(kernel: Any, dtype: np.dtype[Any], capability: Capability) -> str:
 
     def compile_kernel() -> bytes:
         _logger.warning("densa is compiling a %s GPU kernel. This takes some seconds, once on this machine.", dtype)
+        _load_numba_cuda()
         n_integers = len(inspect.signature(kernel).parameters) - 1
         signature = (numba.int64,) * n_integers + (numba.from_dtype(dtype),)
         # This flushes float32's denormals, as the CPU engine does, and divides to within two last bits. The liberties
@@ -50,6 +52,18 @@ def ptx_of(kernel: Any, dtype: np.dtype[Any], capability: Capability) -> str:
     sources = [path.read_text("utf-8") for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
     identity = (kernel.__name__, dtype.name, capability, numba.__version__, version("numba-cuda"), sources)
     return _cached(repr(identity), ".ptx", compile_kernel).decode()
+
+
+def _load_numba_cuda() -> None:
+    """Import the module of numba-cuda 0.30 that overloads `np.row_stack`, which NumPy 2.5 removed, with a stand-in."""
+    is_missing = not hasattr(np, "row_stack")
+    if is_missing:
+        vars(np)["row_stack"] = lambda arrays: np.vstack(arrays)
+    try:
+        import_module("numba.cuda.np.arrayobj")
+    finally:
+        if is_missing:
+            del vars(np)["row_stack"]
 
 
 def assemble(ptx: str, capability: Capability) -> tuple[bytes, str]:

@@ -5,8 +5,9 @@
 
 import numpy as np
 
+from densa.engine.cuda import intrinsics as gpu
+from densa.engine.cuda.intrinsics import THREADS, device
 from densa.engine.cuda.job import LEARN, Job, Source, control_of, data_row, layers_of, position_of, source_of
-from densa.engine.cuda.language import THREADS, device, gpu
 from densa.engine.jit.structs import Reals
 from densa.engine.maths import losses
 from densa.engine.maths.activations import ACTIVATIONS, DROPOUT_LAYER_GAP, Value

@@ -4,10 +4,11 @@ A step has two phases, with a meeting of the team after each: the blocks share t
 all the layers, and then they share the parameters and update them.
 """
 
+from densa.engine.cuda import intrinsics as gpu
 from densa.engine.cuda import sparse
 from densa.engine.cuda.elements import write_ones
+from densa.engine.cuda.intrinsics import THREADS, device
 from densa.engine.cuda.job import IDLE, LEARN, Job, layers_of, shared_doubles, shared_reals, shared_words, vector
-from densa.engine.cuda.language import THREADS, device, gpu
 from densa.engine.cuda.passes import pass_panel
 from densa.engine.cuda.shuffling import shuffle
 from densa.engine.cuda.steering import add_norms, add_rows, choose_work, end_epoch, end_step

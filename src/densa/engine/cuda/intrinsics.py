@@ -1,4 +1,4 @@
-"""The operations that kernels are made of, as NVVM IR. `simulated` has the same names in NumPy.
+"""The operations that kernels are made of, as NVVM IR.
 
 Numbers travel as vectors, which keep their dtype: a quad is 4 adjacent numbers, and a tile is a quad from each of 4
 rows. A quad's address is a multiple of 16 bytes, so that it moves in one instruction.
@@ -7,7 +7,7 @@ rows. A quad's address is a multiple of 16 bytes, so that it moves in one instru
 from collections.abc import Callable
 from functools import cache
 from itertools import product
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 from numba.core import types
@@ -31,12 +31,15 @@ from densa.engine.jit.structs import Struct
 
 __all__ = ["choice_of", "dropout_gains", "formula", "present", "struct_at"]
 
+F = TypeVar("F", bound=Callable[..., Any])
+FAN = 16  # a block's sums are formed this many terms at a time
+THREADS = FAN * FAN  # per block
 SHARED_SPACE = 3
 OLDEST_CAPABILITY = (7, 0)  # the first with the memory ordering that `signal` and `observe` rely on
 
 
-def device(function: Any) -> Any:
-    """Unlike `cuda.jit`, this compiles where there is no card."""
+def device(function: F) -> F:
+    """Make `function` callable from kernels. Unlike `cuda.jit`, this compiles where there is no card."""
 
     @cache
     def compiled(*arguments: Any) -> Any:
@@ -47,7 +50,7 @@ def device(function: Any) -> Any:
         context.add_linking_libs([result.library])
         return context.call_internal_no_propagate(builder, result.fndesc, signature, values)[1]
 
-    return builtin(function, lambda *arguments: compiled(*arguments).signature.return_type, lower)
+    return cast(F, builtin(function, lambda *arguments: compiled(*arguments).signature.return_type, lower))
 
 
 def _assembly(builder: Any, result: Any, text: str, constraints: str, *arguments: Any) -> Any:

@@ -7,7 +7,8 @@ treats them apart. Every part is padded with zeros to whole quads.
 
 from ctypes import sizeof
 
-from densa.engine.cuda.language import FAN, THREADS, device, gpu
+from densa.engine.cuda import intrinsics as gpu
+from densa.engine.cuda.intrinsics import FAN, THREADS, device
 from densa.engine.jit.structs import Bytes, Doubles, Indices, Ints, Reals, Struct
 from densa.engine.maths.control import Control
 from densa.engine.maths.totals import RunningTotals

@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from densa.engine.cuda import fused
+from densa.engine.cuda.card import Card
 from densa.engine.cuda.fused import ENTRY_WORDS
-from densa.engine.cuda.language import IS_SIMULATED, gpu
 from densa.engine.cuda.memory import Data
 from densa.engine.cuda.plan import deal_blocks, pad
 from densa.engine.cuda.slices import Slice
@@ -27,14 +27,6 @@ PATIENCE = 0.02  # seconds that an idle card waits for one more slice
 MOST_WAVES = 2  # networks per processor in one launch; they run one after another, and Ctrl-C waits for them all
 # Between launches each fit spends some time in Python, one at a time, so slices grow longer with the number of fits.
 NETWORKS_PER_STRETCH, MOST_STRETCH = 32, 4
-
-
-def _open_card() -> Any:
-    if IS_SIMULATED:
-        return gpu.Card()
-    from densa.engine.cuda.card import Card
-
-    return Card()
 
 
 class Launcher:
@@ -128,7 +120,7 @@ class Launcher:
             finished = self._run(pieces, finished)
 
     def _open(self) -> None:
-        self.card = _open_card()
+        self.card = Card()
         self._table = self.card.allocate(MOST_WAVES * self.card.n_processors * (Slice.MOST_BYTES + 16 * ENTRY_WORDS))
 
     def _time_to_launch(self) -> float | None:

@@ -7,10 +7,11 @@ network's shape and the batch size, so the size of the team never changes a weig
 
 from typing import Any
 
+from densa.engine.cuda import intrinsics as gpu
 from densa.engine.cuda import sparse
 from densa.engine.cuda.elements import activate, gate, gather, score
+from densa.engine.cuda.intrinsics import THREADS, device
 from densa.engine.cuda.job import LEARN, TOTALS_BYTES, Job, layers_of, shared_reals, vector
-from densa.engine.cuda.language import THREADS, device, gpu
 from densa.engine.jit.structs import Reals
 from densa.engine.maths.activations import Value
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from densa._util.types import Array
+from densa.engine.cuda.intrinsics import THREADS
 from densa.engine.cuda.job import LAYERS_AT, SCRATCH_REALS, TOTALS_BYTES, Layer
-from densa.engine.cuda.language import THREADS
 from densa.engine.history import N_COLUMNS
 from densa.engine.network import Weights
 

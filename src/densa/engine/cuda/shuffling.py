@@ -4,8 +4,9 @@ The swaps run in parallel by deterministic reservations (Shun et al., 2015): eac
 claim on a place wins, and a swap that holds both goes ahead.
 """
 
+from densa.engine.cuda import intrinsics as gpu
+from densa.engine.cuda.intrinsics import THREADS, device
 from densa.engine.cuda.job import TOTALS_BYTES, Job, shared_indices, training_of
-from densa.engine.cuda.language import THREADS, device, gpu
 from densa.engine.jit.structs import Indices, Ints
 from densa.engine.maths.mersenne import MIDDLE_WORD, N_WORDS, tempered, twisted
 

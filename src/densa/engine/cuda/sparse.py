@@ -6,8 +6,9 @@ additions can't change a bit. The unit is chosen for each batch, from a bound on
 
 import numpy as np
 
+from densa.engine.cuda import intrinsics as gpu
+from densa.engine.cuda.intrinsics import THREADS, device
 from densa.engine.cuda.job import Job, Source, data_row, layers_of, source_of, vector
-from densa.engine.cuda.language import THREADS, device, gpu
 from densa.engine.jit.structs import Reals
 from densa.engine.maths.activations import Value
 

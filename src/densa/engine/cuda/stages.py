@@ -4,9 +4,10 @@ It takes its rows from the header, which stays in global memory, so one recorded
 step. A launch does nothing unless the job is in the phase that it was recorded for.
 """
 
+from densa.engine.cuda import intrinsics as gpu
 from densa.engine.cuda.elements import activate, gate, gather, score, write_ones
+from densa.engine.cuda.intrinsics import THREADS, device
 from densa.engine.cuda.job import LEARN, Job, batch_of, layers_of
-from densa.engine.cuda.language import THREADS, device, gpu
 from densa.engine.cuda.shuffling import shuffle
 from densa.engine.cuda.steering import add_norms, add_rows, choose_work, end_epoch, end_step
 from densa.engine.cuda.team import block_totals

@@ -1,7 +1,8 @@
 """What one thread decides between phases. Each block of a team decides for itself, from the same numbers."""
 
+from densa.engine.cuda import intrinsics as gpu
+from densa.engine.cuda.intrinsics import device
 from densa.engine.cuda.job import EVALUATE, IDLE, LEARN, Job, batch_of, control_of, epoch_of, training_of, validation_of
-from densa.engine.cuda.language import device, gpu
 from densa.engine.history import LOSS, N_COLUMNS, STALLED
 from densa.engine.maths import control, totals
 from densa.engine.maths.control import DIVERGED, RUNNING

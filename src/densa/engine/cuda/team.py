@@ -3,8 +3,9 @@
 Every thread of the block or the team must make the same calls to these functions, in the same order.
 """
 
+from densa.engine.cuda import intrinsics as gpu
+from densa.engine.cuda.intrinsics import FAN, THREADS, device
 from densa.engine.cuda.job import TOTALS_BYTES, Job, shared_doubles
-from densa.engine.cuda.language import FAN, THREADS, device, gpu
 
 Totals = tuple[float, float, float, float]
 

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from densa.engine.cuda import intrinsics as gpu
 from densa.engine.cuda import sparse
+from densa.engine.cuda.intrinsics import device
 from densa.engine.cuda.job import Job, Layer, control_of, layers_of, vector
-from densa.engine.cuda.language import device, gpu
 from densa.engine.cuda.passes import at_b
 from densa.engine.jit.structs import Reals
 from densa.engine.maths.activations import Value

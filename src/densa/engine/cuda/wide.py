@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from densa.engine.cuda import stages
+from densa.engine.cuda.intrinsics import THREADS
 from densa.engine.cuda.job import CONTROL_AT, EVALUATE, LEARN, TALLIES_AT, Job
-from densa.engine.cuda.language import THREADS
 from densa.engine.cuda.plan import Matrix, Plan, pad
 from densa.engine.cuda.slices import Slice
 from densa.engine.maths.control import Control
