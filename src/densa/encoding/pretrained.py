@@ -1,106 +1,102 @@
 """A frozen network from Hugging Face or a local folder, as a source of features. Needs the `pretrained` extra."""
 
-import json
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from densa._util.progress import step
-from densa._util.types import Array, State
+from densa._util.types import State
+from densa.encoding.checks import require
 from densa.errors import InputError
-from densa.io.image.files import WHITE
+from densa.io.dataset import Kind
 
 if TYPE_CHECKING:
-    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+    from torch import Tensor
+    from transformers import PreTrainedModel
 
-DEFAULTS = {"image": "facebook/dinov2-small", "text": "sentence-transformers/all-MiniLM-L6-v2"}
+Row = TypeVar("Row")
+
 # Settings, vocabularies and weights: no code, and no pickles.
 _DATA_FILES = ["*.json", "*.txt", "*.model", "model*.safetensors"]
-_MAX_TOKENS = 256
-_PROBE_TEXT = "Four small boats sailed past the harbour wall."
 _PROBE_VALUES = 16
 
 
-def source_named_by(features: object, kind: str, choices: Sequence[str]) -> str | None:
-    """Return the hub name or folder that `features` asks for; None if it is one of the built-in `choices`."""
-    if features in choices:
-        return None
-    if features == "pretrained":
-        return DEFAULTS[kind]
-    if isinstance(features, str | os.PathLike) and os.fspath(features):
-        if Path(features).is_dir():
-            return str(Path(features).resolve())
-        if isinstance(features, str) and "/" in features:
-            return features
-    raise InputError(
-        f"features is {features!r}. For {kind}s, choose {', '.join(choices)} or pretrained, or give a model's folder "
-        f"or its name on Hugging Face, such as {DEFAULTS[kind]}."
-    )
-
-
 @dataclass(eq=False)
-class Backbone:
+class Backbone(ABC, Generic[Row]):
     """Turns each image or text into the network's summary of it, standardised on the training rows.
 
     Rows go through one at a time: padding and batch size would otherwise change a row's last bits.
 
     Attributes
     ----------
+    default : the hub name that "pretrained" stands for
     source, revision : the folder, or the hub name and the commit
     probe : the start of the output for a fixed input, which shows whether the weights have since changed
     """
 
-    kind: Literal["image", "text"]
+    kind: ClassVar[Kind]
+    default: ClassVar[str]
+
     source: str
     revision: str | None = None
     probe: NDArray[np.float32] | None = None
     mean: NDArray[np.float32] | None = None
     deviation: float = 1.0
 
+    @classmethod
+    def named_by(cls, features: object, choices: Sequence[str]) -> Self | None:
+        """Return the network that `features` asks for; None if it is one of the built-in `choices`."""
+        if features in choices:
+            return None
+        if features == "pretrained":
+            return cls(cls.default)
+        if isinstance(features, str | os.PathLike) and os.fspath(features):
+            if Path(features).is_dir():
+                return cls(str(Path(features).resolve()))
+            if isinstance(features, str) and "/" in features:
+                return cls(features)
+        raise InputError(
+            f"features is {features!r}. For {cls.kind}s, choose {', '.join(choices)} or pretrained, or give a model's "
+            f"folder or its name on Hugging Face, such as {cls.default}."
+        )
+
     @property
     def n_features(self) -> int:
         return 0 if self.mean is None else len(self.mean)
-
-    def input_size(self) -> tuple[int, int]:
-        size = self._image_settings.get("crop_size") or self._image_settings.get("size") or 224
-        if isinstance(size, int):
-            return size, size
-        side = size.get("shortest_edge", 224)
-        return size.get("height", side), size.get("width", side)
 
     def get_state(self) -> State:
         return {name: getattr(self, name) for name in ("source", "revision", "probe", "mean", "deviation")}
 
     @classmethod
-    def from_state(cls, kind: Literal["image", "text"], state: State) -> Self:
-        backbone = cls(kind, **state)
+    def from_state(cls, state: State) -> Self:
+        backbone = cls(**state)
         probe, mean = np.asarray(backbone.probe), np.asarray(backbone.mean)
-        if not (
+        require(
             isinstance(backbone.source, str)
             and isinstance(backbone.revision, str | None)
             and probe.shape == mean[:_PROBE_VALUES].shape == (min(mean.size, _PROBE_VALUES),)
             and np.isfinite([*probe, *mean]).all()
             and backbone.deviation > 0
-        ):
-            raise ValueError("inconsistent state")
+        )
         return backbone
 
     def __getstate__(self) -> State:
-        return {"kind": self.kind, **self.get_state()}
+        return self.get_state()
 
-    def encode(self, inputs: Iterable[str | Array], n_rows: int) -> NDArray[np.float32]:
+    def encode(self, inputs: Iterable[Row], n_rows: int) -> NDArray[np.float32]:
         """Make a row for each text or picture. The first call learns how to standardise them."""
         matrix = np.empty((n_rows, self._checked_width), np.float32)
         with step(f"Running {self.source}", n_rows) as advance:
             for row, one in enumerate(inputs):
-                matrix[row] = self._summarise(one)
+                matrix[row] = self._run(one)
                 advance(1)
         if self.mean is None:
             self.mean = matrix.mean(axis=0)
@@ -112,10 +108,7 @@ class Backbone:
     @cached_property
     def _checked_width(self) -> int:
         with self._reporting_failure():
-            if self.kind == "text":
-                output = self._summarise(_PROBE_TEXT)
-            else:
-                output = self._summarise(np.indices((*self.input_size(), 3)).prod(axis=0) % 256)
+            output = self._run(self._probe_input())
         probe = output[:_PROBE_VALUES]
         if self.probe is None:
             self.probe = probe
@@ -123,24 +116,20 @@ class Backbone:
             raise InputError(f"{self.source} has changed since this model was trained on it. Restore it, or retrain.")
         return len(output)
 
-    def _summarise(self, one: str | Array) -> NDArray[np.float32]:
-        """The mean over a text's tokens; an image's class token, or the mean of a convolutional network's map."""
+    def _run(self, one: Row) -> NDArray[np.float32]:
         network = self._network
         import torch
 
         with torch.inference_mode():
-            if isinstance(one, str):
-                limit = min(_MAX_TOKENS, self._tokenizer.model_max_length)
-                text = one.encode(errors="replace").decode()
-                tokens = self._tokenizer(text, truncation=True, max_length=limit, return_tensors="pt")
-                summary = network(**tokens).last_hidden_state[0].mean(0)
-            else:
-                settings = self._image_settings
-                pixels = (one / WHITE - settings.get("image_mean", 0.0)) / settings.get("image_std", 1.0)
-                batch = torch.from_numpy(np.ascontiguousarray(pixels.transpose(2, 0, 1)[None], np.float32))
-                hidden = getattr(network, "vision_model", network)(pixel_values=batch).last_hidden_state[0]
-                summary = hidden[0] if hidden.ndim == 2 else hidden.mean((1, 2))
-        return np.array(summary.numpy(), np.float32)
+            return np.array(self._summarise(network, one).numpy(), np.float32)
+
+    @abstractmethod
+    def _summarise(self, network: "PreTrainedModel", one: Row) -> "Tensor":
+        """Pool the network's output for one input into a vector."""
+
+    @abstractmethod
+    def _probe_input(self) -> Row:
+        """Make the fixed input whose output is `probe`."""
 
     @cached_property
     def _folder(self) -> Path:
@@ -156,17 +145,6 @@ class Backbone:
                 folder = Path(snapshot_download(self.source, revision=self.revision, allow_patterns=_DATA_FILES))
         self.revision = folder.name
         return folder
-
-    @cached_property
-    def _image_settings(self) -> State:
-        with self._reporting_failure():
-            return dict(json.loads((self._folder / "preprocessor_config.json").read_bytes()))
-
-    @cached_property
-    def _tokenizer(self) -> "PreTrainedTokenizerBase":
-        import transformers
-
-        return transformers.AutoTokenizer.from_pretrained(self._folder, trust_remote_code=False)
 
     @cached_property
     def _network(self) -> "PreTrainedModel":

@@ -14,19 +14,19 @@ from densa._util import limits
 from densa._util.progress import step
 from densa._util.types import Array, State
 from densa.encoding.base import Matrix, Treatment
+from densa.encoding.checks import check_scale, reading_state
 from densa.encoding.image import vision
 from densa.encoding.image.features import Features, grid_like
 from densa.encoding.image.pictures import Images, PictureFormat, as_images, survey
-from densa.encoding.pretrained import Backbone, source_named_by
+from densa.encoding.image.pretrained import ImageBackbone
 from densa.engine.rows import Rows
 from densa.errors import InputError
 from densa.io.dataset import Inputs, Kind
 from densa.io.image.files import WHITE
 
 _FEATURES = ("auto", "pixels", "gradients", "patches")
-_SCALES = ("minmax", "standard", "robust", "none")
-_ROWS_SAMPLED = 256
-_USUAL_PIXELS = 64 * 64
+_ROWS_SAMPLED = 256  # enough for the patch dictionary and the columns' scales
+_USUAL_PIXELS = 64 * 64  # the most that the fixed features make use of
 _MOST_PIXELS_KEPT = 128 * 128
 
 
@@ -60,7 +60,7 @@ class ImageEncoder:
         self.scale = scale or "minmax"
         self.notes: list[str] = []
         self._fixed: Features | None = None
-        self._backbone: Backbone | None = None
+        self._backbone: ImageBackbone | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -90,6 +90,7 @@ class ImageEncoder:
         return self.transform(self._fit(as_images(X)))
 
     def fit(self, X: Inputs) -> Self:
+        """Learn the encoding, without encoding the images."""
         self._fit(as_images(X))
         return self
 
@@ -109,7 +110,7 @@ class ImageEncoder:
         return matrix
 
     def pictures(self, X: Inputs) -> NDArray[np.uint8]:
-        """The images as the model sees them, of shape (n, height, width, channels)."""
+        """Return the images as the model sees them, of shape (n, height, width, channels)."""
         pictures = self._frame.apply(as_images(X, self._frame))
         return pictures if pictures.dtype == np.uint8 else pictures.clip(0, WHITE).round().astype(np.uint8)
 
@@ -141,33 +142,27 @@ class ImageEncoder:
     @classmethod
     def from_state(cls, state: State) -> Self:
         encoder = cls()
-        try:
+        with reading_state("account of its images"):
             encoder._frame = PictureFormat(**state["frame"])
             encoder._frame.check()
             if "pretrained" in state:
-                encoder._backbone = Backbone.from_state("image", state["pretrained"])
+                encoder._backbone = ImageBackbone.from_state(state["pretrained"])
             elif "fixed" in state:
                 encoder._fixed = Features(**state["fixed"])
                 encoder._fixed.check(encoder.shape)
             else:
                 scaling = np.array([state["pixels"]["scale"], state["pixels"]["shift"]], np.float64)
                 encoder._gain, encoder._offset = np.asarray_chkfinite(scaling).reshape(2, encoder._frame.channels)
-        except (KeyError, TypeError, ValueError, AttributeError, IndexError):
-            raise InputError(
-                "The model's image settings are damaged. Use another copy of the file, or train again."
-            ) from None
         encoder.features = encoder._backbone.source if encoder._backbone else encoder.method
         return encoder
 
     def _fit(self, images: Images) -> Images:
-        """Returns what `transform` takes in place of `images`, decoded already if that takes little memory."""
-        source = source_named_by(self.features, "image", _FEATURES)
-        if self.scale not in _SCALES:
-            raise InputError(f"scale is {self.scale!r}. Choose from: {', '.join(_SCALES)}.")
+        """Return what `transform` takes in place of `images`, decoded already if that takes little memory."""
+        self._backbone = ImageBackbone.named_by(self.features, _FEATURES)
+        check_scale(self.scale)
         if not len(images):
             raise InputError("There are no images to learn from. Give at least one for each class.")
         self.notes, self._fixed = [], None
-        self._backbone = Backbone("image", source) if source else None
         self._frame = frame = self._choose_frame(images)
         # Pictures are larger than their features, so a big set's are made again later, a block at a time.
         keep_pictures = self.features == "pixels" or len(images) <= 2 * _ROWS_SAMPLED

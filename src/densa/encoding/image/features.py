@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 from densa._util.threads import thread_map
 from densa._util.types import Array
+from densa.encoding.checks import require
 from densa.encoding.image import vision
 from densa.encoding.image.pictures import to_grey
 from densa.encoding.image.vision import Floats32
@@ -92,20 +93,16 @@ class Features:
     def check(self, shape: tuple[int, int, int]) -> None:
         """Raise `ValueError` unless stored values make usable features for pictures of this shape."""
         for rows, columns in (self.colour_grid, self.gradient_grid, self.patch_grid, self.patch_frame):
-            if not all(
-                type(n) is int and 0 < n <= max(side, vision.PATCH)
-                for n, side in zip((rows, columns), shape, strict=False)
-            ):
-                raise ValueError("bad grid")
+            sides = zip((rows, columns), shape, strict=False)
+            require(all(type(n) is int and 0 < n <= max(side, vision.PATCH) for n, side in sides))
         n_columns = sum(self.sizes(shape[2]))
         arrays: list[tuple[Floats32 | None, tuple[int, ...]]] = [(self.shift, (n_columns,)), (self.scale, (n_columns,))]
         if self.filters is not None:
             arrays.append((self.filters, (vision.PATCH**2 * shape[2], self.filters.shape[1])))
-            if min(self.patch_frame) < vision.PATCH:
-                raise ValueError("bad frame")
+            require(min(self.patch_frame) >= vision.PATCH)
         for array, expected in arrays:
-            if array is None or array.shape != expected or array.dtype != np.float32 or not np.isfinite(array).all():
-                raise ValueError("bad array")
+            require(array is not None and array.shape == expected and array.dtype == np.float32)
+            np.asarray_chkfinite(array)
 
     def names(self, channel_names: list[str]) -> list[str]:
         directions = [f"edge at {360 * i // vision.DIRECTIONS}°" for i in range(vision.DIRECTIONS)]

@@ -12,6 +12,7 @@ from PIL import Image
 from densa._util import limits
 from densa._util.progress import shown_by
 from densa._util.types import Array, Floats
+from densa.encoding.checks import require
 from densa.errors import InputError
 from densa.io.dataset import Inputs
 from densa.io.image.files import WHITE, Header, ImageSource, fill_transparency, for_each_image, read_header, read_image
@@ -82,12 +83,10 @@ class PictureFormat:
 
     def check(self) -> None:
         """Raise `ValueError` unless stored values make a usable frame."""
-        if not all(type(side) is int and side > 0 for side in self.shape):
-            raise ValueError("bad shape")
+        require(all(type(side) is int and side > 0 for side in self.shape))
         limits.check_image_pixels(math.prod(self.shape), "The frame")
         for depth, (black, white) in self.levels.items():
-            if depth not in ("integer", "float") or not -math.inf < black < white < math.inf:
-                raise ValueError("bad levels")
+            require(depth in ("integer", "float") and -math.inf < black < white < math.inf)
 
     def _scan(self, images: Array, *, learn: bool) -> tuple[Floats, Floats]:
         """The black and the white level of each image in an array, found without copying it."""

@@ -16,6 +16,7 @@ from densa._util.messages import listed, quoted
 from densa._util.threads import thread_map
 from densa._util.types import Array, Floats, Indices, State
 from densa.encoding.base import Matrix, Treatment
+from densa.encoding.checks import check_count, check_scale, reading_state, require
 from densa.encoding.table import drift
 from densa.encoding.table.column_fitting import DROPPED, IDENTIFIER, ColumnFitter, Fitted
 from densa.encoding.table.columns import (
@@ -38,7 +39,7 @@ from densa.io.values.cells import Cells, is_text
 from densa.io.values.numbers import table_mark
 from densa.io.values.spelling import find_columns
 
-_SCALES = ("robust", "standard", "minmax", "none")
+_MAX_BINS = 1024
 _DRIFT_CELLS = 2**18  # The drift check samples about this many, so that its cost doesn't grow with the rows.
 
 
@@ -143,10 +144,8 @@ class TableEncoder:
         return table.positions([column.name for column in self.columns], self._used, self._by_name)
 
     def _check_options(self) -> None:
-        if self.scale not in _SCALES:
-            raise InputError(f"scale is {self.scale!r}. Choose from: {', '.join(_SCALES)}.")
-        if not isinstance(self.bins, Integral) or not 0 <= int(self.bins) <= 1024:
-            raise InputError(f"bins is {self.bins!r}. Give a whole number from 0 to 1,024.")
+        check_scale(self.scale)
+        check_count("bins", self.bins, 0, _MAX_BINS)
         if not isinstance(self.min_count, Integral) or int(self.min_count) < 2:
             raise InputError(f"min_count is {self.min_count!r}. Give 2 or more: one row's value is never stored.")
         if self.date_format is not None:
@@ -273,25 +272,18 @@ class TableEncoder:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        try:
+        with reading_state("account of its columns"):
             encoder = cls(dtype=state["dtype"])
             columns = [
                 COLUMN_TYPES[column["type"]](**{key: value for key, value in column.items() if key != "type"})
                 for column in state["columns"]
             ]
-            consistent = (
-                all(column.is_consistent() for column in columns)
-                and len({column.name for column in columns}) == len(columns)
-                and state["dtype"] in ("float32", "float64")
-                and int(state["n_rows"]) > 0
-            )
-            if consistent:
-                encoder._lazy, encoder.leaks = bool(state["lazy"]), [str(leak) for leak in state["leaks"]]
-                encoder._adopt(columns, int(state["n_rows"]), bool(state["by_name"]))
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
-            consistent = False
-        if not consistent or not encoder.n_features_out:
-            raise InputError("The model's account of its columns is damaged. Use another copy, or train again.")
+            require(all(column.is_consistent() for column in columns))
+            require(len({column.name for column in columns}) == len(columns))
+            require(state["dtype"] in ("float32", "float64") and int(state["n_rows"]) > 0)
+            encoder._lazy, encoder.leaks = bool(state["lazy"]), [str(leak) for leak in state["leaks"]]
+            encoder._adopt(columns, int(state["n_rows"]), bool(state["by_name"]))
+            require(encoder.n_features_out)
         return encoder
 
 

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import repeat
-from numbers import Integral
 from typing import ClassVar, Self
 
 import numpy as np
@@ -14,14 +13,16 @@ from scipy import sparse
 from densa._util.progress import step
 from densa._util.types import Array, Floats, Mask, State
 from densa.encoding.base import Matrix, Treatment
-from densa.encoding.pretrained import Backbone, source_named_by
+from densa.encoding.checks import check_count, reading_state, require
 from densa.encoding.text.ngrams import NGrams
+from densa.encoding.text.pretrained import TextBackbone
 from densa.encoding.text.tokens import PLAIN, RICH, Tokens, is_unspaced
 from densa.errors import InputError
 from densa.io.dataset import Inputs, Kind
 
 _PLAIN_FEATURES = 2_000
 _MAX_FEATURES = 250_000
+_CODE_POINTS = 0x110000
 _MAX_NGRAM = 8
 _MAX_CHAR_NGRAM = 5
 # Parts of words add evidence where a text has few words. They take five entries a character, hence the cap.
@@ -66,14 +67,18 @@ class TextEncoder:
         self.stop_words = stop_words
         self.features = features or "auto"
         self.notes: list[str] = []
-        self._backbone: Backbone | None = None
+        self._backbone: TextBackbone | None = None
         self._words: list[str] = []
         self._word_ngrams = self._char_ngrams = NGrams([])
-        self.n_features_out = 0
         self._tokenise = PLAIN if plain else RICH
-        _check_count("max_features", self.max_features, 2**31 - 1)
-        _check_count("ngrams", self.ngrams, _MAX_NGRAM)
+        for name, value, highest in (("max_features", max_features, 2**31 - 1), ("ngrams", ngrams, _MAX_NGRAM)):
+            if value is not None:
+                check_count(name, value, 1, highest)
         self._stop_words = self._resolve_stop_words()
+
+    @property
+    def n_features_out(self) -> int:
+        return self._backbone.n_features if self._backbone else len(self._word_ngrams) + len(self._char_ngrams)
 
     @property
     def is_pretrained(self) -> bool:
@@ -82,11 +87,8 @@ class TextEncoder:
 
     def fit_transform(self, X: Inputs, y: Array | None = None) -> Matrix:
         """Learn the terms that at least two texts have. `y` is not used."""
-        source = source_named_by(self.features, "text", ("auto",))
-        self._backbone = Backbone("text", source) if source else None
-        matrix = self.transform(X) if self._backbone else self._fit_bag(as_texts(X))
-        self.n_features_out = matrix.shape[1]
-        return matrix
+        self._backbone = TextBackbone.named_by(self.features, ("auto",))
+        return self.transform(X) if self._backbone else self._fit_bag(as_texts(X))
 
     def _fit_bag(self, texts: list[str]) -> sparse.csr_matrix:
         tokens = self._tokenise(texts, self._stop_words)
@@ -181,32 +183,19 @@ class TextEncoder:
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        try:
+        with reading_state("vocabulary"):
             if "pretrained" in state:
-                backbone = Backbone.from_state("text", state["pretrained"])
-                encoder = cls(features=backbone.source)
-                encoder._backbone, encoder.n_features_out = backbone, backbone.n_features
+                encoder = cls(features=state["pretrained"]["source"])
+                encoder._backbone = TextBackbone.from_state(state["pretrained"])
                 return encoder
             encoder = cls(plain=state["plain"], binary=state["binary"], stop_words=state["stop_words"])
             encoder._stop_words = frozenset(state["stop_words"])
-            encoder._words = list(state["words"])
-            encoder._word_ngrams, encoder._char_ngrams = (
-                NGrams(list(state["word_runs"])),
-                NGrams(list(state["character_runs"])),
-            )
-            encoder.n_features_out = len(encoder._word_ngrams) + len(encoder._char_ngrams)
-            consistent = (
-                all(isinstance(word, str) for word in encoder._words)
-                and len(encoder._numbers) == len(encoder._words)
-                and 1 <= len(encoder._word_ngrams.levels) <= _MAX_NGRAM
-                and len(encoder._char_ngrams.levels) <= _MAX_NGRAM
-                and encoder._word_ngrams.is_consistent(len(encoder._words))
-                and encoder._char_ngrams.is_consistent(0x110000)
-            )
-        except (KeyError, TypeError, ValueError, AttributeError, IndexError):
-            consistent = False
-        if not consistent:
-            raise InputError("The model's vocabulary is damaged. Use another copy of the file, or train again.")
+            encoder._words = words = list(state["words"])
+            encoder._word_ngrams = NGrams(list(state["word_runs"]))
+            encoder._char_ngrams = NGrams(list(state["character_runs"]))
+            require(all(isinstance(word, str) for word in words) and len(encoder._numbers) == len(words))
+            require(1 <= len(state["word_runs"]) <= _MAX_NGRAM and encoder._word_ngrams.is_consistent(len(words)))
+            require(len(state["character_runs"]) <= _MAX_NGRAM and encoder._char_ngrams.is_consistent(_CODE_POINTS))
         return encoder
 
     @cached_property
@@ -303,8 +292,3 @@ def _as_text(value: object) -> str:
     if not pd.api.types.is_scalar(value):
         raise InputError(f"Expected a text, and got a {type(value).__name__}. Give one string a row.")
     return "" if pd.isna(value) else value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-
-
-def _check_count(name: str, value: object, highest: int) -> None:
-    if value is not None and not (isinstance(value, Integral) and 1 <= int(value) <= highest):
-        raise InputError(f"{name} is {value!r}. Give a whole number from 1 to {highest:,}.")
