@@ -76,7 +76,7 @@ def test_two_hdf5_files_with_class_names(tmp_path):
 
 def test_keys_name_other_arrays(tmp_path):
     path = store(tmp_path / "a.hdf5", **{"run/scans": IMAGES, "run/grade": np.eye(2)[LABELS]})
-    with pytest.raises(InputError, match=r"--x-key.*run/scans \(6, 5, 7, 3\)"):
+    with pytest.raises(InputError, match=r"x_key.*run/scans \(6, 5, 7, 3\)"):
         densa.read(path)
     with pytest.raises(InputError, match="no array named 'scan'"):
         densa.read(path, x_key="scan")

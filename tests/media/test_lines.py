@@ -56,7 +56,7 @@ def test_prediction_keeps_every_line(tmp_path):
 @pytest.mark.parametrize(
     ("text", "options", "cause"),
     [
-        ("good film\nbad film\n", {}, "--labels FILE"),
+        ("good film\nbad film\n", {}, "either labels, a file"),
         ("\n \n", {"ordered_labels": "p,n"}, "empty"),
         ("a\nb\nc\n", {"ordered_labels": "p,n"}, "3 texts"),
         ("a\nb\n", {"ordered_labels": "p"}, "two or more"),

@@ -283,7 +283,7 @@ def test_the_order_of_day_and_month_is_fixed_at_training(table):
 
 def test_an_ambiguous_order_needs_a_format_or_another_column():
     days, iso = ["01/02/2024", "03/04/2024", "05/06/2024"], ["2024-01-02", "2024-03-04", "2024-05-06"]
-    with pytest.raises(InputError, match=r"'01/02/2024' could be day first or month first.*--date-format"):
+    with pytest.raises(InputError, match=r"'01/02/2024' could be day first or month first.*date_format"):
         fit({"day": days})
     encoder, expected = fit({"day": iso})
     np.testing.assert_array_equal(fit({"day": days}, date_format="%m/%d/%Y")[1], expected)

@@ -214,7 +214,7 @@ def test_openml(monkeypatch):
 
 
 def test_a_labels_file_for_a_table_is_refused_rather_than_ignored(write):
-    with pytest.raises(densa.InputError, match="--target"):
+    with pytest.raises(densa.InputError, match="with target"):
         densa.read(write("a,b\n1,2\n"), labels=write("x\n", "y.txt"))
 
 
@@ -252,7 +252,7 @@ def test_npz(tmp_path, save):
     assert (data.y.tolist(), data.test.y.tolist(), len(data.test)) == ([0, 1, 0, 1], [1, 1], 2)
     save(path := tmp_path / "b.npz", spectra=X, grade=list("abab"))
     assert densa.read(path, x_key="spectra", y_key="grade").y.tolist() == list("abab")
-    with pytest.raises(densa.InputError, match="--x-key and --y-key"):
+    with pytest.raises(densa.InputError, match="x_key and y_key"):
         densa.read(path)
 
 

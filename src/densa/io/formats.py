@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from densa._util.messages import argument
 from densa.errors import InputError
 from densa.io import folders
 from densa.io.array import hdf5, idx
@@ -75,7 +76,8 @@ def _table_format(
 
 def _read_table(read: FrameReader, path: Path, options: ReadOptions) -> Dataset:
     if options.has_labels:
-        raise InputError(f"{path.name} is a table, so its labels are one of its columns. Name that with --target.")
+        remedy = f"Name that with {argument('target')}."
+        raise InputError(f"{path.name} is a table, so its labels are one of its columns. {remedy}")
     notes: list[str] = []
     data = table_dataset(read(path, options, notes), options, path.name, path.parent, notes)
     pa.default_memory_pool().release_unused()
@@ -97,7 +99,8 @@ def _read_media(read: Reader, path: Path, options: ReadOptions) -> Dataset:
     _check_keys(path, options)
     if options.has_labels:
         raise InputError(
-            f"--labels and --ordered-labels are for a file with one text a line, and {path} is none. Leave them out."
+            f"{argument('labels')} and {argument('ordered_labels')} are for a file with one text a line, "
+            f"and {path} is none. Leave them out."
         )
     return read(path, options)
 
@@ -116,7 +119,8 @@ def _text_parts(path: Path, options: ReadOptions) -> Iterator[Dataset]:
 
 def _check_keys(path: Path, options: ReadOptions) -> None:
     if (options.x_key or options.y_key) and not hdf5.find_files(path):
-        raise InputError(f"--x-key and --y-key name arrays in an HDF5 file, and {path} is none. Leave them out.")
+        keys = f"{argument('x_key')} and {argument('y_key')}"
+        raise InputError(f"{keys} name arrays in an HDF5 file, and {path} is none. Leave them out.")
 
 
 FORMATS = (

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy import sparse
 
-from densa._util.messages import counted, quoted
+from densa._util.messages import argument, counted, quoted
 from densa._util.types import Array, Floats, State
 from densa.encoding.table.columns import (
     CYCLES,
@@ -127,7 +127,8 @@ class ColumnFitter:
         column = self._written_number(name, numbers)
         if numbers.unread.any():
             if np.isnan(numbers.values).all():
-                raise UnreadCellError(np.flatnonzero(numbers.unread), "no numbers", "Leave it out of --numeric")
+                remedy = f"Leave it out of {argument('numeric')}"
+                raise UnreadCellError(np.flatnonzero(numbers.unread), "no numbers", remedy)
             column.lenient = True
             cells = counted(int(numbers.unread.sum()), "cell")
             self.notes.append(f"Took {cells} of text in the number column {quoted(name)} as missing.")
@@ -152,7 +153,8 @@ class ColumnFitter:
         try:
             days = column.read(cells, None)
         except UnreadCellError as error:
-            remedy = "Correct or empty such cells, or use --date-format, --categorical or --drop"
+            others = f"{argument('date_format')}, {argument('categorical')} or {argument('drop')}"
+            remedy = f"Correct or empty such cells, or use {others}"
             raise UnreadCellError(*error.args[:2], remedy) from None
         present = days[~np.isnan(days)]
         if is_text(cells) and not self.date_format and dates.may_be_a_century_late(cells, days):
@@ -178,7 +180,7 @@ class ColumnFitter:
         if len(orders) != 1:
             raise InputError(
                 f"The dates in the column {quoted(name)} are ambiguous: {quoted(in_doubt)} could be day first or month "
-                'first. Say which with --date-format "%d/%m/%Y" or "%m/%d/%Y" (`date_format` in Python).'
+                f'first. Say which with {argument("date_format")} "%d/%m/%Y" or "%m/%d/%Y".'
             )
         return str(orders.pop())
 
@@ -258,7 +260,8 @@ def _refuse_stray_text(strings: Strings, numbers: Numbers) -> None:
         raise UnreadCellError(
             np.flatnonzero(numbers.unread),
             "numbers",
-            "Correct such cells, or name the column with --numeric to take them as missing, or with --categorical",
+            f"Correct such cells, or name the column with {argument('numeric')} to take them as missing, "
+            f"or with {argument('categorical')}",
         )
 
 

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from densa._util import progress
-from densa._util.messages import listed, quoted
+from densa._util.messages import argument, listed, quoted
 from densa._util.threads import thread_map
 from densa._util.types import Array, Floats, Indices, State
 from densa.encoding.base import Matrix, Treatment
@@ -292,7 +292,9 @@ def _left_out_notes(columns: list[Column]) -> list[str]:
     for column in columns:
         if isinstance(column, LeftOut) and column.reason != DROPPED:
             names[column.reason].append(column.name)
-    remedy = " If one is a real input, name it with --numeric, --categorical or --text."
+    remedy = (
+        f" If one is a real input, name it with {argument('numeric')}, {argument('categorical')} or {argument('text')}."
+    )
     return [
         f"Left out the column{'s' * (len(group) > 1)} {listed(group)} ({reason}).{remedy * (reason == IDENTIFIER)}"
         for reason, group in names.items()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from densa._util.messages import quoted
+from densa._util.messages import argument, quoted
 from densa._util.types import Array, Mask
 
 _MOST_ROWS, _MOST_CELLS = 10_000, 500_000
@@ -39,7 +39,8 @@ class LeakFinder:
             how = "The column {}, where it is filled in, all but gives the target away"
         else:
             return None
-        return how.format(quoted(name)) + ". If it is not known at the time of prediction, leave it out with --drop."
+        remedy = f"If it is not known at the time of prediction, leave it out with {argument('drop')}."
+        return f"{how.format(quoted(name))}. {remedy}"
 
     def _are_enough(self, y: Array) -> bool:
         n_different = len(np.unique(y))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from densa._util.limits import check_image_pixels
-from densa._util.messages import listed, quoted
+from densa._util.messages import argument, listed, quoted
 from densa._util.types import Array, Indices, Mask
 from densa.errors import InputError
 from densa.io.array.numpy_files import LARGE_BYTES, load_array, on_disk
@@ -62,7 +62,8 @@ def read_npz(path: Path, options: ReadOptions) -> Dataset:
     others = [key for key in keys if key != y_key]
     x_key = x_key or usual_x or (others[0] if len(others) == 1 else None)
     if x_key is None:
-        raise InputError(f"{path.name} has the arrays {listed(keys, 40)}. Choose among them with --x-key and --y-key.")
+        choosers = f"{argument('x_key')} and {argument('y_key')}"
+        raise InputError(f"{path.name} has the arrays {listed(keys, 40)}. Choose among them with {choosers}.")
 
     def part(x_key: str, y_key: str | None, labels: Array | pd.Series | None) -> Dataset:
         y = np.array(load_array(path, y_key)) if labels is None and y_key and options.labelled else labels

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from densa._util import limits
+from densa._util.messages import argument
 from densa._util.types import Array
 from densa.errors import InputError
 from densa.io.dataset import Dataset
@@ -81,9 +82,9 @@ def read_hdf5(path: Path, options: ReadOptions) -> Dataset:
         parts = [part for part in ("train", "test", "val") if part in present][:2] or ["train"]
         datasets: list[Dataset] = []
         for part in parts:
-            X = _only(inputs, part, arrays, "inputs", "--x-key")
+            X = _only(inputs, part, arrays, "inputs", argument("x_key"))
             unlabelled = not labelled or (datasets and not any(array.part == part for array in labels))
-            y = None if unlabelled else _only(labels, part, arrays, "labels", "--y-key")
+            y = None if unlabelled else _only(labels, part, arrays, "labels", argument("y_key"))
             datasets.append(_read_part(X, y, names))
     dataset = datasets[0]
     dataset.files, dataset.options = files, options.for_array if np.ndim(dataset.X) == 2 else {}
@@ -158,7 +159,7 @@ def _read_part(inputs: _StoredArray, labels: _StoredArray | None, names: list[_S
     else:
         raise InputError(
             f"{inputs.name} has {len(X):,} rows, but {labels.name} has shape {y.shape}. "
-            "Name an array with one label a row with --y-key."
+            f"Name an array with one label a row with {argument('y_key')}."
         )
     dataset.y, dataset.target = y, labels.name
     # Each file numbers its own classes, so names from the labels' file come first.

@@ -9,7 +9,7 @@ import pandas as pd
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from densa._util.limits import check_decompressed_size
-from densa._util.messages import listed, quoted
+from densa._util.messages import argument, listed, quoted
 from densa.errors import InputError
 from densa.io.options import ReadOptions
 from densa.io.table.frames import as_frame, unique_names
@@ -37,7 +37,7 @@ def read_sheet(path: Path, options: ReadOptions, notes: list[str]) -> pd.DataFra
         raise InputError(f"{path.name} can't be read as a workbook ({error}). Save it again as xlsx or CSV.") from None
     head = _head(rows)
     if not any(cell.strip() for row in head for cell in row):
-        raise InputError(f"The sheet in {path.name} is empty. Choose another with --sheet.")
+        raise InputError(f"The sheet in {path.name} is empty. Choose another with {argument('sheet')}.")
     layout = find_layout(head)
     notes += layout.notes
     body = rows[layout.start :]
@@ -89,7 +89,7 @@ def _choose_sheet(
     if len(names) == 1:
         return names[0]
     name = max(names, key=lambda name: _merit(workbook.get_sheet_by_name(name, load_merged_cells=False), target))
-    notes.append(f"Read the sheet {quoted(name)} of {listed(names)}. Choose another with --sheet.")
+    notes.append(f"Read the sheet {quoted(name)} of {listed(names)}. Choose another with {argument('sheet')}.")
     return name
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from densa._util import progress
-from densa._util.messages import counted, listed
+from densa._util.messages import argument, counted, listed
 from densa.errors import InputError
 from densa.io.dataset import Dataset
 from densa.io.options import ReadOptions
@@ -36,8 +36,8 @@ def read_lines(path: Path, options: ReadOptions) -> Dataset:
         label_of = _labels_from_order(texts, path, ordered_labels)
     else:
         raise InputError(
-            f"{path} has one text a line, and needs labels from one source. Give either --labels FILE, with one "
-            "label a line, or --ordered-labels pos,neg if the lines come in equal blocks."
+            f"{path} has one text a line, and needs labels from one source. Give either {argument('labels')}, a "
+            f"file with one label a line, or {argument('ordered_labels', 'pos,neg')} if the lines come in equal blocks."
         )
     rows = [row for row, label in label_of.items() if label and texts[row].strip()]
     y = np.array([label_of[row] for row in rows], dtype=object)
@@ -106,7 +106,7 @@ def _labels_from_order(texts: list[str], path: Path, ordered_labels: str | Seque
     given = ordered_labels.split(",") if isinstance(ordered_labels, str) else ordered_labels
     names = [str(name).strip() for name in given]
     if len(names) < 2 or not all(names):
-        raise InputError(f"--ordered-labels is {ordered_labels!r}. Give two or more labels, such as pos,neg.")
+        raise InputError(f"{argument('ordered_labels')} is {ordered_labels!r}. Give two or more, such as pos,neg.")
     filled = _filled(texts)
     # A blank line is either an empty text, which has a place in a block, or mere spacing, which has none.
     readings = [
@@ -117,12 +117,12 @@ def _labels_from_order(texts: list[str], path: Path, ordered_labels: str | Seque
     if not readings:
         raise InputError(
             f"{path} has {len(filled):,} texts, which don't make {len(names)} equal blocks. "
-            "Give each line's label with --labels FILE."
+            f"Give a file of each line's label with {argument('labels')}."
         )
     if readings[0] != readings[-1]:
         blank = next(row for row in range(filled[0], filled[-1]) if not texts[row].strip())
         raise InputError(
             f"{path} has blank lines, such as line {blank + 1:,}, so it is unclear where each block ends. "
-            "Remove them, or give each line's label with --labels FILE."
+            f"Remove them, or give a file of each line's label with {argument('labels')}."
         )
     return readings[0]

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import ArrayLike
 
-from densa._util.messages import counted, listed, quoted
+from densa._util.messages import argument, counted, listed, quoted
 from densa._util.types import Array, Floats, Mask
 from densa.errors import InputError
 from densa.io.values.cells import Cells, Strings, as_cells, distinct, is_text, sample, shown
@@ -95,7 +95,8 @@ def as_numbers(y: ArrayLike) -> Floats:
         value = cells[bad[0] : bad[0] + 1].to_pylist()[0] if is_text(cells) else cells[bad[0]]
         raise InputError(
             f"Regression needs a finite number as every target, but row {bad[0] + 1:,} has {quoted(value)} "
-            f"({counted(len(bad), 'row')} in all). Correct or empty those cells, or use --task classification."
+            f"({counted(len(bad), 'row')} in all). Correct or empty those cells, "
+            f"or use {argument('task', 'classification')}."
         )
     return np.asarray(values)
 
