@@ -58,7 +58,7 @@ def _ends(coefs, intercepts):
 def with_densa(race, device):
     import densa
     from densa.engine.rows import Rows
-    from densa.models.mlp.inputs import for_training
+    from densa.models.matrices import for_training
 
     def fit(rows, epochs, number):
         model = densa.MLPClassifier(

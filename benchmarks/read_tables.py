@@ -21,7 +21,7 @@ import pyarrow.csv
 
 import densa
 from densa.encoding.table.encoder import TableEncoder
-from densa.models.auto.recipes import encoder_options
+from densa.models.auto.recipes.table import TableRecipe
 
 TABLES = ("numbers", "mixed", "european")
 
@@ -60,7 +60,7 @@ def measure(kind, path):
     TableEncoder().fit_transform(densa.read(warm_up, "outcome").X)
     before = peak_megabytes()
     data = densa.read(path, "outcome")
-    encoder = TableEncoder(**encoder_options("table", data.X.shape, 1, None, plain=False))
+    encoder = TableEncoder(**TableRecipe().encoder_options(data.X, 1, float("inf"), plain=False))
     y = (data.y == "kept").astype(np.int8)
     matrix = encoder.fit_transform(data.X, y)
     peak, encoded, row = peak_megabytes() - before, matrix.nbytes / 1e6, data.X.iloc[:1].copy()

@@ -1,6 +1,9 @@
 """The errors and warnings that densa raises on purpose."""
 
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from densa._util.types import Array
 
 
 class InputError(ValueError):
@@ -21,7 +24,9 @@ class DivergenceError(ValueError):
     An Auto estimator keeps no such network, so it leaves the network's curves in the error's `history`.
     """
 
-    history: dict[str, Any] | None = None
+    def __init__(self, *message: object, history: "dict[str, Array] | None" = None) -> None:
+        super().__init__(*message)
+        self.history = history
 
 
 class DataWarning(UserWarning):

@@ -164,9 +164,9 @@ def test_a_closed_pipe_ends_quietly(model, customers):
 # It also restores Ctrl-C, which a shell turns off for tests that run in the background.
 EAGER = """
 import signal
-from densa.models import training
+from densa.models import scheduler
 signal.signal(signal.SIGINT, signal.default_int_handler)
-training.CHECKPOINT_SECONDS = 0.01
+scheduler.CHECKPOINT_SECONDS = 0.01
 import densa.__main__
 """
 

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import accuracy_score, log_loss, r2_score, root_mean_squared_error
 
 import densa as library
-from densa.models.auto import fitting
+from densa.models.auto import base
 from densa.models.scheduler import run_jobs
 
 LEFT = ("train.csv", "--target", "left")
@@ -210,7 +210,7 @@ def test_the_time_limit_counts_reading(densa, customers, monkeypatch):
     clock, read, deadlines = [0.0], library.read, []
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
     monkeypatch.setattr(library, "read", lambda *a, **k: clock.insert(0, 100.0) or read(*a, **k))
-    monkeypatch.setattr(fitting, "run_jobs", lambda *a: deadlines.append(a[4]) or run_jobs(*a))
+    monkeypatch.setattr(base, "run_jobs", lambda *a: deadlines.append(a[3]) or run_jobs(*a))
     for more in ((), ("--test", "test.csv")):
         clock[0] = 0.0
         densa.train(*LEFT, "--time-limit", "400", *more)

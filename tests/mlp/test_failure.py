@@ -155,7 +155,7 @@ def test_a_thread_that_outlives_the_main_one_can_check_a_large_matrix():
 import threading
 import numpy as np
 from densa.engine.rows import Rows
-from densa.models.mlp.inputs import for_training
+from densa.models.matrices import for_training
 
 def check():
     threading.main_thread().join()

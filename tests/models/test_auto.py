@@ -13,11 +13,14 @@ from sklearn.model_selection import cross_val_score, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_info
 
 import densa
 from densa import AutoClassifier, AutoRegressor
 from densa.errors import InputError
-from densa.models.auto import base, fitting, recipes
+from densa.models import ensemble
+from densa.models.auto.recipes import base, choosing, image, table
+from densa.models.plan import MemberRecipe
 
 QUICK = {"hidden_layer_sizes": (16,), "max_iter": 30, "n_folds": 2, "learning_rate_init": 0.02}
 SURVEY = np.array([[1, 1, 1], [0, 1, 1], [1, 0, 1], [0, 0, 1], [1, 1, 0], [0, 1, 0], [1, 0, 0], [0, 0, 0]])
@@ -207,10 +210,10 @@ def test_members_may_differ_and_read_some_columns(monkeypatch, tmp_path):
     def two_members(*arguments):
         member = original(*arguments)[0]
         tanh = member.settings | {"activation": "tanh"}
-        return [recipes.Member(member.settings, (1, 2)), recipes.Member(tanh, (3, 0, 2))]
+        return [MemberRecipe(member.settings, (1, 2)), MemberRecipe(tanh, (3, 0, 2))]
 
-    original = recipes._table
-    monkeypatch.setattr(recipes, "_table", two_members)
+    original = table.dense_members
+    monkeypatch.setattr(table, "dense_members", two_members)
     X, y = load_iris(return_X_y=True)
     AutoClassifier(**QUICK).fit(X, y).save(tmp_path / "m.densa")
     model = densa.load(tmp_path / "m.densa")
@@ -222,8 +225,8 @@ def test_members_may_differ_and_read_some_columns(monkeypatch, tmp_path):
 @pytest.mark.parametrize(("shape", "dtype"), [((40_000, 300), np.float32), ((12_000, 32, 32), np.float32)])
 @pytest.mark.parametrize("plain", [False, True])
 def test_a_memory_mapped_file_is_never_copied(shape, dtype, plain, tmp_path, monkeypatch):
-    monkeypatch.setattr(base, "BLOCK_VALUES", 2**19)
-    monkeypatch.setattr(fitting, "IMAGES_SAMPLED", 500)
+    monkeypatch.setattr(ensemble, "BLOCK_VALUES", 2**19)
+    monkeypatch.setattr(image, "MAPPED_IMAGES_SAMPLED", 500)
     rng = np.random.default_rng(0)
     np.save(tmp_path / "X.npy", rng.integers(0, 255, shape, np.uint8).astype(dtype))
     X, y = np.load(tmp_path / "X.npy", mmap_mode="r"), np.arange(shape[0]) % 2
@@ -242,7 +245,7 @@ def test_blocks_change_no_prediction(kind, made_up, monkeypatch):
     X, y = made_up(kind, 100)
     model = AutoClassifier(**QUICK | {"max_iter": 2}).fit(X, y)
     whole = model.predict_proba(X)
-    monkeypatch.setattr(base, "MAX_BLOCK_ROWS", 33)
+    monkeypatch.setattr(ensemble, "MAX_BLOCK_ROWS", 33)
     np.testing.assert_array_equal(model.predict_proba(X), whole)
     assert model.predict_proba(X[:0]).shape == (0, 2)
 
@@ -339,8 +342,8 @@ def test_a_masked_target_is_missing():
 
 def test_a_tight_time_limit_narrows_the_networks_for_a_large_table_only():
     def widths(n_rows, time_limit):
-        problem = recipes.Problem("table", n_rows, 20, 20, 1, is_classification=True, is_sparse=False)
-        return {m.settings["hidden_layer_sizes"][0] for m in recipes.default_recipe(problem, {}, time_limit).members}
+        problem = base.DataSummary("table", n_rows, 20, 20, 1, is_classification=True, is_sparse=False)
+        return {m.settings["hidden_layer_sizes"][0] for m in choosing.default_recipe(problem, {}, time_limit).members}
 
     assert [widths(10**6, limit) for limit in (None, 20, 1)] == [{256}, {128}, {64}]
     assert widths(5_000, 1) == widths(5_000, None) == {128}
@@ -351,3 +354,20 @@ def test_a_few_photos_that_differ_only_in_brightness_are_told_apart():
     noise = np.random.default_rng(0).normal(0, 40, (130, 30, 40, 3))
     X = (80 + 60 * y[:, None, None, None] + noise).clip(0, 255).astype(np.uint8)
     assert AutoClassifier().fit(X[:30], y[:30]).score(X[30:], y[30:]) > 0.97
+
+
+def test_networks_that_call_blas_side_by_side_leave_its_threads_as_they_were():
+    X, y = load_iris(return_X_y=True)
+    before = threadpool_info()
+    fits = [AutoClassifier(solver="lbfgs", max_iter=20, n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2, 2, 3)]
+    assert threadpool_info() == before
+    for model in fits[1:]:
+        np.testing.assert_equal(model.networks_[-1].coefs_, fits[0].networks_[-1].coefs_)
+
+
+def test_a_poisson_runs_two_curves_are_both_deviances():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 2))
+    history = AutoRegressor(loss="poisson", dropout=0.0, **QUICK).fit(X, rng.poisson(np.exp(X[:, 0]))).history_
+    assert history["val_loss"][-1] == pytest.approx(history["loss"][-1], rel=0.15)
+    assert history["val_baseline"][0] == pytest.approx(history["baseline"][0], rel=0.25)

@@ -2,6 +2,7 @@ import _thread
 import itertools
 import shutil
 import threading
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,8 +10,10 @@ import pytest
 
 import densa
 from densa import AutoClassifier, AutoRegressor
+from densa._util import threads
 from densa.errors import InputError
 from densa.models import scheduler
+from densa.models.plan import JobResult
 from densa.models.storage import container
 from densa.models.storage.checkpoint import Checkpoint
 
@@ -20,24 +23,27 @@ SMALL = {"hidden_layer_sizes": (8,), "max_iter": 12}
 @pytest.fixture
 def interrupt(monkeypatch):
     """Fits with Ctrl-C pressed when the workers have paused `after` times. Returns what the checkpoint holds."""
-    pause = scheduler._Crew._pause
+    pause = scheduler._Queue._on_pause
 
     def fit(model, X, y, path, *, after, resume=False):
         count = itertools.count()
 
-        def press(crew, *arguments):
+        def press(queue, *arguments):
             pauses = next(count)
             if pauses == after:
                 _thread.interrupt_main()
             if pauses >= after:
-                crew._stop.wait(5)
-            pause(crew, *arguments)
+                deadline = time.monotonic() + 5
+                while not queue._scheduler.pool.is_stopping and time.monotonic() < deadline:
+                    time.sleep(0.001)
+            pause(queue, *arguments)
+            queue._scheduler.pool.check()
 
         with monkeypatch.context() as patch:
-            patch.setattr(scheduler._Crew, "_pause", press)
+            patch.setattr(scheduler._Queue, "_on_pause", press)
             with pytest.raises(KeyboardInterrupt):
                 model.fit(X, y, checkpoint=path, resume=resume)
-        return [slot and next(iter(slot)) for slot in container.read(path)["progress"]]
+        return [next(iter(slot), None) for slot in container.read(path)["progress"]]
 
     return fit
 
@@ -79,7 +85,7 @@ def test_finished_networks_are_not_trained_again(made_up, interrupt, tmp_path, m
     model = AutoClassifier(n_folds=3, n_jobs=1, **SMALL)
     assert interrupt(model, X, y, tmp_path / "c", after=20) == ["result", "snapshot", *[None] * 4]
     pauses = []
-    monkeypatch.setattr(scheduler._Crew, "_pause", lambda crew, job, *_: pauses.append(job))
+    monkeypatch.setattr(scheduler._Queue, "_on_pause", lambda queue, job, *_: pauses.append(job))
     model.fit(X, y, checkpoint=tmp_path / "c", resume=True)
     assert pauses.count(0) == 0 < pauses.count(1) < pauses.count(2)
 
@@ -94,7 +100,7 @@ def test_checkpoints_written_along_the_way_survive_a_kill(made_up, tmp_path, mon
 
     with monkeypatch.context() as patch:
         patch.setattr(scheduler, "CHECKPOINT_SECONDS", 0.0)
-        patch.setattr(scheduler, "POLL_SECONDS", 0.002)
+        patch.setattr(threads, "POLL_SECONDS", 0.002)
         patch.setattr(Checkpoint, "write", write_and_copy)
         expected = model.fit(X, y, checkpoint=tmp_path / "c").predict_proba(X)
     model.set_params(n_jobs=1).fit(X, y, checkpoint=copies[len(copies) // 2], resume=True)
@@ -138,13 +144,14 @@ def test_networks_share_the_time_that_is_left(speeds, expected, monkeypatch):
     monkeypatch.setattr(scheduler, "time", SimpleNamespace(monotonic=lambda: clock[0]))
 
     def job(share):
-        def run(saved, pause, *, n_jobs, max_time):
+        def run(pause, *, n_jobs, max_time, snapshot):
             clock[0] += share * max_time
-            return max_time
+            return JobResult(None, max_time)
 
         return run
 
-    assert scheduler.run_jobs([job(share) for share in speeds], None, None, 1, deadline=12) == expected
+    results = scheduler.run_jobs([job(share) for share in speeds], 1, 1, deadline=12)
+    assert [result.outputs for result in results] == expected
 
 
 @pytest.mark.parametrize(("kind", "setting"), [("image", {"features": "pixels"}), ("text", {"ngrams": 1})])

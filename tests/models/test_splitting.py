@@ -10,7 +10,7 @@ from densa.engine.rows import Rows
 from densa.errors import InputError
 from densa.models import splitting
 from densa.models.duplicates import related_rows, row_keys
-from densa.models.inputs import group_numbers, moments
+from densa.models.inputs import group_numbers, timestamps
 
 
 def same_partition(a, b):
@@ -93,4 +93,4 @@ def test_a_group_is_one_however_its_name_was_typed(dtype):
     ],
 )
 def test_months_written_with_a_point_are_in_calendar_order(times, order):
-    assert np.argsort(moments(pd.Series(times), None)).tolist() == order
+    assert np.argsort(timestamps(pd.Series(times), None)).tolist() == order

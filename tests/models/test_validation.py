@@ -6,9 +6,11 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, f1_score, log_loss
 
 from densa import AutoClassifier
+from densa.engine.maths.losses import LOSSES
+from densa.engine.network import Weights
 from densa.errors import InputError
 from densa.models.auto.epochs import EpochChooser
-from densa.models.targets import Task
+from densa.models.targets import Targets
 
 MEMORISER = {"hidden_layer_sizes": (64,), "max_iter": 40, "dropout": 0.0, "learning_rate_init": 0.02}
 
@@ -17,26 +19,13 @@ def accuracy(model):
     return np.mean(model.validation_.predictions == model.validation_.y)
 
 
-class Guesser:
-    """A network whose every epoch is a fresh guess."""
-
-    classes_ = (0, 1)
-
-    def __init__(self):
-        self.rng = np.random.default_rng(0)
-
-    def decision_function(self, X):
-        self.coefs_ = self.intercepts_ = self.rng.normal(size=len(X))
-        return self.coefs_
-
-
 def test_the_luckiest_epoch_does_not_reach_the_reported_outputs():
-    y, network, kept, reported = np.arange(40) % 2, Guesser(), [], []
+    y, rng, kept, reported = np.arange(40) % 2, np.random.default_rng(0), [], []
     for _ in range(30):
-        chooser = EpochChooser(np.zeros((40, 1)), Task(y, 2), np.arange(40) < 20, {}, None)
-        for _ in range(50):
-            chooser(network)
-        kept.append((chooser.state["weights"]["coefs"] > 0) == y)
+        chooser = EpochChooser(Targets(y, LOSSES["binary"], 1), np.arange(40) < 20, np.inf, 0.0, 0.0, None)
+        for guesses in rng.normal(size=(50, 40, 1)):
+            chooser.observe(Weights([guesses], []), guesses)
+        kept.append((chooser.conclude()[0].coefs[0][:, 0] > 0) == y)
         reported.append((chooser.state["outputs"][:, 0] > 0) == y)
     assert np.mean(kept) > 0.6
     assert np.mean(reported) == pytest.approx(0.5, abs=0.04)

@@ -15,8 +15,10 @@ from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 import densa
 from densa import AutoClassifier, AutoRegressor, InputError, MLPClassifier, MLPRegressor, sweep
 from densa.encoding.table.encoder import TableEncoder
-from densa.models.auto import fitting, recipes
-from densa.search.sweeping.leaderboard import Standings
+from densa.models.auto.recipes import choosing
+from densa.search.sweeping import planning
+from densa.search.sweeping.leaderboard import Leaderboard
+from densa.search.sweeping.runs import RunOutcome
 
 QUICK = {"hidden_layer_sizes": (16,), "max_iter": 12, "n_folds": 2}
 
@@ -96,11 +98,11 @@ def test_related_rows_are_held_out_together(related):
 
 def test_ties_are_within_the_pooled_spread():
     scores = [[0.80, 0.82, 0.84], [0.79, 0.81, 0.83], [0.70, 0.72, 0.74], [0.9, 0.9, 0.9]]
-    standings = Standings(4, 3)
+    standings = Leaderboard(4, 3)
     for number in np.random.default_rng(0).permutation(12):
         figures = {"train_loss": 1.0, "train_score": 1.0, "val_score": np.ravel(scores)[number]}
         verdict = "diverged" if number == 10 else "healthy"
-        standings.add(number, figures | {"verdict": verdict, "remark": "R.", "history": {}, "results": [number]})
+        standings.add(number, RunOutcome(**figures, verdict=verdict, remark="R.", results=[number]))
     table = standings.table([{"a": value} for value in range(4)])
     assert (table["best"].tolist(), table["tied"].tolist()) == (
         [True, False, False, False],
@@ -159,19 +161,19 @@ def test_data_is_encoded_once_for_each_encoding(houses, monkeypatch):
 
 
 def test_a_costly_setting_or_another_seed_does_not_change_the_split(houses, monkeypatch):
-    held, design_fit, recipe = [], fitting.design_fit, recipes.default_recipe
+    held, make_plan, recipe = [], planning.make_plan, choosing.default_recipe
 
     def stingy(problem, overrides, time_limit):
-        return recipes.Recipe(
+        return choosing.Recipe(
             recipe(problem, overrides, time_limit).members, 1 if overrides["max_iter"] > 5 else 5, 0.2
         )
 
     def watched(*arguments):
-        held.append([split.held.tolist() for split in design_fit(*arguments).plan.splits])
-        return design_fit(*arguments)
+        held.append([split.held.tolist() for split in make_plan(*arguments).scheme.splits])
+        return make_plan(*arguments)
 
-    monkeypatch.setattr(recipes, "default_recipe", stingy)
-    monkeypatch.setattr(fitting, "design_fit", watched)
+    monkeypatch.setattr(choosing, "default_recipe", stingy)
+    monkeypatch.setattr(planning, "make_plan", watched)
     sweep(AutoRegressor(hidden_layer_sizes=(8,)), {"max_iter": [3, 9], "random_state": [1, 2]}, *houses)
     assert held == [held[0]] * 4
 
@@ -264,3 +266,10 @@ def test_csv_json_and_curves(rings, small, tmp_path):
 def test_a_fault_that_all_settings_share_is_an_error(rings, small, change, message):
     with pytest.raises(InputError, match=message):
         sweep(**{"model": small, "grid": {"alpha": [0, 1]}, "X": rings[0], "y": rings[1]} | change)
+
+
+def test_members_that_read_some_columns_draw_their_curves_on_the_given_rows(houses):
+    X, y, held = parted(*houses)
+    found = sweep(AutoRegressor(validation_fraction=0, bins=4, max_iter=30), {"dropout": [0.0]}, X, y, **held)
+    assert found.best_model.network_columns_[0] is not None
+    assert found.histories[0]["val_score"][-1] > 0.8

@@ -1,5 +1,6 @@
 import logging
 import time
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -10,12 +11,15 @@ from scipy.optimize import approx_fprime
 
 import densa
 from densa import AutoClassifier, AutoRegressor, InputError, tune
-from densa.models.auto.recipes import Member
-from densa.models.targets import Task
-from densa.search.tuning import blending, scheduling, trials
+from densa.engine.maths.losses import LOSSES
+from densa.models.auto.job import NetworkJob
+from densa.models.plan import MemberRecipe
+from densa.models.targets import Targets
+from densa.search.tuning import blending, trials
 from densa.search.tuning.space import Space
 from densa.search.tuning.tuner import Tuner
 
+SQUARED = LOSSES["squared_error"]
 # With one core and time to spare, a search is repeatable.
 BRIEF = {"time_limit": 600, "n_jobs": 1, "hidden_layer_sizes": (16,), "max_iter": 10, "n_folds": 3, "bins": 0}
 
@@ -72,25 +76,25 @@ def test_the_model_is_the_weighted_mean_of_its_trials(houses, loss):
     assert np.count_nonzero(shares) > 1
     for trial in tuner._trials.pool:
         columns = slice(None) if trial.member.columns is None else list(trial.member.columns)
-        networks = [densa.MLPRegressor.from_state(result["network"]) for result in trial.results]
+        networks = [densa.MLPRegressor.from_state(result.member.get_state()) for result in trial.results]
         expected += shares[trial.number] * np.mean([network.predict(encoded[:, columns]) for network in networks], 0)
     np.testing.assert_allclose(model.predict(X), model.target_scale_.decode(expected[:, None])[:, 0], rtol=1e-4)
 
 
 def test_the_reported_rows_have_no_say_in_what_predicts_them(rings, tuned, monkeypatch):
     """Spoiling the held-out outputs of the reported rows changes neither the search nor the report's weights."""
-    reported, attempt, weigh, weights = tuned.validation_.rows, scheduling.attempt, blending.weigh, []
+    reported, attempt, weigh, weights = tuned.validation_.rows, NetworkJob.__call__, blending.weigh, []
     assert len(reported) == 75
 
     def spoilt(job, *arguments, **options):
         result = attempt(job, *arguments, **options)
-        return result | {
-            "outputs": np.where(np.isin(job.split.held, reported)[:, None], -result["outputs"], result["outputs"])
-        }
+        is_spoilt = np.isin(job.split.held, reported)[:, None] & (job.seed not in default_seeds)
+        return replace(result, outputs=np.where(is_spoilt, -result.outputs, result.outputs))
 
     monkeypatch.setattr(blending, "weigh", lambda *arguments: weights.append(weigh(*arguments)) or weights[-1])
     honest = tune(*rings, max_trials=6, **BRIEF)
-    monkeypatch.setattr(scheduling, "attempt", spoilt)
+    default_seeds = [network.random_state for network in AutoClassifier(**BRIEF).fit(*rings).networks_]
+    monkeypatch.setattr(NetworkJob, "__call__", spoilt)
     other = tune(*rings, max_trials=6, **BRIEF)
     pd.testing.assert_frame_equal(*(model.trials_.drop(columns=["seconds", "share"]) for model in (honest, other)))
     np.testing.assert_array_equal(weights[1], weights[3])
@@ -186,7 +190,7 @@ def test_optuna_says_nothing_and_is_left_as_it_was(rings, caplog):
 
 def test_changes_are_relative_and_shrink_to_fit():
     settings = {"hidden_layer_sizes": (64, 32), "max_iter": 10, "learning_rate_init": 0.01, "dropout": 0.1}
-    space = Space([Member(settings)], ["dropout"], has_classes=False)
+    space = Space([MemberRecipe(settings)], ["dropout"], has_classes=False)
     assert set(space.distributions) == {"member", "epochs", "width", "depth", "rate", "activation"}
     assert space.member(space.complete({}, 0)).settings == settings
     change = space.complete({"width": 2.0, "depth": 1, "epochs": 4.0, "rate": 0.5, "dropout": 0.2}, 0)
@@ -200,14 +204,17 @@ def test_weights_follow_inverse_variance_and_few_rows_give_an_average():
     rng = np.random.default_rng(0)
     y = rng.standard_normal((20_000, 1))
     candidates = [y + rng.normal(0, deviation, y.shape) for deviation in (1, 2, 30)]
-    np.testing.assert_allclose(blending.weigh(candidates, Task(y)), [0.8, 0.2, 0], atol=0.015)
-    np.testing.assert_allclose(blending.weigh([c[:4] for c in candidates[:2]], Task(y[:4])), [0.5, 0.5], atol=0.15)
+    np.testing.assert_allclose(blending.weigh(candidates, Targets(y, SQUARED, 1)), [0.8, 0.2, 0], atol=0.015)
+    np.testing.assert_allclose(
+        blending.weigh([c[:4] for c in candidates[:2]], Targets(y[:4], SQUARED, 1)), [0.5, 0.5], atol=0.15
+    )
 
 
 @pytest.mark.parametrize("n_classes", [None, 2, 4])
 def test_the_errors_slope_matches_finite_differences(n_classes):
     rng = np.random.default_rng(0)
-    task = Task(rng.integers(0, n_classes, 6) if n_classes else rng.normal(size=(6, 2)), n_classes, rng.random(6))
+    y, loss = (rng.integers(0, n_classes, 6), LOSSES["softmax"]) if n_classes else (rng.normal(size=(6, 2)), SQUARED)
+    task = Targets(y, loss, {None: 2, 2: 1, 4: 4}[n_classes], rng.random(6))
     outputs = rng.normal(size=(6, task.n_outputs))
     expected = approx_fprime(outputs.ravel(), lambda flat: blending._error_and_slope(flat.reshape(6, -1), task)[0])
     np.testing.assert_allclose(blending._error_and_slope(outputs, task)[1].ravel(), expected, atol=1e-6)

@@ -1,6 +1,7 @@
 """The pieces that messages are made of. Users' words in them are safe to show in a terminal, a page or a plot."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,6 +14,7 @@ Spelling = Callable[[str, object], str | None]
 """From an argument's Python name, and a value or None, to the way that another interface writes them, if it has one."""
 
 _spelling: ContextVar[Spelling | None] = ContextVar("spelling", default=None)
+_silenced: ContextVar[tuple[type[Warning], ...]] = ContextVar("silenced", default=())
 
 
 def argument(name: str, value: object = None) -> str:
@@ -29,6 +31,22 @@ def arguments_spelt(spelling: Spelling) -> Iterator[None]:
         yield
     finally:
         _spelling.reset(token)
+
+
+def warn(message: str, category: type[Warning], stacklevel: int = 1) -> None:
+    """`warnings.warn`, unless the caller is inside `silenced`."""
+    if not issubclass(category, _silenced.get()):
+        warnings.warn(message, category, stacklevel + 1)
+
+
+@contextmanager
+def silenced(category: type[Warning]) -> Iterator[None]:
+    """Drop densa's own warnings of one kind. Unlike a warnings filter, this leaves other threads as they are."""
+    token = _silenced.set((*_silenced.get(), category))
+    try:
+        yield
+    finally:
+        _silenced.reset(token)
 
 
 def printable(value: object) -> str:

@@ -22,9 +22,9 @@ from densa.io.values.labels import Task, as_numbers, match_labels
 from densa.io.values.numbers import parse_numbers
 from densa.io.values.spelling import find_columns
 from densa.models.auto.base import AutoEstimator
-from densa.models.decision import class_logits
-from densa.models.inputs import as_sequence
+from densa.models.inputs import as_inputs
 from densa.models.mlp import MLPClassifier, MLPRegressor
+from densa.models.scores import class_logits
 from densa.models.targets import one_hot_classes, one_hot_codes
 
 # What encoding costs, roughly, in a network's multiply-adds. Budgets count these and never seconds, so that the same
@@ -118,7 +118,7 @@ class Subject:
     def inputs(self, X: Any) -> Any:
         """`X` in a form whose rows can be picked. For a bare network that is a matrix of numbers."""
         if self.encoder:
-            return as_sequence(X)
+            return as_inputs(X)
         if is_frame(X):
             X, names = to_pandas(X), getattr(self.estimator, "feature_names_in_", None)
             chosen = X if names is None else X[find_columns(names, X.columns.tolist(), "for the model to read")]

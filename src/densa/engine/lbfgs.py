@@ -4,12 +4,11 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
 
-from densa._util.types import Array
+from densa._util.types import Array, State
 from densa.engine.cpu.threads import serial_blas
 from densa.engine.cpu.trainer import Trainer
 from densa.engine.cpu.workspace import CHUNK_SECONDS
@@ -17,9 +16,14 @@ from densa.engine.history import LOSS, History, Log
 from densa.engine.maths import control
 from densa.engine.network import Examples, Network, TrainingSettings, Weights
 
+CONVERGED, STOPPED_BY_CALLBACK = 0, 99  # SciPy's statuses
+
 
 class Lbfgs:
-    """Minimises the penalised loss over all rows. The history has a row per iteration."""
+    """Minimises the penalised loss over all rows. An iteration counts as an epoch.
+
+    `failure` is SciPy's reason, if it ended without converging.
+    """
 
     def __init__(
         self,
@@ -38,7 +42,7 @@ class Lbfgs:
         self._places = np.concatenate([part.ravel() for part in places.coefs + places.intercepts])
         self._reached = self._parameters[self._places]
         self._last, self._log = Log(len(weights.coefs), 1, 1), Log(len(weights.coefs), 1, 1024)
-        self.n_iterations, self.loss, self.was_stopped = 0, sys.float_info.max, False
+        self.n_epochs, self.loss, self.failure = 0, sys.float_info.max, ""
 
     def _evaluate(self, x: Array, on_pause: Callable[[], bool | None]) -> tuple[float, Array]:
         run, trainer = self._control, self._trainer
@@ -52,27 +56,32 @@ class Lbfgs:
             trainer.train(self._last, 1, CHUNK_SECONDS)
         return self._last.epochs[0, LOSS], self._gradient[self._places]
 
-    def run(self, on_pause: Callable[[], bool | None], max_evaluations: int) -> Any:
-        """Returns SciPy's result. `on_pause` runs at least once an iteration, and stops the run by returning True."""
+    def run(self, on_pause: Callable[[], bool | None], *, every_epoch: bool = True) -> None:
+        """Train to the end. `on_pause` runs after every iteration and within long ones, and True stops the run."""
         deadline = time.perf_counter() + (self.settings.max_time or np.inf)
 
         def record(x: Array) -> None:
-            log, n = self._log, self.n_iterations
+            log, n = self._log, self.n_epochs
             log.make_room(n, n)
             log.epochs[n] = self._last.epochs[0]
             log.steps[n // log.thinning] += self._last.epochs[0, LOSS]
-            self._reached, self.loss, self.n_iterations = x, self._last.epochs[0, LOSS], n + 1
+            self._reached, self.loss, self.n_epochs = x, self._last.epochs[0, LOSS], n + 1
             if on_pause() or time.perf_counter() > deadline:
-                self.was_stopped = True
                 raise StopIteration
 
-        options = {"maxfun": max_evaluations, "maxiter": self.settings.epochs, "gtol": self.settings.tol}
+        settings = self.settings
+        options = {"maxfun": settings.max_evaluations, "maxiter": settings.epochs, "gtol": settings.tol}
         with self._trainer.team(), serial_blas():
             result = minimize(
                 self._evaluate, self._reached, (on_pause,), "L-BFGS-B", jac=True, callback=record, options=options
             )
         self._reached, self.loss = result.x, float(result.fun)
-        return result
+        if result.status not in (CONVERGED, STOPPED_BY_CALLBACK):
+            self.failure = f"(status={result.status}):\n{result.message}"
+
+    @property
+    def has_diverged(self) -> bool:
+        return not np.isfinite(self.loss)
 
     def weights(self) -> Weights:
         flat = np.zeros_like(self._parameters)
@@ -80,7 +89,11 @@ class Lbfgs:
             flat[self._places] = self._reached
         return Weights(*([part.copy() for part in parts] for parts in self._trainer.unflatten(flat)))
 
+    def snapshot(self) -> State:
+        """Nothing, since SciPy keeps its state to itself: a resumed run starts again."""
+        return {}
+
     def history(self) -> History:
-        history = self._log.history(self.n_iterations, self.n_iterations, validated=self._validated)
+        history = self._log.history(self.n_epochs, self.n_epochs, validated=self._validated)
         del history["learning_rate"]
         return history

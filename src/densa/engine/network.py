@@ -90,6 +90,7 @@ class TrainingSettings:
     monitor: str = "training_loss"
     tol: float = 0.0
     patience: float = np.inf
+    max_evaluations: int = 15_000
     max_time: float | None = None
     n_jobs: int | None = None
     device: str = "cpu"

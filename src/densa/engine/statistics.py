@@ -17,6 +17,7 @@ SECOND_LOOK_ROWS = 4096
 FEW_UNITS = 32
 PATTERN_ROWS = 512
 NEIGHBOURS = 4
+BRIEF_EPOCHS, BRIEF_ROWS = 10, 10_000  # a run below both has had no chance to learn a pattern
 
 
 def describe(
@@ -25,8 +26,6 @@ def describe(
     training: Examples,
     validation: Examples | None,
     settings: TrainingSettings,
-    *,
-    is_brief: bool,
 ) -> History:
     """Entries for the history.
 
@@ -54,6 +53,7 @@ def describe(
         entries["val_baseline"] = baseline(network, validation, settings.val_loss_parameter(network.loss))
     if network.loss.is_classification:
         entries["commonest_prediction"] = np.array([_commonest_prediction(network, weights, training, logits)])
+    is_brief = settings.epochs < BRIEF_EPOCHS and settings.epochs * len(training) < BRIEF_ROWS
     is_small = n_units <= FEW_UNITS or network.activation == "identity"
     if is_small and not is_brief and len(X) >= 8 * NEIGHBOURS and X.shape[1] * PATTERN_ROWS <= SAMPLE_ELEMENTS:
         entries["missed_pattern"] = _missed_pattern(network, weights, training)

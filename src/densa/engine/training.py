@@ -109,6 +109,18 @@ class Training:
     def ran_out_of_time(self) -> bool:
         return self.control.last_step < self._planned_steps
 
+    @property
+    def n_epochs(self) -> int:
+        return self.control.epoch
+
+    @property
+    def has_diverged(self) -> bool:
+        return self.control.status == control.DIVERGED
+
+    def weights(self) -> Weights:
+        """A copy of the latest weights."""
+        return self.read("parameters")[0]
+
     def read(self, *fields: str) -> list[Weights]:
         """The vectors of those names: "parameters", "best_parameters", or one of `MOMENTS`."""
         found = [self._trainer.read(field, copy=field not in MOMENTS or not self._is_over) for field in fields]

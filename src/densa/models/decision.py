@@ -1,46 +1,19 @@
-"""From a classifier's logits to calibrated probabilities, and from those to a class."""
+"""Calibrating a classifier's probabilities, and the rule that turns them into a class."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import softmax
 
+from densa._util.messages import argument
+from densa._util.types import Array, Floats, Indices
 from densa.errors import InputError
+from densa.models.scores import METRICS, averaged, class_logits
 
-Counts = NDArray[Any]
 MAX_CALIBRATION_VALUES = 2**20
 
 
-def _f_score(beta: float) -> Callable[[Counts, Counts, Counts, Counts], Counts]:
-    return lambda tp, fp, fn, tn: (1 + beta**2) * tp / np.maximum((1 + beta**2) * tp + beta**2 * fn + fp, 1e-9)
-
-
-# Each takes the counts of true positives, false positives, false negatives and true negatives.
-METRICS: dict[str, Callable[[Counts, Counts, Counts, Counts], Counts]] = {
-    "accuracy": lambda tp, fp, fn, tn: (tp + tn) / (tp + fp + fn + tn),
-    "balanced_accuracy": lambda tp, fp, fn, tn: (tp / np.maximum(tp + fn, 1) + tn / np.maximum(tn + fp, 1)) / 2,
-    "f1": _f_score(1),
-    "f2": _f_score(2),
-    "f0.5": _f_score(0.5),
-    "mcc": lambda tp, fp, fn, tn: (
-        (tp * tn - fp * fn) / np.sqrt(np.maximum((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn), 1))
-    ),
-}
-
-
-def class_logits(outputs: NDArray[Any]) -> NDArray[Any]:
-    """A logit for each class: two classes have one output between them, the second's logit."""
-    return np.hstack([np.zeros_like(outputs), outputs]) if outputs.shape[1] == 1 else outputs
-
-
-def probabilities(outputs: NDArray[Any], temperature: float) -> NDArray[np.float64]:
-    return np.asarray(softmax(class_logits(outputs).astype(np.float64) / temperature, axis=1))
-
-
-def fit_temperature(outputs: NDArray[Any], codes: NDArray[np.int64]) -> float:
+def fit_temperature(outputs: Array, codes: Indices) -> float:
     """The divisor of the logits that minimises log-loss on these rows (Guo et al., 2017).
 
     A weak pull towards 1 keeps it finite when the rows are few, or all classified correctly.
@@ -74,9 +47,9 @@ class DecisionRule:
 
     positive: int | None = None
     threshold: float | None = None
-    weights: NDArray[np.float64] | None = None
+    weights: Floats | None = None
 
-    def decide(self, probability: NDArray[np.float64]) -> NDArray[np.int64]:
+    def decide(self, probability: Floats) -> Indices:
         scores = probability if self.weights is None else probability * self.weights
         if self.threshold is not None:
             scores = scores.copy()
@@ -94,7 +67,7 @@ class DecisionRule:
 
 
 def stated_rule(
-    classes: NDArray[Any], counts: NDArray[Any], *, positive: Any, metric: Any, threshold: Any
+    classes: Array, counts: Array, *, positive: object, metric: str | None, threshold: float | None
 ) -> DecisionRule:
     """Check the options, and return the rule as far as they fix it. Of two classes, the rarer is the positive one."""
     if metric is not None and metric not in list(METRICS):
@@ -103,30 +76,30 @@ def stated_rule(
             "f2 favours recall and f0.5 favours precision."
         )
     if threshold is not None and not (isinstance(threshold, float | np.floating) and 0 < threshold < 1):
-        raise InputError(f"threshold is {threshold!r}. Give a probability between 0 and 1.")
+        raise InputError(f"{argument('threshold')} is {threshold!r}. Give a probability between 0 and 1.")
     threshold = None if threshold is None else float(threshold)
     if positive is not None:
         return DecisionRule(find_class(positive, classes, "positive"), threshold)
     if len(classes) == 2 and (metric is not None or threshold is not None):
         return DecisionRule(int(counts[1] <= counts[0]), threshold)
     if threshold is not None:
-        raise InputError(f"A threshold applies to one class, and there are {len(classes)}. Name it with positive.")
+        raise InputError(
+            f"A threshold applies to one class, and there are {len(classes)}. Name it with {argument('positive')}."
+        )
     return DecisionRule()
 
 
-def find_class(label: Any, classes: NDArray[Any], option: str) -> int:
+def find_class(label: object, classes: Array, option: str) -> int:
     """The place of `label` in `classes`. Its text is enough, because a command line has nothing else."""
     known = classes.tolist()
     texts = [str(name) for name in known]
     if label in known or str(label) in texts:
         return int(known.index(label) if label in known else texts.index(str(label)))
     shown = ", ".join(map(repr, known[:20])) + (", ..." if len(known) > 20 else "")
-    raise InputError(f"{option} names the class {label!r}, which no row has. Choose from: {shown}.")
+    raise InputError(f"{argument(option)} names the class {label!r}, which no row has. Choose from: {shown}.")
 
 
-def tuned_rule(
-    stated: DecisionRule, metric: str | None, probability: NDArray[np.float64], codes: NDArray[np.int64]
-) -> DecisionRule:
+def tuned_rule(stated: DecisionRule, metric: str | None, probability: Floats, codes: Indices) -> DecisionRule:
     """The rule that scores best on these rows, where `stated` leaves a choice."""
     if metric is None or stated.threshold is not None or len(np.unique(codes)) < 2:
         return stated
@@ -144,15 +117,8 @@ def tuned_rule(
     return DecisionRule(stated.positive, float(levels[best] + levels[best + 1]) / 2)
 
 
-def _best_weights(metric: str, probability: NDArray[np.float64], codes: NDArray[np.int64]) -> DecisionRule:
-    """Divide by a power of the classes' shares: one number to choose, however many classes there are."""
-    n_rows, n_classes = probability.shape
-    actual = np.bincount(codes, minlength=n_classes).astype(np.float64)
-
-    def quality(rule: DecisionRule) -> float:
-        chosen = rule.decide(probability)
-        tp = np.bincount(codes, chosen == codes, n_classes)
-        fp = np.bincount(chosen, minlength=n_classes) - tp
-        return float(METRICS[metric](tp, fp, actual - tp, n_rows - actual - fp)[actual > 0].mean())
-
-    return max((DecisionRule(weights=(actual + 1) ** -power) for power in np.linspace(0, 1.25, 6)), key=quality)
+def _best_weights(metric: str, probability: Floats, codes: Indices) -> DecisionRule:
+    """Divide by a power of the classes' frequencies: one number to choose, however many classes there are."""
+    counts = np.bincount(codes, minlength=probability.shape[1]) + 1.0
+    rules = (DecisionRule(weights=counts**-power) for power in np.linspace(0, 1.25, 6))
+    return max(rules, key=lambda rule: averaged(METRICS[metric], codes, rule.decide(probability)))

@@ -2,13 +2,12 @@
 
 import hashlib
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from densa._util.types import Array, Hashes, Indices
 from densa.encoding.base import Matrix
 from densa.engine.rows import Rows
 
@@ -18,10 +17,10 @@ FINGERPRINTED_ROWS = 16
 # A row seen more often than both of these is a common case, such as an empty text, and not a copy.
 # New data will hold it too, so every network should learn from it.
 COMMON_COUNT = 50
-COMMON_SHARE = 0.01
+COMMON_FRACTION = 0.01
 
 
-def row_keys(matrix: Matrix) -> NDArray[np.uint64]:
+def row_keys(matrix: Matrix) -> Hashes:
     """A hash of each row. Equal rows get equal keys, in any matrix from the same encoder."""
     rows = matrix if isinstance(matrix, Rows) else Rows(matrix)
     data, n_columns = rows.data, rows.shape[1]
@@ -41,19 +40,19 @@ def row_keys(matrix: Matrix) -> NDArray[np.uint64]:
     return keys if rows.index is None else keys[rows.index]
 
 
-def fingerprint(keys: NDArray[np.uint64], n_rows: int | None = None) -> str:
+def fingerprint(keys: Hashes, n_rows: int | None = None) -> str:
     """The number of rows and one checksum of their keys, in whatever order. No row can be recovered from it."""
     return f"{n_rows or len(keys)}:{hashlib.sha256(np.sort(keys).astype('<u8').data).hexdigest()}"
 
 
-def sample_fingerprint(X: Any) -> str:
+def sample_fingerprint(X: Array) -> str:
     """The same from a few evenly spaced rows of a matrix, which costs even the shortest fit next to nothing."""
     n_rows = X.shape[0]
     sample = X[np.arange(FINGERPRINTED_ROWS) * n_rows // FINGERPRINTED_ROWS].astype(np.float64)
     return fingerprint(row_keys(sample), n_rows)
 
 
-def _bits(values: NDArray[Any]) -> NDArray[Any]:
+def _bits(values: Array) -> Array:
     if values.dtype.kind in "bu":
         return values
     # Adding zero turns -0.0 into 0.0. The shift fills the low bits, which are empty in round numbers.
@@ -61,7 +60,7 @@ def _bits(values: NDArray[Any]) -> NDArray[Any]:
     return bits ^ (bits >> (4 * values.dtype.itemsize))  # type: ignore[no-any-return]
 
 
-def must_repeat(rows: Rows, keys: NDArray[np.uint64], sources: Iterable[NDArray[np.int64]]) -> bool:
+def must_repeat(rows: Rows, keys: Hashes, sources: Iterable[Indices]) -> bool:
     """Whether a table has at least twice as many rows as its columns' values have combinations.
 
     Its repeats are then not copies, and new data will repeat them too. `sources` lists each input column's features.
@@ -77,11 +76,11 @@ def must_repeat(rows: Rows, keys: NDArray[np.uint64], sources: Iterable[NDArray[
     return True
 
 
-def related_rows(keys: NDArray[np.uint64], groups: NDArray[np.int64] | None) -> NDArray[np.int64]:
+def related_rows(keys: Hashes, groups: Indices | None) -> Indices:
     """Number the rows from 0 so that copies share a number, as do rows that `groups` or a chain of both connects."""
     n_rows = len(keys)
     _, first, inverse, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-    common = counts[inverse] > max(COMMON_COUNT, COMMON_SHARE * n_rows)
+    common = counts[inverse] > max(COMMON_COUNT, COMMON_FRACTION * n_rows)
     related = np.where(common, np.arange(n_rows), first[inverse])
     if groups is not None:
         size = n_rows + int(groups.max()) + 1

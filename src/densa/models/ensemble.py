@@ -1,41 +1,223 @@
-"""Networks that read one encoded matrix and answer as one."""
+"""A fitted model, whichever estimator made it. Nothing here imports scikit-learn."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Protocol, Self, cast
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
 
-from densa.encoding.base import Matrix
+from densa._util.types import Array, DType, Floats, Hashes, State
+from densa.encoding.base import Encoder
+from densa.encoding.kinds import encoder_type
+from densa.engine.history import History
 from densa.engine.rows import Rows
+from densa.errors import InputError
+from densa.io.dataset import Inputs, Kind
+from densa.models import inputs
+from densa.models.heads import ClassHead, Head, Predictions, RegressionHead
+from densa.models.matrices import as_rows
+from densa.models.member import Member, reading_state
+from densa.models.validation import Validation
 
-Columns = NDArray[np.int64] | None
-
-
-def as_rows(matrix: Matrix, dtype: Any) -> Rows:
-    return replace(matrix, dtype=dtype) if isinstance(matrix, Rows) else Rows(matrix, dtype=dtype)
-
-
-def take_columns(rows: Rows, columns: Columns) -> Rows:
-    """Only these columns. A run of neighbouring dense columns is a view; any other choice is a copy."""
-    if columns is None:
-        return rows
-    neighbours = not sparse.issparse(rows.data) and bool((np.diff(columns) == 1).all())
-    chosen = slice(columns[0], columns[-1] + 1) if neighbours else columns
-    scale, shift = (term[chosen] if isinstance(term, np.ndarray) else term for term in (rows.scale, rows.shift))
-    return replace(rows, data=rows.data[:, chosen], scale=scale, shift=shift)
+# Prediction holds about this many encoded values or outputs at a time.
+BLOCK_VALUES = 2**23
+MIN_BLOCK_ROWS, MAX_BLOCK_ROWS = 16, 65_536
+SPARSE_ROW_VALUES = 1_024  # a generous guess at a sparse row's entries
 
 
-def network_outputs(network: Any, rows: Rows) -> NDArray[Any]:
-    """A classifier's logits or a regressor's values, as (n, n_outputs)."""
-    compute = network.decision_function if hasattr(network, "classes_") else network.predict
-    return np.asarray(compute(rows)).reshape(len(rows), -1)
+@dataclass(frozen=True, eq=False)
+class FitRecord:
+    """How a model came about. Prediction needs none of it.
+
+    Attributes
+    ----------
+    estimator, params : the name of the estimator's class, and its parameters as plain data
+    settings, history, notes, metadata, fingerprint, row_keys, validation : as an Auto estimator's attributes. The
+        notes, the row keys and the validation describe training rows, so no file holds them.
+    """
+
+    estimator: str
+    params: State
+    history: History
+    settings: State = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    metadata: State = field(default_factory=dict)
+    fingerprint: str | None = None
+    row_keys: Hashes | None = None
+    validation: Validation | None = None
 
 
-def mean_outputs(networks: Sequence[Any], columns: Sequence[Columns], rows: Rows) -> NDArray[np.float64]:
-    total = network_outputs(networks[0], take_columns(rows, columns[0])).astype(np.float64)
-    for network, chosen in zip(networks[1:], columns[1:], strict=True):
-        total += network_outputs(network, take_columns(rows, chosen))
-    return total / len(networks)
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """An optional encoder, members that read its matrix, and a head that turns their mean into predictions.
+
+    An MLP estimator is an ensemble of one with no encoder, which takes a matrix of numbers as it is.
+
+    Attributes
+    ----------
+    n_features_in, feature_names_in : for a table or a matrix, its columns in training, and their names if it had any
+    """
+
+    encoder: Encoder | None
+    members: list[Member]
+    head: Head
+    record: FitRecord
+    n_features_in: int | None = None
+    feature_names_in: Array | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return self.encoder.kind if self.encoder else "table"
+
+    @property
+    def classes(self) -> Array | None:
+        return None if isinstance(self.head, RegressionHead) else self.head.classes
+
+    @property
+    def n_features(self) -> int:
+        """The columns of the matrix that the members read."""
+        return self.encoder.n_features_out if self.encoder else self.members[0].network.widths[0]
+
+    @property
+    def dtype(self) -> DType:
+        return self.members[0].weights.coefs[0].dtype
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the encoder's matrix is."""
+        return bool(self.record.settings.get("sparse_input"))
+
+    def inputs(self, X: object) -> Inputs:
+        """`X` in a form whose rows can be picked, having checked that it is what this model takes."""
+        if not self.encoder:
+            return inputs.as_matrix(X, self.n_features, self.feature_names_in)
+        found = inputs.as_inputs(X)
+        if self.n_features_in is not None:
+            inputs.check_table(found, self.n_features_in, self.record.estimator)
+        return found
+
+    def encode(self, X: Inputs) -> Rows:
+        """What `inputs` returned, as the members read it."""
+        return as_rows(self.encoder.transform(X), self.dtype) if self.encoder else Rows(X)
+
+    def outputs(self, rows: Rows) -> Floats:
+        """The mean of the members' outputs for encoded rows, as (n, n_outputs)."""
+        total = self.members[0].outputs(rows).astype(np.float64)
+        for member in self.members[1:]:
+            total += member.outputs(rows)
+        return total / len(self.members)
+
+    def blocks(self, X: Inputs | Rows) -> Iterator[Floats]:
+        """`outputs` a block of rows at a time, so that memory stays bounded. `X` is from `inputs` or `encode`."""
+        widest = max(self.head.n_outputs, SPARSE_ROW_VALUES if self.is_sparse else self.n_features)
+        size = min(max(BLOCK_VALUES // widest, MIN_BLOCK_ROWS), MAX_BLOCK_ROWS)
+        if not inputs.count_rows(X):
+            yield np.empty((0, self.head.n_outputs))
+        for _, block in inputs.blocks(X, size):
+            yield self.outputs(block if isinstance(block, Rows) else self.encode(block))
+
+    def decide(self, X: Inputs | Rows) -> Array:
+        """The head's decisions, with classes as their numbers. It holds no probabilities beyond a block's."""
+        return np.concatenate([self.head.decide(outputs) for outputs in self.blocks(X)])
+
+    def predict(self, X: object) -> Predictions:
+        """The labels or values for raw inputs, and a classifier's probabilities."""
+        checked = self.inputs(X)
+        n_rows, blocks = inputs.count_rows(checked), map(self.head.predict, self.blocks(checked))
+        first = next(blocks)
+        if len(first.values) == n_rows:
+            return first
+        # Filled in place, since the probabilities of many classes may be most of the memory in use.
+        whole, start = [part if part is None else np.empty((n_rows, *part.shape[1:]), part.dtype) for part in first], 0
+        for block in chain([first], blocks):
+            for target, part in zip(whole, block, strict=True):
+                if target is not None:
+                    target[start : start + len(block.values)] = part
+            start += len(block.values)
+        return Predictions._make(whole)
+
+    def get_state(self) -> State:
+        """An ensemble that has an encoder, as plain data. docs/model-format.md describes it."""
+        assert self.encoder
+        assert isinstance(self.head, ClassHead | RegressionHead)
+        return {
+            "params": self.record.params,
+            "kind": self.kind,
+            "encoder": self.encoder.get_state(),
+            "networks": [member.get_state() for member in self.members],
+            "network_columns": [member.columns for member in self.members],
+            "target": self.head.get_state(),
+            "settings": self.record.settings,
+            "history": self.record.history,
+            "metadata": self.record.metadata,
+            "fingerprint": self.record.fingerprint,
+            "n_features_in": self.n_features_in,
+            "feature_names_in": self.feature_names_in,
+        }
+
+    @classmethod
+    def from_state(cls, state: State, estimator: str) -> Self:
+        """Rebuild what `get_state` described. Raises `InputError` if its parts don't fit together."""
+        with reading_state():
+            pairs = zip(state["networks"], state["network_columns"], strict=True)
+            members = [Member.from_state(network, columns) for network, columns in pairs]
+            is_classification = members[0].network.loss.is_classification
+            head = (ClassHead if is_classification else RegressionHead).from_state(state["target"])
+            history, settings, metadata = (dict(state[name]) for name in ("history", "settings", "metadata"))
+            record = FitRecord(estimator, state["params"], history, settings, [], metadata, state.get("fingerprint"))
+            n_features, names = state["n_features_in"], state["feature_names_in"]
+            ensemble = cls(
+                encoder_type(state["kind"]).from_state(state["encoder"]),
+                members,
+                head,
+                record,
+                None if n_features is None else int(n_features),
+                None if names is None else np.array(names, dtype=object),
+            )
+            ensemble._check_members()
+        return ensemble
+
+    def _check_members(self) -> None:
+        for member in self.members:
+            columns, widths = member.columns, member.network.widths
+            if columns is not None and not (
+                columns.ndim == 1
+                and columns.dtype == np.int64
+                and 0 <= columns.min() <= columns.max() < self.n_features
+            ):
+                raise InputError(f"a network reads columns that are not among the encoder's {self.n_features}.")
+            found, wanted = (
+                (widths[0], widths[-1]),
+                (self.n_features if columns is None else len(columns), self.head.n_outputs),
+            )
+            if found != wanted or member.network.loss.is_classification == (self.classes is None):
+                raise InputError(
+                    f"a network has {found} inputs and outputs, but the encoder and targets need {wanted}."
+                )
+
+
+class Estimator(Protocol):
+    """What the Auto and the MLP estimators have in common, once they are fitted."""
+
+    @property
+    def ensemble_(self) -> Ensemble: ...
+
+    def get_params(self, deep: bool = True) -> State: ...
+
+    def get_state(self) -> State: ...
+
+    def save(self, path: str | os.PathLike[str]) -> None: ...
+
+
+def ensemble_of(model: object) -> Ensemble:
+    """The ensemble of a fitted estimator that a user passed. An `Ensemble` is returned as it is."""
+    if isinstance(model, Ensemble):
+        return model
+    if not hasattr(type(model), "ensemble_"):
+        raise InputError(
+            f"The model is a {type(model).__name__}. Give one of densa's Auto or MLP estimators; for a pipeline, its "
+            "last step, with X as that step receives it."
+        )
+    return cast(Estimator, model).ensemble_

@@ -1,31 +1,27 @@
-"""Recognising what kind of data `X` is, and finding its encoder."""
+"""What a user passed as `X`, `groups` and `time`: recognised, checked and put in one form."""
 
 import os
-from collections.abc import Iterator
-from importlib import import_module
-from typing import Any
+from collections.abc import Iterator, Sized
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
 
+from densa._util.messages import argument, quoted
+from densa._util.types import Array, Floats, Indices, State
+from densa.engine.rows import Rows
 from densa.errors import InputError
 from densa.io.array.numpy_files import unmasked
-from densa.io.dataset import STATED_TYPES, Dataset, Kind
+from densa.io.dataset import STATED_TYPES, Dataset, Inputs, Kind
 from densa.io.table.frames import is_frame, to_pandas
 from densa.io.values import cells, dates
 from densa.io.values.numbers import parse_numbers
-
-_ENCODERS = {"table": "TableEncoder", "image": "ImageEncoder", "text": "TextEncoder"}
-
-
-def encoder_type(kind: Kind) -> Any:
-    name = _ENCODERS[kind]
-    return getattr(import_module(f"densa.encoding.{kind}"), name)
+from densa.io.values.spelling import find_columns
 
 
-def as_sequence(X: Any) -> Any:
+def as_inputs(X: Any) -> Inputs:
     """`X` as a frame, an array or a list, each of which can be measured and sliced. No plain array is copied."""
     if isinstance(X, Dataset):
         raise InputError("X is a Dataset. Pass its parts: fit(data.X, data.y), or predict(data.X).")
@@ -52,13 +48,13 @@ def as_sequence(X: Any) -> Any:
     return array.tolist() if array.ndim == 1 else array
 
 
-def _is_mixed_rows(X: Any) -> bool:
+def _is_mixed_rows(X: object) -> bool:
     # NumPy would turn the numbers in such rows into text.
     return isinstance(X, list) and bool(X) and isinstance(X[0], list | tuple) and any(isinstance(v, str) for v in X[0])
 
 
-def kind_of(X: Any) -> Kind:
-    """The kind of what `as_sequence` returned."""
+def kind_of(X: Inputs) -> Kind:
+    """The kind of what `as_inputs` returned."""
     if not len(X):
         raise InputError("X has 0 samples. Pass at least one row.")
     if not isinstance(X, list):
@@ -77,7 +73,7 @@ def kind_of(X: Any) -> Kind:
     )
 
 
-def stated_types(X: Any) -> dict[str, Any]:
+def stated_types(X: Inputs) -> State:
     """The column types that `densa.read` was given for this frame, for the columns that it still has."""
     stated = getattr(X, "attrs", {}).get(STATED_TYPES, {})
     return {
@@ -86,49 +82,91 @@ def stated_types(X: Any) -> dict[str, Any]:
     }
 
 
-def _is_image(item: Any) -> bool:
+def _is_image(item: object) -> bool:
     if not isinstance(item, str):
-        return isinstance(item, os.PathLike) or np.ndim(item) > 1
+        return isinstance(item, os.PathLike) or np.asarray(item).ndim > 1
     from densa.io.image.files import IMAGE_SUFFIXES
 
     return item[item.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
-def raw_shape(X: Any, kind: Kind) -> tuple[int, ...]:
-    """The shape of a table or an image array; rows and mean length for texts; a usual photo's shape for image files."""
-    if not isinstance(X, list):
-        return tuple(X.shape)
-    if kind == "image":
-        return len(X), 64, 64, 3
-    return len(X), sum(len(text) for text in X if isinstance(text, str)) // len(X)
+def check_table(X: Inputs, n_columns: int, estimator: str) -> None:
+    """Refuse inputs that are no table, or an array of another width. A frame's columns are matched by name later."""
+    if len(X) and (kind := kind_of(X)) != "table":
+        raise InputError(f"This model was trained on a table, but X is {kind} data. Pass a frame or a 2-D array.")
+    if isinstance(X, np.ndarray) and X.shape[1] != n_columns:
+        raise InputError(
+            f"X has {X.shape[1]} features, but {estimator} is expecting {n_columns} features as input. "
+            "Give the columns that it was trained on, in the same order."
+        )
 
 
-def take(X: Any, rows: slice | NDArray[np.int64]) -> Any:
+def as_matrix(X: Any, n_columns: int, names: Array | None) -> Inputs:
+    """`X` as the numbers that a network with no encoder takes. A frame's columns are found by any `names`."""
+    if is_frame(X):
+        frame = to_pandas(X)
+        if names is not None:
+            frame = frame[find_columns(names.tolist(), frame.columns.tolist(), "for the model to read")]
+        X = np.column_stack([_as_numbers(name, column) for name, column in frame.items()])
+    X = sparse.csr_matrix(X) if sparse.issparse(X) else np.asanyarray(X)
+    X = X.reshape(len(X), -1) if X.ndim > 2 else X
+    if X.ndim != 2 or X.dtype.kind not in "biuf":
+        raise InputError(f"This model takes rows of numbers, but X holds {X.dtype} of shape {X.shape}.")
+    if X.shape[1] != n_columns:
+        raise InputError(
+            f"The data has {X.shape[1]:,} columns, but the model takes {n_columns:,}. "
+            "Give the columns that it was trained on, in the same order."
+        )
+    return X
+
+
+def _as_numbers(name: object, column: pd.Series) -> Floats:
+    found = cells.as_cells(column)
+    values: Floats = parse_numbers(found).values if cells.is_text(found) else found.astype(np.float64)
+    if len(wrong := np.flatnonzero(~np.isfinite(values))):
+        raise InputError(
+            f"This model takes only numbers, but the column {quoted(name)} has {quoted(column.iloc[wrong[0]])}. "
+            "Correct the cell, or train an Auto estimator, which handles text and missing values."
+        )
+    return values
+
+
+def count_rows(X: Inputs | Rows) -> int:
+    """The number of rows, which `len` refuses to give for a sparse matrix."""
+    return len(X) if isinstance(X, list) else int(X.shape[0])
+
+
+def take(X: Inputs, rows: slice | Indices) -> Inputs:
+    """Those rows, in the form that `X` has."""
     if isinstance(X, list) and not isinstance(rows, slice):
         return [X[row] for row in rows]
     return X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
 
 
-def blocks(X: Any, size: int) -> Iterator[tuple[slice, Any]]:
-    for start in range(0, len(X), size):
+def blocks(X: Inputs, size: int) -> Iterator[tuple[slice, Inputs]]:
+    """Runs of at most `size` rows, each with its place."""
+    n_rows = count_rows(X)
+    for start in range(0, n_rows, size):
         rows = slice(start, start + size)
-        yield rows, X if len(X) <= size else take(X, rows)
+        yield rows, X if n_rows <= size else take(X, rows)
 
 
-def side_column(X: Any, values: Any, role: str) -> pd.Series:
+def side_column(X: Sized, values: ArrayLike, role: str) -> pd.Series:
     """`groups` or `time` as a series. `values` holds one value a row, or names a column of `X`."""
     if isinstance(values, str):
         names = list(getattr(X, "columns", []))
         if values not in names:
             remedy = f"Choose from: {', '.join(map(str, names))}." if names else "Pass one value for each row."
-            raise InputError(f"{role} names the column {values!r}, which X doesn't have. {remedy}")
-        values = X[values]
+            raise InputError(f"{argument(role)} names the column {values!r}, which X doesn't have. {remedy}")
+        values = cast(pd.DataFrame, X)[values]
     if np.shape(values) != (len(X),):
-        raise InputError(f"{role} has shape {np.shape(values)}, but X has {len(X):,} rows. Pass one value a row.")
+        raise InputError(
+            f"{argument(role)} has shape {np.shape(values)}, but X has {len(X):,} rows. Pass one value a row."
+        )
     return values if isinstance(values, pd.Series) else pd.Series(np.asarray(values))
 
 
-def group_numbers(groups: pd.Series) -> NDArray[np.int64]:
+def group_numbers(groups: pd.Series) -> Indices:
     """A number from 0 for each row's group. A row with no group is related to no other.
 
     Names that differ only in case or in the spaces around them are one group: parting them would flatter the score.
@@ -141,7 +179,7 @@ def group_numbers(groups: pd.Series) -> NDArray[np.int64]:
     return np.asarray(numbers, np.int64)
 
 
-def moments(times: pd.Series, date_format: str | None) -> NDArray[np.float64]:
+def timestamps(times: pd.Series, date_format: str | None) -> Floats:
     """Dates or numbers as floats in the same order, with NaN where there is none."""
     column = cells.as_cells(times)
     if not cells.is_text(column):
@@ -150,17 +188,21 @@ def moments(times: pd.Series, date_format: str | None) -> NDArray[np.float64]:
         )
     order, in_doubt = dates.find_order(column)
     if order is None and in_doubt and not date_format:
-        raise InputError(f"The time {in_doubt!r} could be day first or month first. Say which with date_format.")
+        raise InputError(
+            f"The time {in_doubt!r} could be day first or month first. Say which with {argument('date_format')}."
+        )
     days, unread = dates.parse_dates(column, order or dates.order_of_format(date_format), date_format)
     if not unread.any():
         return days
     numbers = parse_numbers(column)
     if numbers.unread.any():
-        raise InputError(f"The time {times.iloc[int(unread.argmax())]!r} is not a date or a number. Set date_format.")
+        raise InputError(
+            f"The time {times.iloc[int(unread.argmax())]!r} is not a date or a number. Set {argument('date_format')}."
+        )
     return _in_calendar_order(numbers.values)
 
 
-def _in_calendar_order(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+def _in_calendar_order(numbers: Floats) -> Floats:
     """Months written like 09.2023 read as numbers, but those would put January 2024 first."""
     month, year = np.divmod(np.round(np.nan_to_num(numbers).clip(0, 13) * 1e4, 2), 1e4)
     are_months = (month >= 1) & (month <= 12) & (year >= 1950) & (year < 2050) & (year % 1 == 0)

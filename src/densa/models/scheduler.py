@@ -1,135 +1,153 @@
 """Training many networks side by side, one to a core: on time, interruptibly and resumably."""
 
 import math
-import threading
 import time
-import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
-from contextvars import copy_context
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
 
 from densa._util import progress
+from densa._util.threads import WorkerPool
 from densa._util.types import State
+from densa.engine.cpu.threads import serial_blas
+from densa.errors import DeviceError, DivergenceError, InputError
+from densa.models.plan import Job, JobResult
 from densa.models.storage.checkpoint import Checkpoint
 
 CHECKPOINT_SECONDS = 60.0
-POLL_SECONDS = 0.05
+TIME_IN_RESERVE = 0.04  # the fraction of a time limit that training leaves for scoring and calibration
 
-Pause = Callable[[float, Callable[[], State]], None]
-"""A job calls this often, with the share of its work that is done and a way to take a snapshot. It may raise."""
-
-
-class Job(Protocol):
-    """Trains one network."""
-
-    def __call__(self, saved: State | None, pause: Pause, *, n_jobs: int, max_time: float | None) -> State: ...
+Outcome = JobResult | DivergenceError | InputError | MemoryError
+"""An error here is the fault of the job's settings, so a search records it and goes on."""
 
 
-class _Stopped(Exception):
-    """Unwinds a worker thread."""
+@dataclass(frozen=True)
+class Assignment:
+    """A job with its allowance. `on_done` and `on_pause` run on the job's own thread."""
+
+    job: Job
+    on_done: Callable[[Outcome], None]
+    max_time: float | None = None
+    snapshot: State | None = None
+    on_pause: Callable[[Callable[[], State]], None] = lambda snapshot: None
+
+
+class Scheduler:
+    """Keeps `n_at_once` jobs under way on `n_cores` cores, for a fit, a sweep or tuning. Each job `advance`s by 1."""
+
+    def __init__(self, n_cores: int, n_at_once: int, advance: progress.Advance = lambda amount: None) -> None:
+        self.pool, self._advance = WorkerPool(max(1, n_at_once)), advance
+        self._threads_each = max(1, n_cores // self.pool.n_workers)
+
+    def run(self, take: Callable[[], Assignment | None], on_poll: Callable[[], None] = lambda: None) -> None:
+        """Run whatever `take` gives, until it gives None while no job is under way."""
+        # One limit outlasts all the jobs, or the end of one would change the sums of another.
+        with serial_blas() if self.pool.n_workers > 1 else nullcontext():
+            self.pool.run(lambda: partial(self._work, assignment) if (assignment := take()) else None, on_poll)
+
+    def _work(self, assignment: Assignment) -> None:
+        began, n_jobs, shown = time.monotonic(), self._threads_each, 0.0
+
+        def pause(done: float, snapshot: Callable[[], State]) -> None:
+            nonlocal shown
+            self._advance(done - shown)
+            shown, is_stopping = done, self.pool.is_stopping
+            assignment.on_pause(snapshot)
+            if is_stopping:
+                self.pool.check()
+
+        try:
+            result = assignment.job(pause, n_jobs=n_jobs, max_time=assignment.max_time, snapshot=assignment.snapshot)
+            outcome: Outcome = replace(result, seconds=(time.monotonic() - began) * n_jobs)
+        except DeviceError:
+            raise
+        except (DivergenceError, InputError, MemoryError) as error:
+            outcome = error.with_traceback(None)
+        assignment.on_done(outcome)
+        self._advance(1 - shown)
+
+
+def training_step(n_networks: int) -> AbstractContextManager[progress.Advance]:
+    """The progress step of that many jobs."""
+    return progress.step(f"Training {n_networks:,} networks" if n_networks > 1 else "Training", n_networks)
 
 
 def run_jobs(
-    jobs: Sequence[Job],
-    saved: list[State | None] | None,
-    checkpoint: Checkpoint | None,
-    n_cores: int,
-    deadline: float | None,
-    n_at_once: int | None = None,
-) -> list[State]:
-    """Run every job, going on from `saved`, and return their results in order. `deadline` is a `time.monotonic`.
-
-    `n_at_once` jobs are under way together: by default one to a core.
-    """
-    slots = saved or [None] * len(jobs)
-    title = f"Training {len(jobs)} networks" if len(jobs) > 1 else "Training"
-    with progress.step(title, len(jobs)) as advance, warnings.catch_warnings():
-        # A recipe means to use all of its epochs, even under a schedule that has a patience.
-        warnings.filterwarnings("ignore", "Stochastic Optimizer: Maximum iterations")
-        _Crew(jobs, slots, checkpoint, n_cores, n_at_once or n_cores, deadline, advance).run()
-    return [slot["result"] for slot in slots if slot]
+    jobs: Sequence[Job], n_cores: int, n_at_once: int, deadline: float | None, checkpoint: Checkpoint | None = None
+) -> list[JobResult]:
+    """Run every job, going on from `checkpoint`, and return the results in order. `deadline` is a `time.monotonic`."""
+    with training_step(len(jobs)) as advance:
+        return _Queue(jobs, n_cores, n_at_once, deadline, checkpoint, advance).run()
 
 
-class _Crew:
-    """The workers train, and the calling thread stays in Python, free to see Ctrl-C and to write checkpoints.
-
-    A slot holds None, a job's latest `snapshot` or its `result`. Jobs don't depend on each other, so any mix of slots
-    can be resumed.
-    """
+class _Queue:
+    """The jobs of one fit. They don't depend on each other, so any mix of results and snapshots can be resumed."""
 
     def __init__(
         self,
         jobs: Sequence[Job],
-        slots: list[State | None],
-        checkpoint: Checkpoint | None,
         n_cores: int,
         n_at_once: int,
         deadline: float | None,
+        checkpoint: Checkpoint | None,
         advance: progress.Advance,
     ) -> None:
-        self._jobs, self._slots, self._checkpoint = jobs, slots, checkpoint
-        self._deadline, self._advance = deadline, advance
-        self._todo = [i for i, slot in enumerate(slots) if not slot or "result" not in slot]
-        self._n_workers = max(1, min(n_at_once, len(self._todo)))
-        self._threads_each = max(1, n_cores // self._n_workers)
-        self._shown = [0.0] * len(jobs)
+        self._jobs, self._deadline, self._checkpoint = jobs, deadline, checkpoint
+        saved = dict(enumerate(checkpoint.progress if checkpoint else ()))
+        self._results = {i: JobResult.from_state(slot["result"]) for i, slot in saved.items() if "result" in slot}
+        self._snapshots = {i: slot["snapshot"] for i, slot in saved.items() if "snapshot" in slot}
+        self._waiting = [i for i in reversed(range(len(jobs))) if i not in self._results]
+        self._scheduler = Scheduler(n_cores, min(n_at_once, len(self._waiting)), advance)
+        advance(len(self._results))
         self._running: set[int] = set()
-        self._owe_snapshot: set[int] = set()
-        self._begin, self._stop = threading.Event(), threading.Event()
+        self._owe_snapshot: set[int] | None = None  # while a checkpoint is due
+        self._due = time.monotonic() + CHECKPOINT_SECONDS
 
-    def run(self) -> None:
-        self._advance(len(self._jobs) - len(self._todo))
-        pool = ThreadPoolExecutor(self._n_workers, "densa-member")
+    def run(self) -> list[JobResult]:
         try:
-            self._watch([pool.submit(copy_context().run, self._work, i) for i in self._todo])
+            self._scheduler.run(self._take, self._on_poll)
         except BaseException as error:
-            self._stop.set()
-            self._begin.set()
-            pool.shutdown(cancel_futures=True)
-            if self._checkpoint and not isinstance(error, Exception):
-                self._checkpoint.write(self._slots)
+            if not isinstance(error, Exception):
+                self._write_checkpoint()
             raise
-        pool.shutdown()
+        return [self._results[i] for i in range(len(self._jobs))]
 
-    def _watch(self, futures: list[Future[None]]) -> None:
-        due, asked = time.monotonic() + CHECKPOINT_SECONDS, False
-        pending = set(futures)
-        self._begin.set()
-        while pending:
-            finished, pending = wait(pending, POLL_SECONDS, FIRST_EXCEPTION)
-            for future in finished:
-                future.result()
-            if self._checkpoint and pending and time.monotonic() >= due:
-                if not asked:
-                    self._owe_snapshot, asked = self._running.copy(), True
-                elif not self._owe_snapshot & self._running:
-                    self._checkpoint.write(list(self._slots))
-                    due, asked = time.monotonic() + CHECKPOINT_SECONDS, False
-
-    def _work(self, i: int) -> None:
-        # The pool loses track of a thread if Ctrl-C comes while it starts, so none may be at work by then.
-        self._begin.wait()
-        if self._stop.is_set():
-            return
-        max_time = None
-        if self._deadline is not None:
-            rounds_left = math.ceil((len(self._todo) - self._todo.index(i)) / self._n_workers)
-            max_time = max((self._deadline - time.monotonic()) / rounds_left, 1e-3)
-        saved = (self._slots[i] or {}).get("snapshot")
+    def _take(self) -> Assignment | None:
+        if not self._waiting:
+            return None
+        rounds_left = math.ceil(len(self._waiting) / self._scheduler.pool.n_workers)
+        max_time = self._deadline and max((self._deadline - time.monotonic()) / rounds_left, 1e-3)
+        i = self._waiting.pop()
         self._running.add(i)
-        result = self._jobs[i](saved, partial(self._pause, i), n_jobs=self._threads_each, max_time=max_time)
-        self._slots[i] = {"result": result}
-        self._running.discard(i)
-        self._advance(1 - self._shown[i])
+        on_done, on_pause = partial(self._on_done, i), partial(self._on_pause, i)
+        return Assignment(self._jobs[i], on_done, max_time, self._snapshots.get(i), on_pause)
 
-    def _pause(self, i: int, done: float, snapshot: Callable[[], State]) -> None:
-        self._advance(done - self._shown[i])
-        self._shown[i] = done
-        stop = self._stop.is_set()
-        if self._checkpoint and (stop or i in self._owe_snapshot):
-            self._slots[i] = {"snapshot": snapshot()}
-            self._owe_snapshot.discard(i)
-        if stop:
-            raise _Stopped
+    def _on_done(self, i: int, outcome: Outcome) -> None:
+        if not isinstance(outcome, JobResult):
+            raise outcome
+        self._results[i] = outcome
+        self._snapshots.pop(i, None)
+        self._running.discard(i)
+
+    def _on_pause(self, i: int, snapshot: Callable[[], State]) -> None:
+        owing = self._owe_snapshot or set()
+        if self._checkpoint and (self._scheduler.pool.is_stopping or i in owing):
+            self._snapshots[i] = snapshot()
+            owing.discard(i)
+
+    def _on_poll(self) -> None:
+        """When a checkpoint is due, ask the running jobs for snapshots, and write it once they have all answered."""
+        if not self._checkpoint or time.monotonic() < self._due:
+            return
+        if self._owe_snapshot is None:
+            self._owe_snapshot = self._running.copy()
+        elif not self._owe_snapshot & self._running:
+            self._write_checkpoint()
+            self._due, self._owe_snapshot = time.monotonic() + CHECKPOINT_SECONDS, None
+
+    def _write_checkpoint(self) -> None:
+        if self._checkpoint:
+            slots = {i: {"snapshot": snapshot} for i, snapshot in self._snapshots.copy().items()}
+            slots |= {i: {"result": result.get_state()} for i, result in self._results.copy().items()}
+            self._checkpoint.write([slots.get(i, {}) for i in range(len(self._jobs))])

@@ -5,15 +5,12 @@ each row's class number or target value, which the parts should cover evenly.
 """
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from densa._util.types import Array, Floats, Indices, Mask, State
 from densa.errors import InputError
-
-Index = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -28,18 +25,29 @@ class Split:
     kept : it is part of the final model
     """
 
-    train: Index
-    held: Index
-    half: NDArray[np.bool_]
+    train: Indices
+    held: Indices
+    half: Mask
     scored: bool = True
     kept: bool = True
 
 
+@dataclass(frozen=True)
+class SplitScheme:
+    """The splits of one fit. `method` describes them in words, and `settings` by the parameters that give them."""
+
+    splits: list[Split]
+    method: str
+    settings: State = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
 def all_rows(n_rows: int) -> Split:
+    """Train on every row, and hold none out."""
     return Split(np.arange(n_rows), np.arange(0), np.zeros(0, bool), scored=False)
 
 
-def folds(related: Index, strata: NDArray[Any], n_folds: int, seed: int) -> list[Split]:
+def folds(related: Indices, strata: Array, n_folds: int, seed: int) -> list[Split]:
     """Splits whose held-out rows together cover every row once."""
     ranks = _ranks(related, strata, seed)
     return [
@@ -48,7 +56,7 @@ def folds(related: Index, strata: NDArray[Any], n_folds: int, seed: int) -> list
     ]
 
 
-def holdout(related: Index, strata: NDArray[Any], fraction: float, seed: int) -> Split:
+def holdout(related: Indices, strata: Array, fraction: float, seed: int) -> Split:
     """Hold out `fraction` of the groups, evenly spaced through the strata. There must be two groups or more."""
     ranks = _ranks(related, strata, seed)
     n_groups = int(ranks.max()) + 1
@@ -63,7 +71,7 @@ def holdout(related: Index, strata: NDArray[Any], fraction: float, seed: int) ->
     return _split(np.flatnonzero(~held), np.flatnonzero(held), related, strata, seed)
 
 
-def shuffled_holdout(related: Index, strata: NDArray[Any], fraction: float, seed: int) -> Split:
+def shuffled_holdout(related: Indices, strata: Array, fraction: float, seed: int) -> Split:
     """The rows, in the order, of scikit-learn's `train_test_split`, except that a group follows its first row."""
     order = np.random.RandomState(seed).permutation(len(related))
     n_held = min(math.ceil(fraction * len(order)), len(order) - 1)
@@ -74,13 +82,13 @@ def shuffled_holdout(related: Index, strata: NDArray[Any], fraction: float, seed
     return _split(order[~held], order[held], related, strata, seed)
 
 
-def latest(times: NDArray[np.float64], related: Index, strata: NDArray[Any], fraction: float, seed: int) -> Split:
-    """Hold out the latest rows. Rows of one moment stay together, and rows with no time count as the earliest."""
-    moments, counts = np.unique(times[~np.isnan(times)], return_counts=True)
-    if len(moments) < 2:
+def latest(times: Floats, related: Indices, strata: Array, fraction: float, seed: int) -> Split:
+    """Hold out the latest rows. Rows of one time stay together, and rows with no time count as the earliest."""
+    distinct, counts = np.unique(times[~np.isnan(times)], return_counts=True)
+    if len(distinct) < 2:
         raise InputError("The time column has fewer than two different times, so no rows are the latest. Leave it out.")
     from_here_on = np.cumsum(counts[::-1])[::-1]
-    late = times >= moments[1 + np.argmin(np.abs(from_here_on[1:] - fraction * len(times)))]
+    late = times >= distinct[1 + np.argmin(np.abs(from_here_on[1:] - fraction * len(times)))]
     held = late & ~np.isin(related, related[~late])
     if not held.any():
         raise InputError(
@@ -95,11 +103,11 @@ def with_refit(by_time: Split, on_all_rows: list[Split]) -> list[Split]:
     return [replace(by_time, kept=False), *(replace(split, scored=False) for split in on_all_rows)]
 
 
-def _split(train: Index, held: Index, related: Index, strata: NDArray[Any], seed: int) -> Split:
+def _split(train: Indices, held: Indices, related: Indices, strata: Array, seed: int) -> Split:
     return Split(train, held, _ranks(related[held], strata[held], seed) % 2 == 1, scored=len(held) > 0)
 
 
-def _ranks(related: Index, strata: NDArray[Any], seed: int) -> Index:
+def _ranks(related: Indices, strata: Array, seed: int) -> Indices:
     """Each row's place when the groups line up by stratum, then size, then chance. Dealing them out is then fair."""
     _, leaders, inverse, sizes = np.unique(related, return_index=True, return_inverse=True, return_counts=True)
     stratum = strata[leaders]

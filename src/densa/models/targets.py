@@ -1,18 +1,23 @@
-"""Labels to class numbers and amounts to a scale that a network learns well, and back."""
+"""Labels to class numbers and regression targets to a scale that a network learns well, and back."""
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.exceptions import DataConversionWarning
 
 from densa._util.limits import check_classes
+from densa._util.types import Array, Floats, Indices, Mask
+from densa.engine.maths.activations import Value
+from densa.engine.maths.losses import Loss
+from densa.engine.network import Examples
+from densa.engine.rows import Rows
 from densa.errors import InputError
 from densa.io.array.numpy_files import unmasked
+from densa.models.matrices import with_some_weight
 
 NORMAL_IQR = 1.349
 # A target has a heavy tail when a few rows hold most of its variance: both of these are then exceeded.
@@ -21,31 +26,40 @@ HEAVY_KURTOSIS = 10.0
 
 
 @dataclass(frozen=True)
-class Task:
-    """What the networks learn: class numbers of shape (n,), or scaled amounts of shape (n, n_targets)."""
+class Targets:
+    """What the networks learn, and under which loss: class numbers (n,), or scaled values (n, n_outputs)."""
 
-    y: NDArray[Any]
-    n_classes: int | None = None
-    weights: NDArray[np.float64] | None = None
+    y: Array
+    loss: Loss
+    n_outputs: int
+    weights: Floats | None = None
 
-    def __getitem__(self, rows: NDArray[np.int64]) -> Self:
+    def __getitem__(self, rows: Indices) -> Self:
         return replace(self, y=self.y[rows], weights=None if self.weights is None else self.weights[rows])
 
     @property
-    def strata(self) -> NDArray[Any]:
-        return self.y if self.n_classes else self.y[:, 0]
+    def is_classification(self) -> bool:
+        return self.loss.is_classification
 
     @property
-    def n_outputs(self) -> int:
-        return (1 if self.n_classes == 2 else self.n_classes) or int(self.y.shape[1])
+    def strata(self) -> Array:
+        """What a split should spread evenly: the classes, or the first target."""
+        return self.y if self.is_classification else self.y[:, 0]
+
+    def examples(self, rows: Rows) -> Examples:
+        """These targets beside their encoded `rows`, as the engine takes them."""
+        weights = None if self.weights is None else self.weights.astype(rows.dtype)
+        return with_some_weight(Examples(rows, self.y.astype(rows.dtype).reshape(len(self.y), -1), weights))
 
 
-def encode_labels(y: Any) -> tuple[NDArray[Any], NDArray[np.int64]]:
+def encode_labels(y: ArrayLike) -> tuple[Array, Indices]:
     """The sorted classes, as they were written, and each row's place among them."""
     labels = _as_array(y)
     if labels.ndim == 2 and labels.shape[1] == 1:
+        from sklearn.exceptions import DataConversionWarning
+
         message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead."
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        warnings.warn(message, DataConversionWarning, stacklevel=5)
         labels = labels[:, 0]
     if labels.ndim == 2:
         classes, codes = one_hot_classes(y), one_hot_codes(labels)
@@ -60,12 +74,19 @@ def encode_labels(y: Any) -> tuple[NDArray[Any], NDArray[np.int64]]:
     return classes, codes
 
 
-def one_hot_classes(y: Any) -> NDArray[Any]:
+def one_hot_classes(y: ArrayLike) -> Array:
     """The class that each column of one-hot rows stands for: its name in a frame, else its number."""
-    return np.asarray(pd.Index(y.columns)) if hasattr(y, "columns") else np.arange(np.shape(y)[1])
+    names = getattr(y, "columns", None)
+    return np.arange(np.shape(y)[1]) if names is None else np.asarray(pd.Index(names))
 
 
-def one_hot_codes(rows: NDArray[Any]) -> NDArray[np.int64]:
+def as_labels(y: ArrayLike) -> ArrayLike:
+    """`y` with one label a row. One-hot rows become the class that each stands for."""
+    return one_hot_classes(y)[one_hot_codes(np.asarray(y))] if np.ndim(y) == 2 and np.shape(y)[1] > 1 else y
+
+
+def one_hot_codes(rows: Array) -> Indices:
+    """The column of each row's 1."""
     ones = rows == 1
     wrong = np.flatnonzero((ones.sum(axis=1) != 1) | ~(ones | (rows == 0)).all(axis=1))
     if len(wrong):
@@ -76,7 +97,7 @@ def one_hot_codes(rows: NDArray[Any]) -> NDArray[np.int64]:
     return np.asarray(ones.argmax(axis=1), np.int64)
 
 
-def _factorize(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+def _factorize(labels: Array) -> tuple[Array, Indices]:
     codes, _ = pd.factorize(labels)
     _refuse_missing(codes < 0)
     found = labels[np.unique(codes, return_index=True)[1]]
@@ -94,24 +115,24 @@ def _factorize(labels: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int64]]:
     return found[order], np.argsort(order)[codes]
 
 
-def as_amounts(y: Any) -> NDArray[np.float64]:
+def as_values(y: ArrayLike) -> Floats:
     """Regression targets as float64, of shape (n,) or (n, n_targets)."""
     values = _as_array(y)
     if values.dtype.kind in "mM":
         raise InputError("y holds dates or durations. Turn them into a number, such as days, and predict that.")
     _refuse_missing(pd.isna(values))
     try:
-        amounts = values.astype(np.float64)
+        numbers = values.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"A regression target must hold numbers ({error}). Use classification for labels.") from None
-    _refuse_missing(~np.isfinite(amounts))
-    return amounts
+    _refuse_missing(~np.isfinite(numbers))
+    return numbers
 
 
-def _as_array(y: Any) -> NDArray[Any]:
+def _as_array(y: ArrayLike) -> Array:
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
-    values = np.asarray(y.toarray() if sparse.issparse(y) else unmasked(y))
+    values = np.asarray(sparse.csr_array(y).toarray() if sparse.issparse(y) else unmasked(y))
     if values.dtype.kind == "U" and isinstance(y, list | tuple) and not all(isinstance(label, str) for label in y):
         values = np.array(y, dtype=object)  # NumPy would have turned 1 into "1" and NaN into "nan"
     if values.ndim not in (1, 2) or not values.size:
@@ -121,7 +142,7 @@ def _as_array(y: Any) -> NDArray[Any]:
     return values
 
 
-def _refuse_missing(missing: NDArray[np.bool_]) -> None:
+def _refuse_missing(missing: Mask) -> None:
     rows = np.flatnonzero(missing.reshape(len(missing), -1).any(axis=1))
     if len(rows):
         raise InputError(
@@ -141,16 +162,16 @@ class TargetScale:
     Every field has one entry per target column.
     """
 
-    centre: NDArray[np.float64]
-    spread: NDArray[np.float64]
-    heavy: NDArray[np.bool_]
-    low: NDArray[np.float64]
-    high: NDArray[np.float64]
-    stretch: NDArray[np.float64]
-    lift: NDArray[np.float64]
+    centre: Floats
+    spread: Floats
+    heavy: Mask
+    low: Floats
+    high: Floats
+    stretch: Floats
+    lift: Floats
 
     @classmethod
-    def learn(cls, y: NDArray[np.float64], *, tame_tails: bool, counts: bool) -> Self:
+    def learn(cls, y: Floats, *, tame_tails: bool, counts: bool) -> Self:
         """`y` is (n, n_targets). `counts` keeps zero at zero, for the Poisson loss."""
         lower, median, upper = np.quantile(y, [0.25, 0.5, 0.75], axis=0)
         largest = np.maximum(np.abs(y).max(axis=0), np.finfo(float).tiny)
@@ -168,17 +189,18 @@ class TargetScale:
         low, high = np.floor(scale.encode(y.min(axis=0)) * 4) / 4, np.ceil(scale.encode(y.max(axis=0)) * 4) / 4
         return replace(scale, low=np.where(heavy, low, 0), high=np.where(heavy, high, 0))
 
-    def encode(self, y: NDArray[np.float64]) -> NDArray[np.float64]:
+    def encode(self, y: Floats) -> Floats:
+        """From the user's units to the networks'."""
         standard = (y - self.centre) / np.where(self.spread == 0, 1, self.spread)
         return np.where(self.heavy, np.arcsinh(standard), standard)
 
-    def decode(self, outputs: Any) -> Any:
-        """`outputs` is an array, or a tensor of an ONNX graph."""
+    def decode(self, outputs: Value) -> Value:
+        """From the networks' units to the user's. `outputs` is an array, or a tensor of an ONNX graph."""
         held = np.clip(outputs, self.low, self.high)
         mean = np.sinh(held) * self.stretch + np.cosh(held) * self.lift
         return np.where(self.heavy, mean, outputs) * self.spread + self.centre
 
-    def calibrated(self, outputs: NDArray[Any], encoded: NDArray[Any]) -> Self:
+    def calibrated(self, outputs: Array, encoded: Array) -> Self:
         """With `stretch` and `lift` set from held-out outputs and the encoded truth."""
         if not len(outputs) or not self.heavy.any():
             return self

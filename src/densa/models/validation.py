@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from densa.models.splitting import Split
+from densa._util.types import Array, Floats, Indices, Mask
+from densa.models.splitting import SplitScheme
 
 
 @dataclass(frozen=True)
@@ -25,10 +24,10 @@ class Validation:
     method : how the rows were held out, such as "5-fold cross-validation"
     """
 
-    rows: NDArray[np.int64]
-    y: NDArray[Any]
-    predictions: NDArray[Any]
-    probabilities: NDArray[np.float64] | None
+    rows: Indices
+    y: Array
+    predictions: Array
+    probabilities: Floats | None
     method: str
 
 
@@ -36,18 +35,19 @@ class Validation:
 class HeldOut:
     """The networks' raw outputs, (n, n_outputs), for the rows that are scored."""
 
-    rows: NDArray[np.int64]
-    half: NDArray[np.bool_]
-    outputs: NDArray[Any]
+    rows: Indices
+    half: Mask
+    outputs: Array
     method: str
 
 
-def gather(splits: Sequence[Split], outputs: Sequence[Sequence[NDArray[Any]]], method: str) -> HeldOut | None:
-    """Join the scored splits. `outputs[i]` holds an array from each member that trained on `splits[i]`."""
-    scored = [(split, np.mean(found, axis=0)) for split, found in zip(splits, outputs, strict=True) if split.scored]
+def gather(scheme: SplitScheme, outputs: Sequence[Sequence[Array]]) -> HeldOut | None:
+    """Join the scored splits. `outputs[i]` holds an array from each member that trained on split i."""
+    pairs = zip(scheme.splits, outputs, strict=True)
+    scored = [(split, np.mean(found, axis=0)) for split, found in pairs if split.scored]
     if not scored:
         return None
     rows = np.concatenate([split.held for split, _ in scored])
     order = np.argsort(rows)
     half = np.concatenate([split.half for split, _ in scored])
-    return HeldOut(rows[order], half[order], np.concatenate([mean for _, mean in scored])[order], method)
+    return HeldOut(rows[order], half[order], np.concatenate([mean for _, mean in scored])[order], scheme.method)

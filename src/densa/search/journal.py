@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -73,13 +73,14 @@ class Journal:
             yield from filter(None, map(container.from_line, file))
 
     def add(self, record: State) -> None:
+        """Append a line."""
         try:
             with self._open("ab") as file:
                 file.write(container.to_line(record))
         except OSError as error:
             raise InputError(f"Can't add to the journal {self.path}: {error.strerror}. Free some space.") from None
 
-    def _open(self, mode: str) -> Any:
+    def _open(self, mode: str) -> IO[bytes]:
         try:
             return self.path.open(mode)
         except OSError as error:
@@ -96,7 +97,7 @@ def version_of(path: Path) -> int | None:
     return int(match[1]) if match else None
 
 
-def fingerprint(*parts: Any) -> str:
+def fingerprint(*parts: object) -> str:
     """A checksum of raw inputs and targets. It depends on their values and order, not on their layout in memory."""
     checksum = hashlib.sha256()
     for part in parts:

@@ -3,18 +3,24 @@
 import json
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import pyarrow as pa
 
 from densa._util.atomic import replace_atomically
 from densa._util.types import State
+from densa.engine.history import History
 from densa.errors import InputError
 from densa.io.table.csv_text import csv_header, csv_rows
+from densa.models.ensemble import Estimator
 from densa.search.sweeping.grid import Setting, as_text, label
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 TABLE_SUFFIXES = (".csv", ".json")
 
@@ -37,9 +43,9 @@ class Sweep:
     table: pd.DataFrame
     runs: pd.DataFrame
     settings: list[Setting]
-    histories: list[State | None]
+    histories: list[History | None]
     best_index: int | None
-    best_model: Any
+    best_model: Estimator | None
     metric: str
     method: str
     n_resumed: int
@@ -57,7 +63,7 @@ class Sweep:
         """What the histories' scores are, whichever metric the table has."""
         return "R²" if self.metric == "r2" else "accuracy"
 
-    def plot(self, axes: Any = None) -> Any:
+    def plot(self, axes: "Sequence[Axes] | None" = None) -> "Sequence[Axes]":
         """Overlay the settings' loss per step and validation score per epoch, on a pair of Matplotlib axes."""
         from densa.reporting.plots import sweep_curves
 
@@ -86,13 +92,14 @@ class Sweep:
 
 
 def table_format(path: str | os.PathLike[str]) -> str:
+    """The suffix of `path`, which must be one of `TABLE_SUFFIXES`."""
     suffix = Path(path).suffix.lower()
     if suffix not in TABLE_SUFFIXES:
         raise InputError(f"Can't tell the format of {os.fspath(path)}. End its name in .csv or .json.")
     return suffix
 
 
-def _as_json(value: Any) -> Any:
+def _as_json(value: object) -> object:
     if isinstance(value, list | tuple):
         return list(map(_as_json, value))
     if isinstance(value, float):
@@ -100,7 +107,7 @@ def _as_json(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int) else as_text(value)
 
 
-def _as_cells(column: pd.Series) -> Any:
+def _as_cells(column: pd.Series) -> pa.Array:
     if column.dtype != object:
         return pa.array(column.tolist(), from_pandas=True)
     return pa.array([None if value is None else as_text(value) for value in column], pa.string())

@@ -6,6 +6,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import densa
 from densa._util.messages import counted, listed, quoted
 from densa.errors import InputError
@@ -112,7 +114,7 @@ def _run(
         _estimator(prepared, given, grid),
         {PARAMETERS[name]: values for name, values in grid.items()},
         prepared.train.X,
-        prepared.train.y,
+        np.asarray(prepared.train.y),
         groups=prepared.train.groups,
         time=prepared.times,
         repeats=options.repeats or 1,
@@ -147,5 +149,5 @@ def _page(found: Sweep, reporter: Reporter, prepared: Prepared, source: str, res
         score=found.curve_score if found.metric in ("accuracy", "r2") else "score",
         best=found.best_index,
         notes=remarks,
-        best_report=found.best_model and reporter.of_training(Model(found.best_model), prepared, source, result),
+        best_report=reporter.of_training(Model(best), prepared, source, result) if (best := found.best_model) else None,
     )

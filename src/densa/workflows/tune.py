@@ -4,6 +4,8 @@ import math
 import time
 from typing import Any
 
+import numpy as np
+
 from densa.errors import InputError
 from densa.search.tuning.tuner import Tuner
 from densa.workflows.data.preparing import prepare
@@ -40,7 +42,7 @@ def tune(
     charged = charged_from(started, settings.time_limit, prepared)
     train, estimator = prepared.train, estimator_for(prepared, settings)
     with journaling(options.journal, destination, notes, resume=output.resume) as journal:
-        tuner = Tuner(estimator, train.X, train.y, train.groups, prepared.times, journal, charged)
+        tuner = Tuner(estimator, train.X, np.asarray(train.y), train.groups, prepared.times, journal, charged)
         model = tuner.run(options.max_trials or math.inf)
         result = finish(Model(model), prepared, source, destination, notes)
     result |= {"trials": model.trials_.to_dict("records"), "seconds": time.monotonic() - started}

@@ -78,7 +78,7 @@ def _calm(run: Run, ruling: Ruling) -> Advice:
     if ruling.cause == "overflow" and not run.haste > 1 and not run.is_auto:
         what = "inputs" if run.is_classifier else "inputs and the targets"
         return Advice(f"Scale the {what}, for example with scikit-learn's StandardScaler.", {})
-    rate, usual = run.network.learning_rate_init, run.usual_rate
+    rate, usual = run.network.params.learning_rate_init, run.usual_rate
     # A run that only wobbles still learns fast, and too low a rate would leave it undertrained.
     lower = min(rate / 10, usual) if ruling.verdict == "diverged" else min(rate / 3, 5 * usual)
     return _set("Lower the learning rate", learning_rate_init=_rounded(lower))
@@ -92,13 +92,13 @@ def _unstick(run: Run, findings: Findings) -> Advice:
         return _set_rate(run, "Lower the learning rate")
     if _has_dwindled(run):
         return _set("Stop the learning rate from dwindling", learning_rate="constant")
-    if run.hidden and not (isinstance(network.init, str) and network.init in ("glorot", "he")):
+    if run.hidden and not (isinstance(network.params.init, str) and network.params.init in ("glorot", "he")):
         return _set("Start from weights of the usual size", init="glorot")
     if run.hidden and run.activation == "logistic":
         return _set("Use an activation that passes more of the gradient back", activation="tanh")
     if "dead_units" in findings:
         return _set("Use an activation whose units can't die", activation="tanh")
-    if network.output_activation != "identity":
+    if network.params.output_activation != "identity":
         return _set("Let the outputs take any value", output_activation="identity")
     if min(run.hidden, default=WIDTH) < 8:
         return _widen(run)
@@ -106,7 +106,7 @@ def _unstick(run: Run, findings: Findings) -> Advice:
 
 
 def _has_dwindled(run: Run) -> bool:
-    return bool(run.network.solver == "sgd" and run.network.learning_rate == "invscaling")
+    return bool(run.network.params.solver == "sgd" and run.network.params.learning_rate == "invscaling")
 
 
 def _batch_size(run: Run) -> float:
@@ -118,12 +118,16 @@ def _restrain(run: Run, ruling: Ruling) -> Advice:
     network = run.network
     if ruling.cause == "no signal" or (run.is_recipe and ruling.cause == "gap"):
         return CHECK_INPUTS
-    if ruling.cause == "late" and network.solver != "lbfgs" and not (run.keeps_best and network.monitor == "loss"):
+    if (
+        ruling.cause == "late"
+        and network.params.solver != "lbfgs"
+        and not (run.keeps_best and network.params.monitor == "loss")
+    ):
         if not run.is_auto:
             return _set("Keep the epoch with the lowest validation loss", early_stopping=True, monitor="loss")
         if not run.keeps_best:
             return _set("Stop early, at the best epoch", early_stopping=True, n_iter_no_change=20)
-    alpha = max(network.alpha * 10, _batch_size(run) / 30)
+    alpha = max(network.params.alpha * 10, _batch_size(run) / 30)
     return _set("Add rows if you can, or penalise large weights", alpha=_rounded(alpha))
 
 
@@ -135,16 +139,16 @@ def _go_on(run: Run) -> Advice:
         return _set("Stop the learning rate from dwindling", learning_rate="constant")
     if run.haste < 0.2:
         return _set_rate(run, "Raise the learning rate")
-    if network.n_iter_ < network.max_iter:
-        if network.solver == "lbfgs" and network.max_time is None:
-            return _set("Ask for closer convergence", tol=_rounded(network.tol / 100))
-        if run.keeps_best and not run.is_auto and network.monitor == "score" and run.is_classifier:
+    if network.n_epochs < network.params.max_iter:
+        if network.params.solver == "lbfgs" and network.params.max_time is None:
+            return _set("Ask for closer convergence", tol=_rounded(network.params.tol / 100))
+        if run.keeps_best and not run.is_auto and network.params.monitor == "score" and run.is_classifier:
             return _set("Stop by the validation loss, which moves when accuracy doesn't", monitor="loss")
-        if network.n_iter_no_change is not None and run.history["stalled"][-1]:
-            return _set("Wait longer before stopping", n_iter_no_change=int(5 * network.n_iter_no_change))
-        return Advice(f"It ran for {network.n_iter_:,} of {network.max_iter:,} epochs. Let it go on.", {})
+        if network.params.n_iter_no_change is not None and run.history["stalled"][-1]:
+            return _set("Wait longer before stopping", n_iter_no_change=int(5 * network.params.n_iter_no_change))
+        return Advice(f"It ran for {network.n_epochs:,} of {network.params.max_iter:,} epochs. Let it go on.", {})
     factor = min(max(4, USUAL_STEPS / max(c.n_steps, 1)), 30)
-    return _set("Train for longer", max_iter=math.ceil(_rounded(network.max_iter * factor)))
+    return _set("Train for longer", max_iter=math.ceil(_rounded(network.params.max_iter * factor)))
 
 
 def _free(run: Run, ruling: Ruling) -> Advice:
@@ -152,18 +156,18 @@ def _free(run: Run, ruling: Ruling) -> Advice:
     if ruling.cause in ("alpha", "weight_decay"):
         # Enough is left that noisy data isn't then learnt by heart.
         mild = _batch_size(run) / 300 if ruling.cause == "alpha" else 0.3
-        weaker = _rounded(min(getattr(network, ruling.cause) / 10, mild))
+        weaker = _rounded(min(getattr(network.params, ruling.cause) / 10, mild))
         return _set("Weaken the penalty on the weights", **{ruling.cause: weaker})
     if ruling.cause == "dropout":
         return _set("Drop fewer units", dropout=0.2)
     if ruling.cause == "no signal":
         return CHECK_INPUTS
-    if network.output_activation != "identity":
+    if network.params.output_activation != "identity":
         return _set("Let the outputs take any value", output_activation="identity")
     if ruling.cause == "one class":
-        if len(network.classes_) == 1:
+        if len(network.attributes["classes_"]) == 1:
             return Advice("Add rows of another class: the training rows all have the same one.", {})
-        if network.out_activation_ == "logistic" and network.n_outputs_ > 1:
+        if network.network.loss.link == "logistic" and network.network.widths[-1] > 1:
             return Advice("Give rows with rare labels more sample_weight, or add inputs that tell them apart.", {})
         if run.curves.val_end > NO_SIGNAL:
             return CHECK_INPUTS
@@ -174,7 +178,7 @@ def _free(run: Run, ruling: Ruling) -> Advice:
 
 
 def _widen(run: Run) -> Advice:
-    least = max(WIDTH, run.network.n_outputs_)
+    least = max(WIDTH, run.network.network.widths[-1])
     if not run.hidden:
         return _set("Add a hidden layer", hidden_layer_sizes=(least,))
     wider = tuple(

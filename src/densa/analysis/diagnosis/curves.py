@@ -13,6 +13,7 @@ import numpy as np
 from densa._util.types import Array
 from densa.engine.history import History
 from densa.engine.maths.control import WARM_UP
+from densa.models.member import Member
 
 FEW_EPOCHS = 6  # too few to tell a wobble from an accident
 FEW_ROWS = 16  # the targets of fewer, in one call of a stream, say little about a constant's loss
@@ -64,31 +65,31 @@ class Curves:
     val_wobble: float = nan
 
 
-def is_stream(network: Any) -> bool:
+def is_stream(network: Member) -> bool:
     """Whether the history's epochs are calls of `partial_fit`, and so may each be on other rows."""
-    return bool(network.n_iter_ == 1 < len(network.history_["loss"]) and not network.warm_start)
+    return bool(network.n_epochs == 1 < len(network.history["loss"]) and not network.params.warm_start)
 
 
-def anneals(network: Any) -> bool:
-    return network.solver != "lbfgs" and network.learning_rate in ("cosine", "one_cycle")
+def anneals(network: Member) -> bool:
+    return network.params.solver != "lbfgs" and network.params.learning_rate in ("cosine", "one_cycle")
 
 
-def has_overflowed(network: Any, history: History) -> bool:
+def has_overflowed(network: Member, history: History) -> bool:
     last = [history["loss"][-1:], history["batch_loss"][-1:]]
     # Early stopping survives an overflow on the validation rows. Otherwise NaN there is a call without any.
-    if network.early_stopping and network.solver != "lbfgs":
+    if network.params.early_stopping and network.params.solver != "lbfgs":
         last.append(history.get("val_loss", last[0])[-1:])
-    return not (np.isfinite(np.concatenate(last)).all() and hasattr(network, "coefs_"))
+    return not (np.isfinite(np.concatenate(last)).all() and network.weights.is_finite())
 
 
 @np.errstate(all="ignore")
-def measure(network: Any, history: History) -> Curves:
+def measure(network: Member, history: History) -> Curves:
     """`history` has at least one epoch."""
     loss, score, n_epochs = history["loss"], history["score"], len(history["loss"])
     n_rows = _rows_per_epoch(network, history)
     n_steps, kept = history["batch_step"].max(initial=0), _kept_epoch(network, history)
     # Each step adds alpha / 2 * sum(W^2), divided by its number of rows.
-    penalty = network.alpha / 2 * np.square(history["weight_norm"]).sum(axis=1) * n_steps / n_epochs / n_rows
+    penalty = network.params.alpha / 2 * np.square(history["weight_norm"]).sum(axis=1) * n_steps / n_epochs / n_rows
     constant, constant_score, least = _baseline(network, history, loss - penalty, n_rows)
     span = max(constant - least, np.finfo(float).tiny)
     total, steps = (loss - least) / span, (history["batch_loss"] - least) / span
@@ -114,43 +115,43 @@ def measure(network: Any, history: History) -> Curves:
         fall=_fall(epochs, pace.cumsum() - pace / 2) if n_epochs > 1 else _fall(within, np.arange(len(within)) + 0.5),
         wobble=_wobble(epochs),
         noise=_epoch_noise(steps, n_epochs),
-        distance=network.learning_rate_init * pace.mean() * n_steps,
+        distance=network.params.learning_rate_init * pace.mean() * n_steps,
         growth=_growth(network, history),
         **_validation(history, kept, constant, pace.cumsum()),
     )
 
 
-def _pace(network: Any, history: History) -> Array:
+def _pace(network: Member, history: History) -> Array:
     """Each epoch's rate over the first or highest. Time is counted in these, since a schedule flattens any curve."""
     n_epochs = len(history["loss"])
     if not anneals(network):
-        rates = history.get("learning_rate", np.full(n_epochs, nan)) / network.learning_rate_init
+        rates = history.get("learning_rate", np.full(n_epochs, nan)) / network.params.learning_rate_init
         return np.where(rates > 0, rates, 1.0)
     # The history has only the rate of each epoch's last step, which misses most of a short schedule.
     progress = (np.arange(n_epochs) + 0.5) / n_epochs
-    warm_up = WARM_UP if network.learning_rate == "one_cycle" else 0.0
+    warm_up = WARM_UP if network.params.learning_rate == "one_cycle" else 0.0
     falling = 0.5 + 0.5 * np.cos(np.pi * (progress - warm_up) / (1 - warm_up))
     return np.where(progress < warm_up, progress / WARM_UP, falling)
 
 
-def _rows_per_epoch(network: Any, history: History) -> float:
+def _rows_per_epoch(network: Member, history: History) -> float:
     if "baseline" in history and not is_stream(network):
         return float(history["baseline"][3])
-    return float(max(network.t_ / len(history["loss"]), 1) if network.t_ else np.inf)
+    return float(max(network.n_rows_seen / len(history["loss"]), 1) if network.n_rows_seen else np.inf)
 
 
-def _baseline(network: Any, history: History, losses: Array, n_rows: float) -> tuple[float, float, float]:
+def _baseline(network: Member, history: History, losses: Array, n_rows: float) -> tuple[float, float, float]:
     """A constant's loss and score, and the least possible loss.
 
     A run that is under way has no record of them, and a stream's is from one call, so these get an estimate.
     """
     constant, score, least, n_described = history.get("baseline", (0.0, nan, 0.0, 0))
-    is_squared_error = network.out_activation_ == "identity"
+    is_squared_error = network.network.loss.link == "identity"
     if constant > least and not (is_stream(network) and (is_squared_error or n_described < FEW_ROWS)):
         return constant, score, least
-    if hasattr(network, "classes_"):
-        is_softmax = network.out_activation_ == "softmax"
-        return np.log(network.n_outputs_) if is_softmax else np.log(2) * network.n_outputs_, nan, 0.0
+    if network.network.loss.is_classification:
+        is_softmax = network.network.loss.link == "softmax"
+        return np.log(network.network.widths[-1]) if is_softmax else np.log(2) * network.network.widths[-1], nan, 0.0
     # R^2 is 1 - loss / baseline, and is recorded as 0 where the targets don't vary.
     ratios = (losses / (1 - history["score"]))[history["score"] != 0]
     usable = ratios[np.isfinite(ratios) & (ratios > 0)]
@@ -159,14 +160,14 @@ def _baseline(network: Any, history: History, losses: Array, n_rows: float) -> t
     return float(history["batch_loss"][:32].mean()), 0.0, 0.0
 
 
-def _kept_epoch(network: Any, history: History) -> int:
+def _kept_epoch(network: Member, history: History) -> int:
     """The position of the epoch whose weights the network has."""
     last = len(history["loss"]) - 1
     if "best_epoch" in history:
         return int(history["best_epoch"][0]) - 1
-    if not network.early_stopping or network.solver == "lbfgs" or "val_score" not in history:
+    if not network.params.early_stopping or network.params.solver == "lbfgs" or "val_score" not in history:
         return last
-    watched = history["val_score"] if network.monitor == "score" else -history["val_loss"]
+    watched = history["val_score"] if network.params.monitor == "score" else -history["val_loss"]
     return int(np.nanargmax(watched)) if np.isfinite(watched).any() else last
 
 
@@ -247,10 +248,10 @@ def _epoch_noise(steps: Array, n_epochs: int) -> float:
     return float(np.sqrt(np.square(np.diff(late)).mean() / 2 * n_epochs / len(steps)))
 
 
-def _growth(network: Any, history: History) -> float:
-    if not hasattr(network, "coefs_"):
+def _growth(network: Member, history: History) -> float:
+    if not network.weights.is_finite():
         return nan
-    shapes = np.array([coefs.shape for coefs in network.coefs_], float)
+    shapes = np.array([coefs.shape for coefs in network.weights.coefs], float)
     glorot = np.sqrt(2 * shapes.prod(axis=1) / shapes.sum(axis=1))
-    given = glorot if isinstance(network.init, str) else history["weight_norm"][0]
+    given = glorot if isinstance(network.params.init, str) else history["weight_norm"][0]
     return float((history["weight_norm"][-1] / np.maximum(glorot, given)).max())

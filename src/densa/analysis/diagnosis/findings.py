@@ -51,7 +51,7 @@ def _unscaled_inputs(run: Run) -> Finding | None:
 def _unscaled_targets(run: Run) -> Finding | None:
     if (
         run.is_auto
-        or run.network.out_activation_ != "identity"
+        or run.network.network.loss.link != "identity"
         or "baseline" not in run.history
         or run.curves.n_rows < 2
     ):
@@ -65,9 +65,9 @@ def _unscaled_targets(run: Run) -> Finding | None:
 
 def _identical(run: Run) -> Finding | None:
     # A heavy penalty also leaves equal weights, all 0, but that is no fault of the start.
-    if isinstance(run.network.init, str) and run.network.init != "zeros":
+    if isinstance(run.network.params.init, str) and run.network.params.init != "zeros":
         return None
-    for layer, coefs in enumerate(getattr(run.network, "coefs_", [])[:-1], 1):
+    for layer, coefs in enumerate(run.network.weights.coefs[:-1], 1):
         if coefs.shape[1] > 1 and np.allclose(coefs, coefs[:, :1], rtol=1e-4, atol=0):
             message = f"All {coefs.shape[1]} units of hidden layer {layer} have the same weights, so they act as one."
             return Finding("identical_units", message, coefs.shape[1], layer)

@@ -40,7 +40,7 @@ def _diverged(run: Run, findings: Findings) -> Ruling | None:
     if run.overflowed:
         return Ruling("diverged", "overflow", f"The loss overflowed in epoch {run.curves.n_epochs:,.0f}.")
     # L-BFGS takes no step that raises the loss. One wild network is enough to spoil an ensemble's mean.
-    for c in run.members if run.network.solver != "lbfgs" else ():
+    for c in run.members if run.network.params.solver != "lbfgs" else ():
         if not (remark := _blow_up(run, c)):
             continue
         if run.is_classifier and c.score > 0.7 + 0.3 * c.baseline_score:
@@ -89,13 +89,13 @@ def _not_learning(run: Run, findings: Findings) -> Ruling | None:
 
 def _reach(run: Run) -> float:
     """The sum of the steps, over what it usually takes for a loss to level off."""
-    return run.curves.distance / max(1 - run.momentum, 0.01) / (6 if run.network.solver == "sgd" else 0.25)
+    return run.curves.distance / max(1 - run.momentum, 0.01) / (6 if run.network.params.solver == "sgd" else 0.25)
 
 
 def _is_brief(run: Run) -> bool:
     """Whether training was too short for a level loss to mean that there is nothing more to find."""
-    if run.network.solver == "lbfgs":
-        return bool(run.network.max_iter <= run.curves.n_steps < 20)
+    if run.network.params.solver == "lbfgs":
+        return bool(run.network.params.max_iter <= run.curves.n_steps < 20)
     return _reach(run) < 1
 
 
@@ -103,13 +103,13 @@ def _wobble(run: Run) -> float:
     """Less what comes of measuring each epoch with other dropout masks, or on other rows."""
     c = run.curves
     is_sampled = run.is_stream and (run.is_trickle or not run.haste > HASTY)
-    allowed = 1.5 * c.noise if run.network.dropout or is_sampled else 0.0
+    allowed = 1.5 * c.noise if run.network.params.dropout or is_sampled else 0.0
     return math.sqrt(max(c.wobble**2 - allowed**2, 0))
 
 
 def _oscillating(run: Run, findings: Findings) -> Ruling | None:
     c = run.curves
-    if run.network.solver == "lbfgs":
+    if run.network.params.solver == "lbfgs":
         return None
     # An epoch's mean hides most of the swings within it, so a suspect rate needs less proof.
     slack = 0.5 if run.haste > HASTY else 1.0
@@ -185,17 +185,17 @@ def _restraint(run: Run) -> str | None:
     c, network = run.curves, run.network
     if c.end < 0.2:
         return None
-    pull = network.alpha * c.n_steps / c.n_epochs / c.n_rows  # on each weight, in each step
+    pull = network.params.alpha * c.n_steps / c.n_epochs / c.n_rows  # on each weight, in each step
     if pull > 0.02 and (c.penalty > 0.1 or c.growth < 0.5) and c.growth < 2:
         return "alpha"
-    if network.weight_decay >= 1 and c.growth < 1:
+    if network.params.weight_decay >= 1 and c.growth < 1:
         return "weight_decay"
-    return "dropout" if network.dropout >= 0.75 and run.hidden else None
+    return "dropout" if network.params.dropout >= 0.75 and run.hidden else None
 
 
 def _is_too_small(run: Run) -> bool:
     end, narrowest = run.curves.end, min(run.hidden, default=math.inf)
-    if end > 0.2 and (narrowest <= 2 or narrowest < min(run.network.n_outputs_, 5)):
+    if end > 0.2 and (narrowest <= 2 or narrowest < min(run.network.network.widths[-1], 5)):
         return True
     share, error = run.history.get("missed_pattern", (0.0, 0.0))
     return bool(share > 0.05 + 2 * error and share * end > 0.03)

@@ -12,8 +12,10 @@ from densa.analysis.diagnosis.curves import Curves, anneals, has_overflowed, is_
 from densa.engine.history import History
 from densa.errors import InputError
 from densa.models.auto.base import AutoEstimator
+from densa.models.ensemble import Ensemble, ensemble_of
+from densa.models.member import Member
 from densa.models.mlp.base import BaseMLP
-from densa.models.mlp.parameters import activation_name, hidden_widths
+from densa.models.params import activation_name, hidden_widths
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Run:
     can_scale : whether the model has a `scale` setting for its inputs
     """
 
-    network: Any
+    network: Member
     history: History
     members: list[Curves]
     curves: Curves
@@ -41,7 +43,7 @@ class Run:
 
     @property
     def is_classifier(self) -> bool:
-        return hasattr(self.network, "classes_")
+        return self.network.network.loss.is_classification
 
     @property
     def is_validated(self) -> bool:
@@ -58,11 +60,11 @@ class Run:
 
     @property
     def hidden(self) -> tuple[int, ...]:
-        return hidden_widths(self.network.hidden_layer_sizes)
+        return hidden_widths(self.network.params.hidden_layer_sizes)
 
     @property
     def activation(self) -> str:
-        return activation_name(self.network.activation)
+        return activation_name(self.network.params.activation)
 
     @property
     def anneals(self) -> bool:
@@ -70,30 +72,34 @@ class Run:
 
     @property
     def momentum(self) -> float:
-        return float(self.network.momentum if self.network.solver == "sgd" else 0.0)
+        return float(self.network.params.momentum if self.network.params.solver == "sgd" else 0.0)
 
     @property
     def usual_rate(self) -> float:
         """A learning rate that suits most scaled data, for this solver and momentum."""
-        if self.network.solver != "sgd":
+        if self.network.params.solver != "sgd":
             return 0.003 if self.hidden else 0.03
         return (0.1 if self.is_classifier else 0.03) * max(1 - self.momentum, 0.01)
 
     @property
     def haste(self) -> float:
         """The learning rate over the usual one. NaN for L-BFGS, which has none."""
-        return nan if self.network.solver == "lbfgs" else float(self.network.learning_rate_init / self.usual_rate)
+        return (
+            nan
+            if self.network.params.solver == "lbfgs"
+            else float(self.network.params.learning_rate_init / self.usual_rate)
+        )
 
 
 def read_run(model: Any) -> Run:
     if isinstance(model, Pipeline):
         model = model[-1]
-    if not isinstance(model, AutoEstimator | BaseMLP):
+    if not isinstance(model, AutoEstimator | BaseMLP | Ensemble):
         raise InputError(f"diagnose got a {type(model).__name__}. Give one of densa's estimators, after fitting it.")
-    if not hasattr(model, "history_"):
+    if not isinstance(model, Ensemble) and not hasattr(model, "history_"):
         raise NotFittedError(f"This {type(model).__name__} has no training history to diagnose. Call fit first.")
-    is_auto = isinstance(model, AutoEstimator)
-    networks = model.networks_ if is_auto else [model]
+    ensemble = ensemble_of(model)
+    is_auto, networks = ensemble.encoder is not None, ensemble.members
     histories = [_with_an_epoch(network) for network in networks]
     members = [measure(*pair) for pair in zip(networks, histories, strict=True)]
     first, history = networks[0], histories[0]
@@ -105,20 +111,20 @@ def read_run(model: Any) -> Run:
         members=members,
         curves=_typical(members),
         overflowed=any(map(has_overflowed, networks, histories)),
-        keeps_best="best_epoch" in history or bool(first.early_stopping and first.solver != "lbfgs"),
+        keeps_best="best_epoch" in history or bool(first.params.early_stopping and first.params.solver != "lbfgs"),
         is_auto=is_auto,
-        is_recipe=is_auto and not model.plain,
-        can_scale=is_auto and model.encoder_.kind != "text",
-        commonest_prediction=float(model.history_.get("commonest_decision", [median(shares)])[0]),
+        is_recipe=is_auto and not ensemble.record.params["plain"],
+        can_scale=is_auto and ensemble.kind != "text",
+        commonest_prediction=float(ensemble.record.history.get("commonest_decision", [median(shares)])[0]),
     )
 
 
-def _with_an_epoch(network: Any) -> History:
+def _with_an_epoch(network: Member) -> History:
     """A run that ended within its first epoch, or L-BFGS that could take no step, gets one from what there is."""
-    history: History = network.history_
+    history: History = network.history
     if len(history["loss"]):
         return history
-    steps = history["batch_loss"] if len(history["batch_loss"]) else np.array([getattr(network, "loss_", nan)])
+    steps = history["batch_loss"] if len(history["batch_loss"]) else np.array([network.loss])
     blank = np.full((1, history["weight_norm"].shape[1]), nan)
     return {name: values for name, values in history.items() if not name.startswith("val_")} | {
         "loss": np.array([steps.mean()]),

@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -64,18 +64,16 @@ def _libc() -> Any:
 
 _blas = cache(lambda: ThreadpoolController().select(user_api="blas"))
 _blas_lock = threading.Lock()
-_blas_limits: list[Any] = []
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread. Its idle threads spin on our cores long after a call, and their number alters sums."""
-    with _blas_lock:
-        # Callers may overlap in any order, so the first one's limit is undone by whichever leaves last.
-        _blas_limits.append(None if _blas_limits else _blas().limit(limits=1))
-    try:
+    """Hold BLAS to one thread. Its idle threads spin on our cores long after a call, and their number alters sums.
+
+    Only the thread that set a limit may undo it, so callers that overlap run under the first one's.
+    """
+    with ExitStack() as held:
+        if _blas_lock.acquire(blocking=False):
+            held.callback(_blas_lock.release)
+            held.enter_context(_blas().limit(limits=1))
         yield
-    finally:
-        with _blas_lock:
-            if limit := _blas_limits.pop():
-                limit.restore_original_limits()

@@ -27,7 +27,7 @@ LINKS: dict[str, Callable[[Value], Value]] = {
 def _squared_distance(prediction: Array, y: Array) -> tuple[Array, Array]:
     """For classes this is the Brier score: steadier than accuracy, and not ruled by a few confident mistakes."""
     error = prediction - y
-    return np.square(error, dtype=np.float64), 2 * error
+    return np.einsum("ij,ij->i", error, error, dtype=np.float64), 2 * error
 
 
 class Loss(NamedTuple):
@@ -41,7 +41,7 @@ class Loss(NamedTuple):
     baseline : (targets, row weights, number of outputs, parameter) to the loss and the score of the best constant
         prediction, and the least loss of any prediction
     parameter : the estimators' parameter that `formula` is given. Label smoothing applies to training rows only.
-    criterion : (prediction, target) to the error by which epochs and ensembles are chosen, and its derivative
+    criterion : (predictions, targets) to each row's error, by which epochs and ensembles are chosen, and its gradient
     averages_outputs : whether a row's loss is the mean over its outputs, and not their sum
     least_target : the smallest target for which the loss is defined
     """

@@ -2,65 +2,96 @@
 
 import os
 import time as clock
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
+import pandas as pd
+from numpy.typing import ArrayLike, DTypeLike
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 
-from densa._util.types import State
+from densa._util.threads import count_cores
+from densa._util.types import Array, Hashes, Indices, State
+from densa.encoding.base import Encoder
+from densa.engine.history import History
 from densa.errors import InputError
-from densa.io.dataset import Grouped
-from densa.models import inputs
-from densa.models.auto import fitting
-from densa.models.auto.options import Options, check_options, plain_params
-from densa.models.duplicates import fingerprint
-from densa.models.ensemble import as_rows, mean_outputs
+from densa.models.auto.options import plain_options
+from densa.models.auto.plan import make_plan
+from densa.models.auto.preparing import check_request, encode
+from densa.models.ensemble import Ensemble
+from densa.models.member import reading_state
+from densa.models.mlp.base import BaseMLP
+from densa.models.params import GivenWeights
+from densa.models.scheduler import TIME_IN_RESERVE, run_jobs
 from densa.models.storage import file
 from densa.models.storage.checkpoint import Checkpoint
-from densa.models.targets import Task
-from densa.models.validation import HeldOut
+from densa.models.validation import Validation
 
-BLOCK_VALUES = 2**23
-MAX_BLOCK_ROWS = 65_536
-SPARSE_ROW_VALUES = 1_024
+T = TypeVar("T")
+Columns = str | int | Iterable[str | int]
+
+
+class Fitted(Generic[T]):
+    """A fitted attribute, which lives in the estimator's `ensemble_` at a dotted `path`.
+
+    An `optional` one doesn't exist where it would be None, as scikit-learn asks of `feature_names_in_`.
+    """
+
+    def __init__(self, path: str, *, optional: bool = False) -> None:
+        self._path, self._is_optional = path, optional
+
+    def __get__(self, model: "AutoEstimator | None", owner: type) -> T:
+        if model is None:
+            return cast(T, self)
+        value: T = attrgetter(self._path)(model.ensemble_)
+        if value is None and self._is_optional:
+            raise AttributeError(f"This {owner.__name__} has no {self._path}_.")
+        return value
+
+    def __set__(self, model: "AutoEstimator", value: T) -> None:
+        def replaced(record: Any, name: str, *rest: str) -> Any:
+            return replace(record, **{name: replaced(getattr(record, name), *rest) if rest else value})
+
+        model.ensemble_ = replaced(model.ensemble_, *self._path.split("."))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class AutoEstimator(BaseEstimator):  # type: ignore[misc]
-    """Parameters, fitting and state. A subclass says what its targets are, and what to make of the outputs."""
+    """scikit-learn's interface to an Auto fit. Parameters go into a plan, and attributes come from an ensemble."""
 
     plain: bool = False
-    random_state: Any = 0
+    random_state: int | np.random.RandomState | None = 0
     time_limit: float | None = None
     device: str = "cpu"
     n_jobs: int | None = None
-    dtype: Any = None
+    dtype: DTypeLike | None = None
     n_folds: int | None = None
     validation_fraction: float | None = None
     split_seed: int | None = None
 
     scale: str | None = None
-    drop: Any = None
-    categorical: Any = None
-    numeric: Any = None
-    text: Any = None
-    date_format: Any = None
+    drop: Columns | None = None
+    categorical: Columns | None = None
+    numeric: Columns | None = None
+    text: Columns | None = None
+    date_format: str | None = None
     bins: int | None = None
     features: str | None = None
-    size: Any = None
+    size: int | tuple[int, int] | None = None
     max_features: int | None = None
-    ngrams: Any = None
+    ngrams: int | tuple[int, int] | None = None
     binary: bool | None = None
-    stop_words: Any = None
+    stop_words: str | Collection[str] | None = None
 
-    hidden_layer_sizes: Any = None
+    hidden_layer_sizes: int | Iterable[int] | None = None
     activation: str | None = None
     output_activation: str | None = None
-    init: Any = None
+    init: str | float | GivenWeights | None = None
     solver: str | None = None
     batch_size: int | str | None = None
     max_iter: int | None = None
@@ -82,15 +113,30 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
     n_iter_no_change: int | None = None
     tol: float | None = None
 
-    _network_type: ClassVar[Any]
+    _network_type: ClassVar[type[BaseMLP]]
+
+    if TYPE_CHECKING:
+        # Tuning sets it. As an annotation at run time, it would become a parameter.
+        trials_: pd.DataFrame = field(init=False)
+
+    encoder_ = Fitted[Encoder]("encoder")
+    settings_ = Fitted[State]("record.settings")
+    history_ = Fitted[History]("record.history")
+    notes_ = Fitted[list[str]]("record.notes")
+    metadata_ = Fitted[State]("record.metadata")
+    validation_ = Fitted[Validation | None]("record.validation")
+    fingerprint_ = Fitted[str | None]("record.fingerprint")
+    row_keys_ = Fitted[Hashes | None]("record.row_keys")
+    n_features_in_ = Fitted[int]("n_features_in", optional=True)
+    feature_names_in_ = Fitted[Array]("feature_names_in", optional=True)
 
     def fit(
         self,
-        X: Any,
-        y: Any,
+        X: object,
+        y: ArrayLike,
         *,
-        groups: Any = None,
-        time: Any = None,
+        groups: ArrayLike | None = None,
+        time: ArrayLike | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
         resume: bool = False,
         started: float | None = None,
@@ -111,85 +157,45 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
         started = clock.monotonic() if started is None else started
         if resume and checkpoint is None:
             raise InputError("resume=True needs the checkpoint's path. Pass checkpoint= too.")
-        fitted, data, options = self._begin(X, y, groups, time)
-        progress_file = None if checkpoint is None else Checkpoint(checkpoint, resume=resume)
-        trained = fitting.train(self._network_type, data, options, progress_file, started)
-        fitted._adopt(trained, data.X)
-        fitted._calibrate(trained.held_out, data.task, y)
-        self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")} | vars(fitted)
-        if progress_file:
-            progress_file.remove()
+        request = check_request(self.get_params(deep=False), X, y, groups, time, is_classifier=is_classifier(self))
+        saved = None if checkpoint is None else Checkpoint(checkpoint, resume=resume)
+        plan, options = make_plan(self, request, encode(request)), request.options
+        if saved:
+            data = {"keys": plan.encoded.keys, "y": plan.targets.y, "groups": request.groups, "times": request.times}
+            recipe = {"members": [*map(asdict, plan.members)], "method": plan.scheme.method}
+            saved.start(options.identity, data | {"all": plan.encoded.encoder.get_state()}, recipe)
+        plan.make_ready()
+        deadline = options.time_limit and started + options.time_limit * (1 - TIME_IN_RESERVE)
+        is_late, n_cores = deadline and clock.monotonic() > deadline, count_cores(options.n_jobs)
+        ensemble = plan.ensemble(run_jobs(plan.jobs(), n_cores, plan.n_at_once(n_cores), deadline, saved))
+        if is_late:
+            note = f"Getting ready took all {options.time_limit:g} s, so the model has barely trained. Allow more."
+            ensemble.record.notes.append(note)
+        self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        self.ensemble_ = ensemble
+        if saved:
+            saved.remove()
         return self
 
-    def _begin(self, X: Any, y: Any, groups: Any, time: Any) -> tuple[Self, fitting.Data, Options]:
-        """Check the arguments. Returns with them a copy of the model that has learned its targets, and no more."""
-        fitted = type(self)(**self.get_params(deep=False))
-        if groups is None and isinstance(X, Grouped):
-            groups = [X.group_of.get(item, str(item)) for item in X]
-        X = inputs.as_sequence(X)
-        kind = inputs.kind_of(X)
-        params = self.get_params(deep=False)
-        params |= {option: value for option, value in inputs.stated_types(X).items() if params[option] is None}
-        options = check_options(params, kind, self._network_type)
-        task = fitted._learn_targets(y)
-        if len(task.y) != len(X):
-            raise InputError(f"X and y have inconsistent numbers of samples: {len(X):,} and {len(task.y):,}.")
-        data = fitting.Data(
-            X,
-            kind,
-            task,
-            None if groups is None else inputs.group_numbers(inputs.side_column(X, groups, "groups")),
-            None if time is None else inputs.moments(inputs.side_column(X, time, "time"), params["date_format"]),
-        )
-        if isinstance(groups, str):
-            options = options.dropping(groups)
-        return fitted, data, options
+    @property
+    def networks_(self) -> list[BaseMLP]:
+        return [self._network_type.from_state(member.get_state()) for member in self.ensemble_.members]
 
-    def _adopt(self, trained: fitting.Trained, X: Any) -> None:
-        self.encoder_, self.networks_, self.network_columns_ = trained.encoder, trained.networks, trained.columns
-        self.settings_, self.history_, self.notes_ = trained.settings, trained.history, trained.notes
-        self.n_iter_ = len(self.history_["loss"])
-        self.metadata_: dict[str, Any] = {}
-        self.row_keys_: NDArray[np.uint64] | None = trained.keys
-        self.fingerprint_: str | None = fingerprint(trained.keys)
-        if self.encoder_.kind == "table":
-            self.n_features_in_ = int(X.shape[1])
-            if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
-                self.feature_names_in_ = np.array(list(X.columns), dtype=object)
+    @property
+    def network_columns_(self) -> list[Indices | None]:
+        return [member.columns for member in self.ensemble_.members]
 
-    def _learn_targets(self, y: Any) -> Task:
-        raise NotImplementedError
+    @property
+    def n_iter_(self) -> int:
+        return len(self.history_["loss"])
 
-    def _calibrate(self, held_out: HeldOut | None, task: Task, y: Any) -> None:
-        raise NotImplementedError
+    @cached_property
+    def ensemble_(self) -> Ensemble:
+        """The fitted model. Fitting or loading sets it, so this runs only before then."""
+        raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' before using it.")
 
-    def _target_state(self) -> State:
-        raise NotImplementedError
-
-    def _set_target_state(self, state: State) -> int:
-        """Returns how many outputs each network must have."""
-        raise NotImplementedError
-
-    def _outputs(self, X: Any) -> Iterator[tuple[slice, NDArray[np.float64]]]:
-        """The mean of the networks' outputs, a block of rows at a time, so that memory stays bounded."""
-        is_sparse = self.settings_.get("sparse_input")
-        widest = max(self.networks_[0].n_outputs_, SPARSE_ROW_VALUES if is_sparse else self.encoder_.n_features_out)
-        size = min(max(BLOCK_VALUES // widest, 16), MAX_BLOCK_ROWS)
-        for rows, block in inputs.blocks(X, size):
-            encoded = as_rows(self.encoder_.transform(block), self.settings_["dtype"])
-            yield rows, mean_outputs(self.networks_, self.network_columns_, encoded)
-
-    def _check_input(self, X: Any) -> Any:
-        check_is_fitted(self, "networks_")
-        X = inputs.as_sequence(X)
-        if self.encoder_.kind == "table" and len(X) and (kind := inputs.kind_of(X)) != "table":
-            raise InputError(f"This model was trained on a table, but X is {kind} data. Pass a frame or a 2-D array.")
-        if isinstance(X, np.ndarray) and X.shape[1] != getattr(self, "n_features_in_", X.shape[1]):
-            raise InputError(
-                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {self.n_features_in_} features "
-                "as input. Give the columns that it was trained on, in the same order."
-            )
-        return X
+    def __sklearn_is_fitted__(self) -> bool:
+        return "ensemble_" in vars(self)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one `.densa` file, which `densa.load` reads."""
@@ -197,57 +203,19 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
 
     def get_state(self) -> State:
         """The model as plain data. `validation_`, `row_keys_` and `notes_` stay out: they describe training rows."""
-        check_is_fitted(self, "networks_")
-        return {
-            "params": plain_params(self.get_params(deep=False)),
-            "kind": self.encoder_.kind,
-            "encoder": self.encoder_.get_state(),
-            "networks": [network.get_state() for network in self.networks_],
-            "network_columns": self.network_columns_,
-            "target": self._target_state(),
-            "settings": self.settings_,
-            "history": self.history_,
-            "metadata": self.metadata_,
-            "fingerprint": self.fingerprint_,
-            "n_features_in": getattr(self, "n_features_in_", None),
-            "feature_names_in": getattr(self, "feature_names_in_", None),
-        }
+        return self.ensemble_.get_state() | {"params": plain_options(self.get_params(deep=False))}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
         """Rebuild a model from `get_state`. Raises `InputError` if its parts don't fit together."""
-        model = cls(**state["params"])
-        model.encoder_ = inputs.encoder_type(state["kind"]).from_state(state["encoder"])
-        model.networks_ = [cls._network_type.from_state(network) for network in state["networks"]]
-        model.network_columns_ = list(state["network_columns"])
-        model.settings_, model.history_ = dict(state["settings"]), dict(state["history"])
-        model.metadata_, model.notes_, model.validation_ = dict(state["metadata"]), [], None
-        model.row_keys_, model.fingerprint_ = None, state.get("fingerprint")
-        model.n_iter_ = len(model.history_["loss"])
-        if state["n_features_in"] is not None:
-            model.n_features_in_ = int(state["n_features_in"])
-        if state["feature_names_in"] is not None:
-            model.feature_names_in_ = np.array(state["feature_names_in"], dtype=object)
-        model._check_parts(model._set_target_state(state["target"]))
+        with reading_state():
+            model = cls(**state["params"])
+        model.ensemble_ = Ensemble.from_state(state, cls.__name__)
+        if is_classifier(model) == (model.ensemble_.classes is None):
+            raise InputError(f"its networks are not those of an {cls.__name__}.")
         return model
 
-    def _check_parts(self, n_outputs: int) -> None:
-        n_features = self.encoder_.n_features_out
-        if not self.networks_ or self.settings_["dtype"] not in ("float32", "float64"):
-            raise InputError("it has no network, or an unknown dtype.")
-        for network, columns in zip(self.networks_, self.network_columns_, strict=True):
-            if columns is not None and not (
-                columns.ndim == 1 and columns.dtype == np.int64 and 0 <= columns.min() <= columns.max() < n_features
-            ):
-                raise InputError(f"a network reads columns that are not among the encoder's {n_features}.")
-            wanted = (n_features if columns is None else len(columns), n_outputs)
-            found = (network.coefs_[0].shape[0], network.coefs_[-1].shape[1])
-            if found != wanted:
-                raise InputError(
-                    f"a network has {found} inputs and outputs, but the encoder and targets need {wanted}."
-                )
-
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.three_d_array = True
         return tags

@@ -1,105 +1,82 @@
 """Keeping a network's best epoch without flattering its held-out score."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from densa._util.types import State
-from densa.engine.maths.losses import LOSSES
-from densa.engine.rows import Rows
-from densa.errors import DivergenceError, InputError
-from densa.models.auto.recipes import Settings
-from densa.models.decision import class_logits
-from densa.models.ensemble import network_outputs
-from densa.models.targets import Task
+from densa._util.types import Array, Mask, State
+from densa.engine.history import History
+from densa.engine.maths import control
+from densa.engine.network import Weights
+from densa.models import scores
+from densa.models.targets import Targets
 
 WHOLE = 2
 
 
 class EpochChooser:
-    """A callback that watches held-out rows, and chooses an epoch three times over.
+    """Applies the engine's early stopping three times over: to each half of the held-out rows, and to all of them.
 
     The best epoch on some rows scores too well on those same rows. So all the rows choose the weights that are kept,
-    but each half reports its outputs from the epoch that the other half chose. Classifiers are judged by Brier score,
-    which is steadier than accuracy and, unlike log-loss, is not ruled by a few confident mistakes.
+    but each half reports its outputs from the epoch that the other half chose.
     """
 
-    def __init__(self, X: Rows, task: Task, half: NDArray[np.bool_], settings: Settings, saved: State | None):
-        self._X, self._task = X, task
-        self._patience, self._tol = settings.get("n_iter_no_change") or np.inf, settings.get("tol", 0.0)
-        self._judges = [~half, half, np.ones_like(half)]
+    def __init__(
+        self, targets: Targets, half: Mask, patience: float, tol: float, parameter: float, saved: State | None
+    ) -> None:
+        self._targets, self._parameter = targets, parameter
+        self._parts = [~half, half, np.ones_like(half)]
+        self._monitors = [
+            control.Control(best=-np.inf, tol=tol * np.count_nonzero(rows), patience=patience, last_step=1)
+            for rows in self._parts
+        ]
         # Replaced and never changed, so that a checkpoint on another thread can hold on to it.
-        self.state: State = saved or {
-            "errors": [np.inf] * 3,
-            "epochs": [0] * 3,
-            "curves": np.empty((0, 2)),
-            "outputs": None,
-            "weights": None,
-        }
+        self.state: State = saved or {"monitors": [], "curves": np.empty((0, 2)), "outputs": None}
+        for monitor, progress in zip(self._monitors, self.state["monitors"], strict=False):
+            monitor.best, monitor.stale, monitor.status = progress
+
+    @property
+    def n_epochs(self) -> int:
+        return len(self.state["curves"])
 
     @property
     def is_finished(self) -> bool:
-        """Whether every judge has run out of patience."""
-        return bool(len(self.state["curves"]) - max(self.state["epochs"]) > self._patience)
+        """Whether every monitor has run out of patience."""
+        return all(monitor.status != control.RUNNING for monitor in self._monitors)
 
-    def __call__(self, network: Any) -> bool:
-        outputs = held_outputs(network, self._X)
-        row_errors, *curves = _measure(outputs, self._task.y)
-        if self._task.weights is not None:
-            row_errors = row_errors * self._task.weights
-        state = self.state | {name: list(self.state[name]) for name in ("errors", "epochs")}
-        state["curves"] = np.vstack([state["curves"], curves])
-        epoch = len(state["curves"])
-        for judge, rows in enumerate(self._judges):
-            error = float(row_errors[rows].sum())
-            is_gain = error <= state["errors"][judge] - self._tol * np.count_nonzero(rows)
-            if is_gain and epoch - 1 - state["epochs"][judge] <= self._patience:
-                state["errors"][judge], state["epochs"][judge] = error, epoch
-                if judge == WHOLE:
-                    state["weights"] = {"coefs": network.coefs_, "intercepts": network.intercepts_}
-                else:
-                    kept = outputs if state["outputs"] is None else state["outputs"]
-                    state["outputs"] = np.where(rows[:, None], kept, outputs)
-        self.state = state
-        return self.is_finished
+    def observe(self, weights: Weights, outputs: Array) -> None:
+        """Take in an epoch's weights, and their outputs for the held-out rows."""
+        errors, *curves = self._measure(outputs)
+        state = self.state | {"curves": np.vstack([self.state["curves"], curves])}
+        for number, (monitor, rows) in enumerate(zip(self._monitors, self._parts, strict=True)):
+            if monitor.status != control.RUNNING:
+                continue
+            is_best, _ = control.finish_epoch(monitor, 0, -float(errors[rows].sum()))
+            # Of epochs that tie, the later has trained for longer.
+            if not is_best and monitor.stale:
+                continue
+            if number == WHOLE:
+                state |= {"epoch": len(state["curves"]), "weights": weights._asdict()}
+            else:
+                state["outputs"] = (
+                    outputs if state["outputs"] is None else np.where(rows[:, None], state["outputs"], outputs)
+                )
+        self.state = state | {"monitors": [[m.best, m.stale, m.status] for m in self._monitors]}
 
-    def conclude(self, last: State) -> tuple[State, NDArray[Any]]:
-        """From the network's state after its last epoch: the state to keep, and the held-out outputs to report."""
+    def conclude(self) -> tuple[Weights, Array, History]:
+        """The weights to keep, the held-out outputs to report, and entries for the history."""
         val_loss, val_score = self.state["curves"].T
-        history = last["history"] | {"val_loss": val_loss, "val_score": val_score}
-        history["best_epoch"] = np.array([self.state["epochs"][WHOLE]])
-        history["val_baseline"] = _baseline(self._task.y)
-        return last | self.state["weights"] | {"history": history}, self.state["outputs"]
+        history = {"val_loss": val_loss, "val_score": val_score, "best_epoch": np.array([self.state["epoch"]])}
+        return Weights(**self.state["weights"]), self.state["outputs"], history
 
-
-def held_outputs(network: Any, X: Rows) -> NDArray[Any]:
-    try:
-        return network_outputs(network, X)
-    except InputError:
-        # The encoder's rows are finite, so the weights are to blame.
-        raise DivergenceError(
-            f"The outputs overflowed in epoch {network.n_iter_}. Lower the learning rate, or scale the inputs."
-        ) from None
-
-
-def _baseline(y: NDArray[Any]) -> NDArray[Any]:
-    """As `densa.engine.statistics.baseline`, for the loss and the score of `_measure`."""
-    if y.dtype.kind == "f":
-        return np.array([*LOSSES["squared_error"].baseline(y, None, y.shape[1], 0), len(y)])
-    return np.array([*LOSSES["softmax"].baseline(y[:, None], None, int(y.max()) + 1, 0), len(y)])
-
-
-def _measure(outputs: NDArray[Any], y: NDArray[Any]) -> tuple[NDArray[Any], float, float]:
-    """Each row's error, then the loss and the score as `history_` records them."""
-    if y.dtype.kind == "f":
-        squares = np.square(outputs - y, dtype=np.float64)
-        return squares.sum(axis=1), float(squares.mean() / 2), float(1 - squares.mean() / (y.var(axis=0).mean() or 1))
-    logits = class_logits(outputs)
-    best = logits.argmax(axis=1)
-    rows = np.arange(len(y))
-    shifted = logits - logits[rows, best][:, None]
-    weights = np.exp(shifted)
-    totals = weights.sum(axis=1)
-    brier = 1 - 2 * weights[rows, y] / totals + np.einsum("ij,ij->i", weights, weights) / totals**2
-    return brier, float(np.mean(np.log(totals) - shifted[rows, y])), float(np.mean(best == y))
+    def _measure(self, outputs: Array) -> tuple[Array, float, float]:
+        """Each row's weighted error by the loss's criterion, then the loss and the score as `history_` records them."""
+        y, loss, weights = self._targets.y, self._targets.loss, self._targets.weights
+        if loss.is_classification:
+            predictions, logs = scores.softmax(outputs)
+            curves = -float(logs[np.arange(len(y)), y].mean()), scores.accuracy(y, logs.argmax(axis=1))
+        else:
+            predictions, curves = (
+                outputs,
+                (scores.regression_loss(loss, outputs, y, self._parameter), scores.r2(y, outputs)),
+            )
+        errors = scores.row_errors(loss, predictions, y)[0]
+        return errors if weights is None else errors * weights, *curves

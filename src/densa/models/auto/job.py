@@ -1,118 +1,172 @@
 """Training one member of the ensemble on one split."""
 
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
-from numbers import Integral
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from densa._util.types import State
-from densa.encoding.text.encoder import column_weights
+from densa._util.types import Array, State
+from densa.encoding.text import column_weights
+from densa.engine import statistics
+from densa.engine.cpu.predictor import NotFiniteError, Predictor
+from densa.engine.history import History
+from densa.engine.lbfgs import Lbfgs
+from densa.engine.network import Examples, Network, Weights
 from densa.engine.rows import Rows
+from densa.engine.training import Training
 from densa.errors import DivergenceError
-from densa.models.auto.epochs import EpochChooser, held_outputs
-from densa.models.auto.recipes import SCOUT_ROWS, Member, scout_settings
-from densa.models.auto.relevance import fold_in, input_scales, rescaled
-from densa.models.scheduler import Pause
+from densa.models import params as network_params
+from densa.models.auto.epochs import EpochChooser
+from densa.models.auto.recipes.table import pilot_settings
+from densa.models.auto.relevance import input_scales
+from densa.models.matrices import folded, rescaled
+from densa.models.member import Member, divergence_message
+from densa.models.params import NetworkParams
+from densa.models.plan import JobResult, MemberRecipe, Pause
 from densa.models.splitting import Split
-from densa.models.targets import Task
+from densa.models.targets import Targets
 
-CENTRE_ROWS = 1000
-ADAPTIVE_PATIENCE = 2
+CENTRE_ROWS, PILOT_ROWS = 1_000, 20_000  # enough to place the columns' means, and to rank the columns
+PILOT_TIME_FRACTION = 0.2
+ADAPTIVE_PATIENCE = 2  # a recipe's run is too short for scikit-learn's 10
+
+Scaling = tuple[Array, Array | None]
+"""The scale of each input, and its centre."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NetworkJob:
-    """Returns the trained `network`, as its state, and its `outputs` for the held-out rows.
+    """Where the split holds out no rows, `watched` may give others, for the validation curves alone."""
 
-    Where the split holds out none, `watched` may give other rows and their targets, for the validation curves alone.
-    """
-
-    network_type: Any
-    member: Member
+    recipe: MemberRecipe
     rows: Rows
-    task: Task
+    targets: Targets
     split: Split
     seed: int
-    watched: tuple[Rows, NDArray[Any]] | None = None
+    watched: Examples | None = None
 
-    def __call__(self, saved: State | None, pause: Pause, *, n_jobs: int, max_time: float | None) -> State:
-        split, task, started, before = self.split, self.task, time.monotonic(), saved or {}
-        scaling = self._scaling(lambda _: pause(0.0, lambda: before), max_time)
+    def __call__(self, pause: Pause, *, n_jobs: int, max_time: float | None, snapshot: State | None) -> JobResult:
+        started, before, split = time.monotonic(), snapshot or {}, self.split
+        scaling = self._scaling(lambda: pause(0.0, lambda: before), max_time)
         rows = rescaled(self.rows, *scaling) if scaling else self.rows
         max_time = max_time and max(max_time - (time.monotonic() - started), max_time / 2)
-        network = self.network_type(**self.member.settings, random_state=self.seed, n_jobs=n_jobs, max_time=max_time)
-        if isinstance(network.batch_size, Integral):
-            network.batch_size = min(int(network.batch_size), len(split.train))
-        arguments, held, chooser = self._training_arguments(rows, split.train), rows[split.held], None
-        settings, patience = self.member.settings, None
-        if network.learning_rate == "adaptive":
+        params = self._params(self.recipe.settings, n_jobs, max_time)
+        # A network that only scores the latest rows must not choose its epoch on them: that would show it the future.
+        chooses_epoch, patience = params.early_stopping and split.kept, params.n_iter_no_change
+        own_patience = None if chooses_epoch else patience
+        if params.learning_rate == "adaptive":
             # Running out of patience then lowers the rate, and does not end the run.
-            settings, patience = settings | {"n_iter_no_change": None}, network.n_iter_no_change or ADAPTIVE_PATIENCE
-            network.set_params(n_iter_no_change=patience)
-        if not split.kept:
-            # It is there to score the latest rows. Choosing its epoch on any of them would show it the future.
-            network.set_params(early_stopping=False)
-        if network.early_stopping:
-            chooser = EpochChooser(held, task[split.held], split.half, settings, before.get("epochs"))
-            network.set_params(early_stopping=False, n_iter_no_change=patience, callbacks=[chooser])
-        elif len(held):
-            arguments |= {"X_val": held, "y_val": _flattened(task.y[split.held])}
-        elif self.watched:
-            watched = rescaled(self.watched[0], *scaling) if scaling else self.watched[0]
-            arguments |= {"X_val": watched, "y_val": _flattened(self.watched[1])}
+            own_patience, patience = patience or ADAPTIVE_PATIENCE, None
+        params = replace(params, early_stopping=False, n_iter_no_change=own_patience)
 
-        def snapshot() -> State:
-            return {"network": network.get_state(resumable=True), "epochs": chooser and chooser.state}
-
-        def on_pause(_: Any) -> None:
-            pause(network.n_iter_ / network.max_iter, snapshot)
-
-        try:
-            network.fit(**arguments, on_pause=on_pause, resume=before.get("network"))
-            outputs = held_outputs(network, held) if len(held) and not chooser else None
-        except DivergenceError as error:
-            error.history = network.history_
-            raise
-        state = network.set_params(n_jobs=None, max_time=None).get_state()
-        if chooser:
-            state, outputs = chooser.conclude(state)
-        if scaling:
-            fold_in(state, *scaling)
-        return {"network": state, "outputs": outputs}
-
-    def _scaling(self, on_pause: Callable[[Any], None], max_time: float | None) -> tuple[Any, Any] | None:
-        """The (scale, centre) of the inputs. Labels shape them, so only this split's training rows may."""
-        member, train = self.member, self.split.train
-        if member.naive_bayes:
-            return column_weights(self.rows.data, self.task.strata, train), None
-        if member.sources is None:
-            return None
-        train = train[:: -(-len(train) // SCOUT_ROWS)]
-        centre = self.rows[train].sample(CENTRE_ROWS).toarray().mean(axis=0, dtype=np.float64)
-        rows = rescaled(self.rows, member.gain, centre)
-        scout = self.network_type(
-            **scout_settings(len(train)), random_state=self.seed, n_jobs=1, max_time=max_time and max_time / 5
+        training = self.targets[split.train].examples(rows[split.train])
+        held = self.watched and replace(
+            self.watched, X=rescaled(self.watched.X, *scaling) if scaling else self.watched.X
         )
-        scout.fit(**self._training_arguments(rows, train), on_pause=on_pause)
-        return member.gain * input_scales(scout, rows[train], np.array(member.sources)), centre
+        if len(split.held):
+            held = replace(self.targets[split.held], weights=None).examples(rows[split.held])
+        network, run = self._start(params, training, None if chooses_epoch else held, before.get("run"))
+        chooser = None
+        if chooses_epoch:
+            # L-BFGS starts again, and so must the choice among its iterations.
+            saved = before.get("epochs") if isinstance(run, Training) else None
+            tol, parameter = self.recipe.settings.get("tol", 0.0), run.settings.val_loss_parameter(network.loss)
+            chooser = EpochChooser(self.targets[split.held], split.half, patience or np.inf, tol, parameter, saved)
 
-    def _training_arguments(self, rows: Rows, train: NDArray[np.int64]) -> dict[str, Any]:
-        """A class that is wholly held out still needs its output, so it joins in on a row with no weight."""
-        task = self.task[train]
-        missing = np.flatnonzero(np.bincount(task.y, minlength=task.n_classes) == 0) if task.n_classes else np.arange(0)
-        if not len(missing):
-            return {"X": rows[train], "y": _flattened(task.y), "sample_weight": task.weights}
-        weights = np.ones(len(train)) if task.weights is None else task.weights
-        return {
-            "X": rows[np.append(train, np.full(len(missing), train[0]))],
-            "y": np.append(task.y, missing),
-            "sample_weight": np.append(weights, np.zeros(len(missing))),
-        }
+        def outputs_of(weights: Weights) -> Array:
+            return Predictor().predict(network, weights, rows[split.held], n_jobs, raw=network.loss.is_classification)
+
+        def on_pause() -> bool:
+            if chooser and run.n_epochs > chooser.n_epochs and not run.has_diverged:
+                chooser.observe(latest := run.weights(), outputs_of(latest))
+            # A snapshot taken after the decision to stop would resume past it.
+            if not (is_over := run.has_diverged or bool(chooser and chooser.is_finished)):
+                pause(
+                    run.n_epochs / params.max_iter, lambda: {"run": run.snapshot(), "epochs": chooser and chooser.state}
+                )
+            return is_over
+
+        with _divergence_named(run):
+            run.run(on_pause, every_epoch=chooses_epoch)
+            weights = _final_weights(run)
+            history = run.history() | statistics.describe(network, weights, training, held, run.settings)
+            outputs = None
+            if chooser and chooser.n_epochs:
+                weights, outputs, chosen = chooser.conclude()
+                history |= chosen
+            elif len(split.held):
+                outputs = outputs_of(weights)
+        weights = folded(weights, *scaling) if scaling else weights
+        stored = replace(params, n_jobs=None, max_time=None)
+        return JobResult(Member(stored, network, weights, history, *_attributes(network, run, history)), outputs)
+
+    def _params(self, settings: State, n_jobs: int, max_time: float | None) -> NetworkParams:
+        make = network_params.params_type(is_classification=self.targets.is_classification)
+        return make(**settings, random_state=self.seed, n_jobs=n_jobs, max_time=max_time)
+
+    def _start(
+        self, params: NetworkParams, training: Examples, validation: Examples | None, snapshot: State | None
+    ) -> tuple[Network, Training | Lbfgs]:
+        """A run from the seed's starting weights. L-BFGS can't go on from a snapshot, so it starts again."""
+        rng, hidden = network_params.generator(self.seed), network_params.hidden_widths(params.hidden_layer_sizes)
+        widths = (training.X.shape[1], *hidden, self.targets.n_outputs)
+        network = network_params.architecture(params, widths, self.targets.loss.link)
+        settings = network_params.training_settings(params, network.loss, len(training))
+        weights = network_params.starting_weights(params, widths, training.X.dtype, rng)
+        if not settings.optimiser.is_stochastic:
+            return network, Lbfgs(network, settings, weights, training, validation)
+        return network, Training(network, settings, weights, training, validation, rng, snapshot=snapshot)
+
+    def _scaling(self, on_pause: Callable[[], None], max_time: float | None) -> Scaling | None:
+        """Labels shape the inputs' scales, so only this split's training rows may."""
+        recipe, train = self.recipe, self.split.train
+        if recipe.naive_bayes:
+            return column_weights(self.rows.data, self.targets.strata, train), None
+        if recipe.sources is None:
+            return None
+        train = train[:: -(-len(train) // PILOT_ROWS)]
+        centre = self.rows[train].sample(CENTRE_ROWS).toarray().mean(axis=0, dtype=np.float64)
+        examples = self.targets[train].examples(rescaled(self.rows, recipe.gain, centre)[train])
+        params = self._params(pilot_settings(len(train)), 1, max_time and max_time * PILOT_TIME_FRACTION)
+        network, run = self._start(params, examples, None, None)
+        with _divergence_named(run):
+            run.run(on_pause)
+            scales = input_scales(network, _final_weights(run), examples.X, np.array(recipe.sources))
+        return recipe.gain * scales, centre
 
 
-def _flattened(y: NDArray[Any]) -> NDArray[Any]:
-    return y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
+def _final_weights(run: Training | Lbfgs) -> Weights:
+    weights = run.weights()
+    if run.has_diverged or not weights.is_finite():
+        raise NotFiniteError
+    return weights
+
+
+@contextmanager
+def _divergence_named(run: Training | Lbfgs) -> Iterator[None]:
+    """The encoder's rows are finite, so the weights are to blame for whatever is not."""
+    try:
+        yield
+    except NotFiniteError:
+        raise DivergenceError(divergence_message(run.n_epochs), history=run.history()) from None
+
+
+def _attributes(network: Network, run: Training | Lbfgs, history: History) -> tuple[State, tuple[str | None, State]]:
+    """`Member.attributes` and `Member.watched`."""
+    n_outputs, losses = network.widths[-1], history["loss"]
+    attributes: State = {
+        "n_features_in_": network.widths[0],
+        "n_outputs_": n_outputs,
+        "out_activation_": network.loss.link,
+    }
+    if network.loss.is_classification:
+        attributes["classes_"] = np.arange(max(n_outputs, 2))
+    attributes |= {"fingerprint_": None, "n_iter_": run.n_epochs}
+    if isinstance(run, Lbfgs):
+        return attributes | {"t_": 0, "loss_": run.loss}, (None, {})
+    state = run.control
+    attributes |= {"t_": state.rows_seen, "loss_": float(losses[-1]), "loss_curve_": losses, "best_loss_": -state.best}
+    attributes |= {"validation_scores_": None, "best_validation_score_": None}
+    return attributes, (run.settings.monitor, {"best": state.best, "stale": state.stale})

@@ -1,12 +1,13 @@
 """Writing an ONNX graph as if it were arithmetic on arrays."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import onnx
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
 import densa
@@ -14,6 +15,9 @@ from densa.errors import InputError
 
 OPSET, ML_OPSET, IR_VERSION = 20, 4, 9
 MAX_BYTES = 2_100_000_000
+
+Tensor = Any
+"""A `GraphValue`, on its way through NumPy's functions, whose own annotations know only arrays."""
 
 
 _ARITHMETIC = {
@@ -42,7 +46,7 @@ _TESTS = {
     np.isnan: "IsNaN",
 }
 # ONNX Runtime lacks these, or has them for float32 only.
-_FORMULAS: dict[Any, Callable[..., Any]] = {
+_FORMULAS: dict[object, Callable[..., Tensor]] = {
     np.floor_divide: lambda x, y: np.floor(x / y),
     np.remainder: lambda x, y: x - x // y * y,
     np.expm1: lambda x: np.exp(x) - 1,
@@ -52,84 +56,88 @@ _FORMULAS: dict[Any, Callable[..., Any]] = {
 }
 
 
-class Value(NDArrayOperatorsMixin):
+class GraphValue(NDArrayOperatorsMixin):
     """A tensor in a graph. NumPy expressions on it add nodes, so densa's own formulas export themselves.
 
     Numbers and arrays that meet it in an operation take its dtype.
     """
 
-    def __init__(self, graph: "Graph", name: str, dtype: Any) -> None:
+    def __init__(self, graph: "Graph", name: str, dtype: DTypeLike) -> None:
         self.graph, self.name, self.dtype = graph, name, np.dtype(dtype)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: object, **options: object) -> Tensor:
         if ufunc in _FORMULAS:
             return _FORMULAS[ufunc](*operands)
         op_type, dtype = (_TESTS[ufunc], bool) if ufunc in _TESTS else (_ARITHMETIC[ufunc], self.dtype)
         return self.graph.node(op_type, [self.like(operand) for operand in operands], dtype)
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+    def __array_function__(
+        self, function: object, types: object, arguments: Sequence[Tensor], options: object
+    ) -> Tensor:
         if function is not np.where:
             return _FORMULAS[function](*arguments)
         condition, *choices = arguments
-        model = next((choice for choice in choices if isinstance(choice, Value)), None)
+        model = next((choice for choice in choices if isinstance(choice, GraphValue)), None)
         model = self.graph.constant(choices[0], np.float32) if model is None else model
-        condition = condition if isinstance(condition, Value) else self.graph.constant(condition, bool)
+        condition = condition if isinstance(condition, GraphValue) else self.graph.constant(condition, bool)
         return self.graph.node("Where", [condition, *map(model.like, choices)], model.dtype)
 
-    def like(self, other: Any) -> "Value":
-        return other if isinstance(other, Value) else self.graph.constant(other, self.dtype)
+    def like(self, other: object) -> "GraphValue":
+        return other if isinstance(other, GraphValue) else self.graph.constant(other, self.dtype)
 
-    def op(self, op_type: str, *others: Any, dtype: Any = None, **attributes: Any) -> "Value":
+    def op(self, op_type: str, *others: object, dtype: DTypeLike | None = None, **attributes: Any) -> "GraphValue":
         operands = [self, *map(self.like, others)]
         return self.graph.node(op_type, operands, self.dtype if dtype is None else dtype, **attributes)
 
-    def cast(self, dtype: Any) -> "Value":
+    def cast(self, dtype: DTypeLike) -> "GraphValue":
         return self if self.dtype == dtype else self.op("Cast", dtype=dtype, to=_element_type(dtype))
 
-    def indexed(self, op_type: str, *indices: Any, **attributes: Any) -> "Value":
+    def indexed(self, op_type: str, *indices: ArrayLike, **attributes: Any) -> "GraphValue":
         """An operation whose other inputs are shapes, axes or positions."""
         return self.op(op_type, *(self.graph.constant(index, np.int64) for index in indices), **attributes)
 
-    def reshape(self, *shape: int) -> "Value":
+    def reshape(self, *shape: int) -> "GraphValue":
         """0 keeps a dimension as it is, and -1 takes what is left."""
         return self.indexed("Reshape", shape)
 
-    def transpose(self, *axes: int) -> "Value":
+    def transpose(self, *axes: int) -> "GraphValue":
         return self.op("Transpose", perm=axes)
 
-    def take(self, positions: Any, axis: int) -> "Value":
+    def take(self, positions: ArrayLike, axis: int) -> "GraphValue":
         return self.indexed("Gather", positions, axis=axis)
 
 
 class Graph:
-    def __init__(self) -> None:
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
-        self._inputs: list[Any] = []
-        self._outputs: list[Any] = []
+    """The nodes, constants, inputs and outputs so far."""
 
-    def input(self, name: str, dtype: Any, *shape: int) -> Value:
+    def __init__(self) -> None:
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._outputs: list[onnx.ValueInfoProto] = []
+
+    def input(self, name: str, dtype: DTypeLike, *shape: int) -> GraphValue:
         """An input of any number of rows, each of `shape`."""
         self._inputs.append(helper.make_tensor_value_info(name, _element_type(dtype), ["rows", *shape]))
-        return Value(self, name, dtype)
+        return GraphValue(self, name, dtype)
 
-    def output(self, name: str, value: Value, *shape: int) -> None:
+    def output(self, name: str, value: GraphValue, *shape: int) -> None:
         while any(name == taken.name for taken in self._inputs):
             name += "_"
         self._nodes.append(helper.make_node("Identity", [value.name], [name]))
         self._outputs.append(helper.make_tensor_value_info(name, _element_type(value.dtype), ["rows", *shape]))
 
-    def constant(self, values: Any, dtype: Any) -> Value:
+    def constant(self, values: object, dtype: DTypeLike) -> GraphValue:
         name = f"densa/constant{len(self._constants)}"
         self._constants.append(numpy_helper.from_array(np.asarray(values, dtype), name))
-        return Value(self, name, dtype)
+        return GraphValue(self, name, dtype)
 
-    def node(self, op_type: str, operands: list[Value], dtype: Any, **attributes: Any) -> Value:
+    def node(self, op_type: str, operands: list[GraphValue], dtype: DTypeLike, **attributes: Any) -> GraphValue:
         name = f"densa/{op_type}{len(self._nodes)}"
         self._nodes.append(helper.make_node(op_type, [operand.name for operand in operands], [name], **attributes))
-        return Value(self, name, dtype)
+        return GraphValue(self, name, dtype)
 
-    def serialise(self, properties: dict[str, Any]) -> bytes:
+    def serialise(self, properties: dict[str, object]) -> bytes:
         # Formulas also work out things that no output needs, such as an activation's slope.
         needed, nodes = {output.name for output in self._outputs}, []
         for node in reversed(self._nodes):
@@ -151,9 +159,9 @@ class Graph:
         return bytes(model.SerializeToString())
 
 
-def concatenate(values: list[Value], axis: int = 1) -> Value:
+def concatenate(values: list[GraphValue], axis: int = 1) -> GraphValue:
     return values[0].op("Concat", *values[1:], axis=axis)
 
 
-def _element_type(dtype: Any) -> int:
+def _element_type(dtype: DTypeLike) -> int:
     return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))

@@ -1,21 +1,19 @@
 """`ImageEncoder` as ONNX, from pixel arrays."""
 
-from typing import Any
-
 import numpy as np
 
-from densa.encoding.image import vision
+from densa._util.types import Array, State
+from densa.encoding.image import ImageEncoder, vision
 from densa.encoding.image.features import Features
 from densa.encoding.image.pictures import to_grey
 from densa.errors import InputError
 from densa.io.image.files import WHITE
-from densa.models.export.graph import Graph, concatenate
+from densa.models.export.graph import Graph, Tensor, concatenate
 
-Tensor = Any
 Grid = tuple[int, int]
 
 
-def image_features(graph: Graph, encoder: Any) -> Tensor:
+def image_features(graph: Graph, encoder: ImageEncoder) -> Tensor:
     """Declare the input, and return the matrix in float32."""
     if encoder.method == "pretrained":
         raise InputError(
@@ -39,7 +37,7 @@ def image_features(graph: Graph, encoder: Any) -> Tensor:
     return (matrix + features.shift) * features.scale
 
 
-def _brightness(pixels: Tensor, frame: dict[str, Any]) -> Tensor:
+def _brightness(pixels: Tensor, frame: State) -> Tensor:
     """From 0 to 255. Unless training fixed other levels, an image whose values are all small runs to 1."""
     if levels := frame["levels"].get("float") or frame["levels"].get("integer"):
         return (pixels - levels[0]) * (WHITE / (levels[1] - levels[0]))
@@ -74,8 +72,8 @@ def _votes(planes: Tensor, size: Grid, channels: int) -> Tensor:
     return votes.reshape(0, vision.DIRECTIONS, *size)
 
 
-def _responses(planes: Tensor, filters: Any, channels: int) -> Tensor:
-    def applied(matrix: Any) -> Tensor:
+def _responses(planes: Tensor, filters: Array, channels: int) -> Tensor:
+    def applied(matrix: Array) -> Tensor:
         return planes.op("Conv", matrix.reshape(vision.PATCH, vision.PATCH, channels, -1).transpose(3, 2, 0, 1))
 
     centred = applied(np.eye(len(filters)) - 1 / len(filters))

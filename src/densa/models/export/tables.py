@@ -1,22 +1,21 @@
 """`TableEncoder` as ONNX, from raw columns."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
 
 from densa._util.messages import listed
+from densa.encoding.table import TableEncoder
 from densa.encoding.table.columns import CYCLES, UNSEEN, Boolean, Category, Date, Number, Scaled
 from densa.encoding.table.matrix import LARGEST_FEATURE, MatrixLayout
 from densa.errors import InputError
 from densa.io.values.cells import MISSING
 from densa.io.values.spelling import TRUTH
-from densa.models.export.graph import Graph, concatenate
-
-Tensor = Any
+from densa.models.export.graph import Graph, Tensor, concatenate
 
 
-def table_features(graph: Graph, encoder: Any) -> Tensor:
+def table_features(graph: Graph, encoder: TableEncoder) -> Tensor:
     """Declare the inputs, and return the matrix in float64."""
     layout = MatrixLayout(encoder.columns)
     if layout.texts:
@@ -57,7 +56,7 @@ def _spellings(texts: list[str]) -> list[str]:
     return sorted({spelling for spellings in variants for spelling in spellings})
 
 
-def _look_up(strings: Tensor, keys: list[str], values: Any, default: int) -> Tensor:
+def _look_up(strings: Tensor, keys: list[str], values: Iterable[float], default: int) -> Tensor:
     table = {"keys_strings": keys, "values_int64s": [int(value) for value in values], "default_int64": int(default)}
     return strings.op("LabelEncoder", dtype=np.int64, domain="ai.onnx.ml", **table)
 

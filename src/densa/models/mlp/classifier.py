@@ -1,23 +1,27 @@
 """The classifier: labels in, labels out."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.preprocessing import LabelBinarizer
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import unique_labels
 
 from densa._util import limits
-from densa._util.types import Array
+from densa._util.types import Array, DType
 from densa.errors import InputError
-from densa.models.mlp import inputs, parameters
-from densa.models.mlp.base import BaseMLP, has_partial_fit
+from densa.models.mlp import inputs
+from densa.models.mlp.base import BaseMLP, Mode, has_partial_fit
+from densa.models.params import ClassifierParams
 
 
-class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
+@dataclass(eq=False, repr=False)
+class MLPClassifier(ClassifierMixin, BaseMLP, ClassifierParams):  # type: ignore[misc]
     """A dense network that classifies: a perceptron, logistic regression, or any number of hidden layers.
 
     It has the parameters, defaults, attributes and methods of scikit-learn's `MLPClassifier`, and for the same
@@ -38,16 +42,16 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     shuffle, random_state : whether rows are shuffled every epoch; the seed of the start, split, batches and dropout
     tol, n_iter_no_change : stop after more than that many epochs without a gain of `tol`; None runs every epoch
     early_stopping, validation_fraction, monitor : watch the "score" or "loss" of validation rows, and keep the best
-        epoch's weights; without `X_val`, that share of the rows is held out
+        epoch's weights; without `X_val`, that fraction of the rows is held out
     momentum, nesterovs_momentum : for SGD
     beta_1, beta_2, epsilon : for Adam
     warm_start : whether `fit` goes on from the current weights
     output_activation : applied to the last layer before the loss reads it as logits
     init : "glorot", "he", "zeros", the deviation of normal weights, or `(coefs, intercepts)`
-    dropout : the share of hidden units dropped at each step
+    dropout : the fraction of hidden units dropped at each step
     weight_decay : decoupled decay; each step multiplies the weights by 1 - rate * weight_decay
     fade : take dropout and decay to 0 along a cosine over the second half of the run
-    label_smoothing : the share of each target that is spread evenly over the classes
+    label_smoothing : the fraction of each target that is spread evenly over the classes
     class_weight : a dict from class to weight, or "balanced"; it weights validation rows too
     max_time : seconds; a run that would take longer is cut to fit, and its schedule with it
     n_jobs : the most threads; by default the cores that this process may use. It never changes the result.
@@ -59,56 +63,14 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     ----------
     classes_, coefs_, intercepts_, loss_, best_loss_, loss_curve_, validation_scores_, best_validation_score_, n_iter_,
     t_, n_layers_, n_outputs_, out_activation_, n_features_in_, feature_names_in_ : as in scikit-learn
+    ensemble_ : the network as an ensemble of one, which is how reports and exports see it
     history_ : curves per epoch and per step, and statistics per layer
     """
 
-    _parameter_constraints = parameters.CLASSIFIER_CONSTRAINTS
     _sparse_labels = False
     loss = "log_loss"
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Any = (100,),
-        activation: str = "relu",
-        *,
-        solver: str = "adam",
-        alpha: float = 0.0001,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 0.001,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: int | np.random.RandomState | None = None,
-        tol: float = 0.0001,
-        verbose: bool | int = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: float | None = 10,
-        max_fun: int = 15000,
-        output_activation: str = "identity",
-        init: Any = "glorot",
-        dropout: float = 0.0,
-        weight_decay: float = 0.0,
-        fade: bool = False,
-        label_smoothing: float = 0.0,
-        class_weight: dict[Any, float] | str | None = None,
-        monitor: str = "score",
-        max_time: float | None = None,
-        n_jobs: int | None = None,
-        device: str = "cpu",
-        callbacks: Sequence[Callable[[Any], Any]] | None = None,
-        progress: bool = False,
-    ) -> None:
-        self._keep(locals())
-
-    def _targets(self, y: Any, dtype: np.dtype[Any], mode: str) -> Array:
+    def _targets(self, y: object, dtype: DType, mode: Mode) -> Array:
         is_sparse, y = sparse.issparse(y), inputs.as_targets(self, y, numeric=False)
         present = np.unique(y) if y.ndim == 1 and y.dtype.kind in "iubU" else LabelBinarizer().fit(y).classes_
         if mode == "new":
@@ -145,7 +107,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         if self._is_multilabel or (incremental and self.class_weight == "balanced"):
             case = "multi-label targets. Use sample_weight" if self._is_multilabel else "partial_fit. Give a dict"
             raise InputError(f"class_weight={self.class_weight!r} is not supported for {case}.")
-        if self.class_weight == "balanced":
+        if isinstance(self.class_weight, str):
             totals = np.bincount(targets[:, 0].astype(np.intp), sample_weight, len(self.classes_))
             weights: Array = totals.sum() / len(totals) / np.where(totals == 0, np.inf, totals)
         else:
@@ -159,18 +121,12 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             raise InputError(f"class_weight gives the weights {weights}. Each must be finite, and 0 or more.")
         return weights
 
-    @staticmethod
-    def _outputs_fit(attributes: dict[str, Any]) -> bool:
-        n_outputs, classes = attributes["n_outputs_"], attributes["classes_"]
-        n_classes = {"softmax": [n_outputs], "logistic": [1, 2] if n_outputs == 1 else [n_outputs]}
-        return classes.ndim == 1 and len(classes) in n_classes.get(attributes["out_activation_"], [])
-
     @available_if(has_partial_fit)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+    def partial_fit(self, X: object, y: object, sample_weight: object = None, classes: ArrayLike | None = None) -> Self:
         """Train for one epoch on these rows. The first call must list all the `classes` that will ever occur."""
         return self._partial_fit(X, y, sample_weight, classes)
 
-    def _declare_classes(self, classes: Any) -> None:
+    def _declare_classes(self, classes: ArrayLike | None) -> None:
         known = vars(self).get("classes_")
         if known is None and classes is None:
             raise InputError("classes must be passed on the first call to partial_fit.")
@@ -179,22 +135,23 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         elif classes is not None and set(np.asarray(classes).tolist()) != set(known.tolist()):
             raise InputError(f"`classes={classes!r}` is not the same as on last call to partial_fit, was: {known!r}")
 
-    def decision_function(self, X: Any) -> Array:
+    def decision_function(self, X: object) -> Array:
         """The logits: shape (n_samples,) for two classes, else (n_samples, n_outputs_)."""
         logits = self._outputs(X, logits=True)
         return logits[:, 0] if self.n_outputs_ == 1 else logits
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: object) -> Array:
         """A probability for each of `classes_`."""
         outputs = self._outputs(X)
         return np.concatenate([1 - outputs, outputs], axis=1) if self.n_outputs_ == 1 else outputs
 
-    def predict_log_proba(self, X: Any) -> Array:
+    def predict_log_proba(self, X: object) -> Array:
+        """The logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
             logs: Array = np.log(self.predict_proba(X))
         return logs
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: object) -> Array | sparse.csr_matrix:
         """The likeliest class; for multi-label targets, a matrix of 0 and 1."""
         outputs = self._outputs(X)
         if self._is_multilabel:
@@ -204,7 +161,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             return self.classes_[(outputs[:, 0] > 0.5) * (len(self.classes_) - 1)]
         return self.classes_[outputs.argmax(axis=1)]
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags

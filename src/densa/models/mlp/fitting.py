@@ -1,15 +1,13 @@
 """One call of `fit` or `partial_fit`: runs the engine, and keeps the model's fitted attributes up to date."""
 
-import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.optimize import _check_optimize_result
 
+from densa._util.messages import warn
 from densa._util.types import State
 from densa.engine import statistics
 from densa.engine.cpu.predictor import NotFiniteError
@@ -19,10 +17,11 @@ from densa.engine.maths import control
 from densa.engine.network import Examples, Network, TrainingSettings, Weights
 from densa.engine.training import Training
 from densa.errors import DivergenceError, InputError
-from densa.models.mlp import parameters, printing, state
+from densa.models.member import DIVERGENCE_CAUSE, DIVERGENCE_REMEDY, divergence_message, reading_state
+from densa.models.mlp import printing
+from densa.models.mlp.state import FittedMLP
+from densa.models.params import checked_weights
 
-CAUSE = "The input data may contain large values and need to be preprocessed."
-REMEDY = "Scale the data, or lower the learning rate."
 CALLS_PER_HISTORY = 256  # a stream of calls keeps its small histories joined in runs of this many
 
 
@@ -30,35 +29,33 @@ CALLS_PER_HISTORY = 256  # a stream of calls keeps its small histories joined in
 class Fit:
     """`rng_state` is the generator as it was before the split, which a resumed fit must repeat."""
 
-    model: Any
+    model: FittedMLP
     network: Network
     settings: TrainingSettings
     start: Weights
     training: Examples
     validation: Examples | None
-    rng_state: Any
+    rng_state: object
     is_new: bool
     incremental: bool
     n_reported: int = 0
     has_diverged: bool = False
+    _run: Training | Lbfgs = field(init=False)
 
     def prepare(self, rng: np.random.RandomState, snapshot: State | None) -> None:
         raise NotImplementedError
 
     def history(self) -> History:
-        raise NotImplementedError
+        return self._run.history()
 
     def weights(self) -> Weights:
-        raise NotImplementedError
+        return self._run.weights()
 
     def snapshot(self) -> State:
         raise NotImplementedError
 
-    def _train(self, on_pause: Callable[[], bool]) -> None:
-        raise NotImplementedError
-
     def _publish(self) -> float:
-        """Bring the model's counters and curves up to date. Returns the share of the run that is done."""
+        """Bring the model's counters and curves up to date. Returns the fraction of the run that is done."""
         raise NotImplementedError
 
     def _conclude(self) -> Weights | None:
@@ -75,7 +72,7 @@ class Fit:
         for name in ("coefs_", "intercepts_"):
             vars(self.model).pop(name, None)
 
-    def run(self, on_pause: Callable[[Any], Any] | None) -> None:
+    def run(self, on_pause: Callable[[], object] | None) -> None:
         """Ctrl-C can land anywhere in here, so each step that writes to the model can be done again."""
         model = self.model
         # These are missing where the weights were set by hand.
@@ -84,7 +81,8 @@ class Fit:
         try:
             model._fit, model._interrupted = self, None
             with printing.progress_bar(enabled=model.progress) as show:
-                self._train(partial(self._pause, show, on_pause))
+                self._publish()
+                self._run.run(partial(self._pause, show, on_pause), every_epoch=bool(model.callbacks))
             is_usable = self._hand_over()
         except BaseException:
             self._keep(None)  # in case of a second Ctrl-C
@@ -97,13 +95,10 @@ class Fit:
         if self.incremental and len(model.loss_curve_) % CALLS_PER_HISTORY == 0:
             model._histories[-CALLS_PER_HISTORY:] = [join(model._histories[-CALLS_PER_HISTORY:])]
         if not is_usable:
-            raise DivergenceError(
-                f"Solver produced non-finite parameter weights. {CAUSE} "
-                f"Training diverged in epoch {max(model.n_iter_, 1)}. {REMEDY}"
-            )
+            raise DivergenceError(divergence_message(model.n_iter_))
         self._warn()
 
-    def _pause(self, show: Callable[[float], None], on_pause: Callable[[Any], Any] | None) -> bool:
+    def _pause(self, show: Callable[[float], None], on_pause: Callable[[], object] | None) -> bool:
         """Returns whether to stop."""
         model, n_reported = self.model, self.n_reported
         self._forget_weights()
@@ -113,7 +108,7 @@ class Fit:
         verdicts = [callback(model) for callback in model.callbacks or ()] if self.n_reported > n_reported else []
         # A checkpoint taken after the verdict to stop would resume past it.
         if on_pause and not any(verdicts):
-            on_pause(model)
+            on_pause()
         return any(verdicts)
 
     def _hand_over(self) -> bool:
@@ -123,11 +118,8 @@ class Fit:
         try:
             # A stream of small calls is described at the 1st, 2nd, 4th, 8th and so on.
             if weights and n_calls & (n_calls - 1) == 0:
-                n_epochs = max(n_calls, self.settings.epochs)
-                is_brief = n_epochs < 10 and n_epochs * len(self.training) < 10_000
-                history |= statistics.describe(
-                    self.network, weights, self.training, self.validation, self.settings, is_brief=is_brief
-                )
+                settings = replace(self.settings, epochs=n_calls) if n_calls > 1 else self.settings
+                history |= statistics.describe(self.network, weights, self.training, self.validation, settings)
         except NotFiniteError:
             weights = None
         self._keep(weights)
@@ -143,6 +135,8 @@ class Fit:
 
 
 class StochasticFit(Fit):
+    _run: Training
+
     def prepare(self, rng: np.random.RandomState, snapshot: State | None) -> None:
         fitted = vars(self.model)
         self._n_losses = len(fitted.setdefault("loss_curve_", []))
@@ -166,25 +160,15 @@ class StochasticFit(Fit):
         if model._watched[0] == monitor:
             carried |= model._watched[1]
         if monitor == "training_loss" and fitted.get("best_loss_") is not None:
-            carried["best"] = -model.best_loss_
+            carried["best"] = -fitted["best_loss_"]
         elif monitor == "score" and fitted.get("best_validation_score_") is not None:
             carried["best"] = model.best_validation_score_
         if self.incremental and model._optimiser[0] == model.solver:
             carried |= model._optimiser[1]
         return carried
 
-    def history(self) -> History:
-        return self._run.history()
-
-    def weights(self) -> Weights:
-        return self._run.read("parameters")[0]
-
     def snapshot(self) -> State:
         return self._run.snapshot() | {"best_before": np.array([self._best_before])}
-
-    def _train(self, on_pause: Callable[[], bool]) -> None:
-        self._publish()
-        self._run.run(on_pause, every_epoch=bool(self.model.callbacks))
 
     def _publish(self) -> float:
         model, run, watches_rows = self.model, self._run.control, self.settings.monitor != "training_loss"
@@ -223,9 +207,8 @@ class StochasticFit(Fit):
         run, model = self._run.control, self.model
         is_unconverged = run.status == control.COMPLETED and not (self.incremental or self._run.ran_out_of_time)
         if run.status == control.DIVERGED:
-            message = (
-                f"Training diverged in epoch {run.epoch}, so the best weights before it were restored. {CAUSE} {REMEDY}"
-            )
+            restored = f"Training diverged in epoch {run.epoch}, so the best weights before it were restored."
+            message = f"{restored} {DIVERGENCE_CAUSE} {DIVERGENCE_REMEDY}"
         elif is_unconverged and model.n_iter_no_change is not None:
             message = (
                 f"Stochastic Optimizer: Maximum iterations ({model.max_iter}) reached and the optimization hasn't "
@@ -233,44 +216,39 @@ class StochasticFit(Fit):
             )
         else:
             return
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        warn(message, ConvergenceWarning, stacklevel=4)
 
 
 class LbfgsFit(Fit):
     """SciPy keeps its state to itself, so a resumed fit starts again from the same weights."""
 
+    _run: Lbfgs
+
     def prepare(self, rng: np.random.RandomState, snapshot: State | None) -> None:
         if snapshot is not None:
-            with state.reading():
+            with reading_state():
                 pair = snapshot["start"]["coefs"], snapshot["start"]["intercepts"]
-            self.start = parameters.checked_weights(pair, self.network.widths, self.training.X.dtype, "resume")
+            self.start = checked_weights(pair, self.network.widths, self.training.X.dtype, "resume")
         self._run = Lbfgs(self.network, self.settings, self.start, self.training, self.validation)
-
-    def history(self) -> History:
-        return self._run.history()
-
-    def weights(self) -> Weights:
-        return self._run.weights()
 
     def snapshot(self) -> State:
         return {"start": self.start._asdict()}
 
-    def _train(self, on_pause: Callable[[], bool]) -> None:
-        self._result = self._run.run(on_pause, self.model.max_fun)
-
     def _publish(self) -> float:
         model = self.model
-        if model.verbose and self._run.n_iterations > self.n_reported:
-            print(f"Iteration {self._run.n_iterations}, loss = {self._run.loss:.8f}")
-        model.n_iter_ = self.n_reported = self._run.n_iterations
+        if model.verbose and self._run.n_epochs > self.n_reported:
+            print(f"Iteration {self._run.n_epochs}, loss = {self._run.loss:.8f}")
+        model.n_iter_ = self.n_reported = self._run.n_epochs
         model.loss_ = self._run.loss
         return float(model.n_iter_ / model.max_iter)
 
     def _conclude(self) -> Weights | None:
         self._publish()
         self.model._optimiser, weights = (None, {}), self.weights()
-        return weights if weights.is_finite() and np.isfinite(self._run.loss) else None
+        return weights if weights.is_finite() and not self._run.has_diverged else None
 
     def _warn(self) -> None:
-        if self.model.n_iter_no_change is not None and not self._run.was_stopped:
-            _check_optimize_result("lbfgs", self._result, self.model.max_iter)
+        if self.model.n_iter_no_change is not None and self._run.failure:
+            ending = f"lbfgs failed to converge after {self._run.n_epochs} iteration(s) {self._run.failure}"
+            remedy = f"Increase the number of iterations (max_iter={self.model.max_iter}), or scale the data."
+            warn(f"{ending}\n\n{remedy}", ConvergenceWarning, stacklevel=4)

@@ -28,7 +28,7 @@ def print_epochs(epochs: dict[str, list[float]], n_before: int, run: control.Con
 
 @contextmanager
 def progress_bar(*, enabled: bool) -> Iterator[Callable[[float], None]]:
-    """Yields a function to call with the share of the run that is done."""
+    """Yields a function to call with the fraction of the run that is done."""
     if not enabled:
         yield lambda done: None
         return

@@ -1,122 +1,156 @@
-"""A model's fitted state: where it begins, and how it becomes plain data and comes back."""
+"""An MLP estimator's fitted state: where it begins, and how it becomes a `Member` and comes back."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from numbers import Integral
-from typing import Any
+from itertools import pairwise
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from densa._util.types import State
+from densa._util.types import Array, State
 from densa.engine import history
 from densa.engine.cpu.predictor import Predictor
+from densa.engine.network import Weights
 from densa.errors import InputError
-from densa.models.mlp import parameters
+from densa.models import params
+from densa.models.ensemble import Ensemble, FitRecord
+from densa.models.heads import ClassHead, Head, MultilabelHead, RegressionHead
+from densa.models.member import ATTRIBUTES, STOCHASTIC_ATTRIBUTES, Member, reading_state
 
-_STOCHASTIC_ATTRIBUTES = ("loss_curve_", "validation_scores_", "best_loss_", "best_validation_score_")
-_SAVED_ATTRIBUTES = (
-    *("n_features_in_", "feature_names_in_", "n_outputs_", "out_activation_", "classes_", "fingerprint_"),
-    *("n_iter_", "t_", "loss_", *_STOCHASTIC_ATTRIBUTES),
-)
 _CURVES = ("loss_curve_", "validation_scores_")
 
 
-def begin(model: Any, n_layers: int) -> None:
+class LiveFit(Protocol):
+    """A call of `fit` or `partial_fit` that is under way."""
+
+    incremental: bool
+
+    def history(self) -> history.History: ...
+
+    def weights(self) -> Weights: ...
+
+    def unfinished(self) -> State: ...
+
+
+class FittedMLP(params.NetworkParams):
+    """scikit-learn's fitted attributes, and what is carried from one call to the next."""
+
+    coefs_: list[Array]
+    intercepts_: list[Array]
+    classes_: Array
+    out_activation_: str
+    n_outputs_: int
+    n_layers_: int
+    n_iter_: int
+    t_: int
+    loss_: float
+    loss_curve_: list[float]
+    best_loss_: float | None
+    validation_scores_: list[float]
+    best_validation_score_: float | None
+
+    _fit: LiveFit | None = None
+    _interrupted: State | None = None
+    _predictor: Predictor | None = None
+    _histories: list[history.History]
+    # Each with the monitor or the solver that it belongs to.
+    _watched: tuple[str | None, State] = (None, {})
+    _optimiser: tuple[str | None, State] = (None, {})
+
+    @property
+    def history_(self) -> history.History:
+        """Curves and statistics, as a dict of arrays. It goes on across `warm_start` and `partial_fit`."""
+        if self._fit:
+            return history.join([*self._histories, self._fit.history()])
+        if not vars(self).get("_histories"):
+            raise AttributeError("history_ exists once training has begun.")
+        if len(self._histories) > 1:
+            self._histories[:] = [history.join(self._histories)]
+        return self._histories[0]
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            # During a fit the weights live in the engine, and are copied out only if a callback asks for them.
+            if name in ("coefs_", "intercepts_") and self._fit:
+                self.coefs_, self.intercepts_ = self._fit.weights()
+                return vars(self)[name]
+            return object.__getattribute__(self, name)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "coefs_" in vars(self) or self._fit is not None
+
+
+def begin(model: FittedMLP, n_layers: int) -> None:
     """Forget every earlier fit."""
-    for name in (*_STOCHASTIC_ATTRIBUTES, "coefs_", "intercepts_", "loss_", "_watched", "_optimiser"):
+    for name in (*STOCHASTIC_ATTRIBUTES, "coefs_", "intercepts_", "loss_", "_watched", "_optimiser"):
         vars(model).pop(name, None)
     model.n_layers_, model.n_iter_, model.t_ = n_layers, 0, 0
     model._histories, model._predictor = [], Predictor()
 
 
-def export(model: Any, *, resumable: bool) -> State:
-    attributes = {name: vars(model)[name] for name in _SAVED_ATTRIBUTES if name in vars(model)}
-    attributes.setdefault("n_features_in_", len(model.coefs_[0]))
-    curves = [name for name in _CURVES if attributes.get(name) is not None]
-    state = {
-        "params": _plain_parameters(model),
-        "coefs": list(model.coefs_),
-        "intercepts": list(model.intercepts_),
-        "attributes": attributes | {name: np.array(attributes[name]) for name in curves},
-        "watched": model._watched,
-        "history": getattr(model, "history_", None),
-    }
-    if resumable:
-        state |= _unfinished(model)
-    return state
+def as_member(model: FittedMLP) -> Member:
+    """The network as it is now. It shares the model's weights, and no later fit changes it."""
+    attributes = {name: vars(model)[name] for name in ATTRIBUTES if name in vars(model)}
+    attributes |= {name: np.array(attributes[name]) for name in _CURVES if attributes.get(name) is not None}
+    if hasattr(model, "coefs_"):
+        weights = Weights(list(model.coefs_), list(model.intercepts_))
+    else:
+        widths = (attributes["n_features_in_"], *params.hidden_widths(model.hidden_layer_sizes), model.n_outputs_)
+        shapes = (pairwise(widths), widths[1:])
+        weights = Weights(*([np.broadcast_to(np.nan, shape) for shape in part] for part in shapes))
+    attributes.setdefault("n_features_in_", weights.widths[0])
+    own = params.params_type(is_classification=isinstance(model, params.ClassifierParams))(**params.plain_params(model))
+    network = params.architecture(own, weights.widths, model.out_activation_)
+    return Member(own, network, weights, getattr(model, "history_", {}), attributes, model._watched)
 
 
-def _plain_parameters(model: Any) -> State:
-    """Functions and generators can't be stored."""
-    params = {name: vars(model)[name] for name in model._parameter_constraints}
-    params["callbacks"] = None
-    if not isinstance(model.hidden_layer_sizes, Integral | list):
-        params["hidden_layer_sizes"] = parameters.hidden_widths(model.hidden_layer_sizes)
-    if not isinstance(model.random_state, Integral):
-        params["random_state"] = None
-    return params
+def head_of(attributes: State) -> Head:
+    """The head that an estimator's fitted attributes describe."""
+    n_outputs = attributes["n_outputs_"]
+    if "classes_" not in attributes:
+        return RegressionHead(n_outputs, is_flat=n_outputs == 1)
+    is_multilabel = attributes["out_activation_"] == "logistic" and n_outputs > 1
+    return (MultilabelHead if is_multilabel else ClassHead)(attributes["classes_"])
 
 
-def _unfinished(model: Any) -> State:
+def ensemble_of_one(member: Member, estimator: str) -> Ensemble:
+    """An MLP estimator's network as an ensemble."""
+    found = member.attributes
+    record = FitRecord(estimator, vars(member.params), member.history, fingerprint=found.get("fingerprint_"))
+    return Ensemble(None, [member], head_of(found), record, found["n_features_in_"], found.get("feature_names_in_"))
+
+
+def unfinished(model: FittedMLP) -> State:
+    """What `resume` needs beside the network."""
     if model._fit and not model._fit.incremental:
-        return model._fit.unfinished()  # type: ignore[no-any-return]
+        return model._fit.unfinished()
     if model._interrupted is None:
         raise InputError("This model has no unfinished call of fit, so there is nothing to resume.")
-    return model._interrupted  # type: ignore[no-any-return]
+    return model._interrupted
 
 
-@contextmanager
-def reading() -> Iterator[None]:
-    """Report a missing or malformed field of a state as bad input."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise InputError(f"a field of its state is missing or malformed ({error!r}).") from None
-
-
-def load(model: Any, state: State) -> None:
-    """Give `model` the fitted attributes in `state`, having checked all that a kernel would rely on."""
-    attributes = {name: state["attributes"][name] for name in _SAVED_ATTRIBUTES if name in state["attributes"]}
-    parameters.check_values(model)
-    dtype = state["coefs"][0].dtype
-    if dtype not in (np.float32, np.float64) or any(
-        part.dtype != dtype for part in state["coefs"] + state["intercepts"]
-    ):
-        raise InputError("its weights are not all float32 or all float64.")
-    widths = (
-        attributes["n_features_in_"],
-        *parameters.hidden_widths(model.hidden_layer_sizes),
-        attributes["n_outputs_"],
-    )
-    weights = parameters.checked_weights((state["coefs"], state["intercepts"]), widths, dtype, "its network")
-    n_names = len(attributes.get("feature_names_in_", range(widths[0])))
-    if min(widths) < 1 or n_names != widths[0] or not model._outputs_fit(attributes):
+def load(model: FittedMLP, member: Member) -> None:
+    """Give `model` the weights and the fitted attributes of `member`."""
+    attributes = member.attributes
+    if member.network.loss.is_classification != isinstance(model, params.ClassifierParams):
         raise InputError("its outputs, classes and feature names don't fit its network.")
-    begin(model, len(widths))
-    vars(model).update(
-        attributes | {name: attributes[name].tolist() for name in _CURVES if attributes.get(name) is not None}
-    )
-    model.coefs_, model.intercepts_ = weights
-    model._watched = tuple(state["watched"])
-    if state["history"] is not None:
-        model._histories.append(history.join([state["history"]]))
-    if set(model._watched[1]) - {"best", "stale"}:
-        raise InputError("its record of the best epoch is malformed.")
+    begin(model, len(member.network.widths))
+    curves = {name: attributes[name].tolist() for name in _CURVES if attributes.get(name) is not None}
+    vars(model).update(attributes | curves)
+    (model.coefs_, model.intercepts_), model._watched = member.weights, member.watched
+    model._histories += [member.history] if member.history else []
 
 
-def rewind(model: Any, state: State) -> np.random.RandomState:
+def rewind(model: FittedMLP, state: State) -> np.random.RandomState:
     """Put `model` back as it was when an unfinished fit began. Returns the generator as it was then."""
     if "run" not in state:
         raise InputError("This state can't be resumed. Take it with get_state(resumable=True).")
     rng = np.random.RandomState()
-    with reading():
-        load(model, state)
+    with reading_state():
+        load(model, Member.from_state(state))
         model._histories = list(state["earlier"])
         # The resumed fit reports its epochs again from the first.
         for name in _CURVES if model.solver != "lbfgs" and model.n_iter_ else ():
-            if name == "loss_curve_" or parameters.stops_early(model):
+            if name == "loss_curve_" or params.stops_early(model):
                 del vars(model)[name][-model.n_iter_ :]
         rng.set_state(state["rng"])
     return rng

@@ -4,9 +4,12 @@ import os
 from pathlib import Path
 
 from densa._util.atomic import check_writable
+from densa._util.messages import argument
 from densa._util.types import State
 from densa.errors import InputError
 from densa.models.storage import container
+
+LAYOUT = 2  # of a job's snapshot. A release that changes it can't resume an earlier one's checkpoints.
 
 
 class Checkpoint:
@@ -18,6 +21,7 @@ class Checkpoint:
     def __init__(self, path: str | os.PathLike[str], *, resume: bool) -> None:
         self.path = Path(path)
         self._run: State = {}
+        self.progress: list[State] = []
         check_writable(path)
         try:
             found = container.read(path) if self.path.exists() else None
@@ -29,20 +33,20 @@ class Checkpoint:
             raise InputError(f"{self.path} is a model, and a checkpoint would replace it. Choose another path.")
         self._found = found if resume else None
 
-    def start(self, settings: State, data: State, plan: State) -> list[State | None] | None:
-        """Describe this run. Returns the saved progress, if there is some to resume."""
+    def start(self, settings: State, data: State, plan: State) -> None:
+        """Describe this run. If there is progress to resume, it becomes `progress`: a dict for each job."""
         self._run = {
             "settings": {name: container.digest({name: value}) for name, value in settings.items()},
             "data": container.digest(data),
-            "plan": container.digest(plan),
+            "plan": container.digest(plan | {"layout": LAYOUT}),
         }
         if self._found is None:
-            return None
+            return
         before, now = self._found["run"], self._run
         changed = [name for name, value in now["settings"].items() if before["settings"].get(name) != value]
         if changed or before != now:
             what = (
-                f"with a different {' and '.join(changed)}"
+                f"with a different {' and '.join(map(argument, changed))}"
                 if changed
                 else "on different data"
                 if before["data"] != now["data"]
@@ -51,9 +55,10 @@ class Checkpoint:
             raise InputError(
                 f"Can't resume: {self.path} was written {what}. Undo the change, or start without resuming."
             )
-        return list(self._found["progress"])
+        self.progress = list(self._found["progress"])
 
-    def write(self, progress: list[State | None]) -> None:
+    def write(self, progress: list[State]) -> None:
+        """Replace the file by one that holds `progress`."""
         container.write({"type": "checkpoint", "run": self._run, "progress": progress}, self.path)
 
     def remove(self) -> None:

@@ -10,16 +10,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load, save, save_file
 
 from densa._util.atomic import replace_atomically
-from densa._util.types import State
+from densa._util.types import Array, State
 from densa.errors import InputError
 
 FORMAT_VERSION = 1
-Tensors = dict[str, NDArray[Any]]
+Tensors = dict[str, Array]
 
 
 def write(content: State, path: str | os.PathLike[str]) -> None:
@@ -88,7 +87,7 @@ def digest(content: State) -> str:
     return _checksum(_pack(content, "", tensors), tensors)
 
 
-def _checksum(packed: Any, tensors: Tensors) -> str:
+def _checksum(packed: object, tensors: Tensors) -> str:
     names = sorted(tensors)
     layout = [[name, tensors[name].dtype.name, tensors[name].shape] for name in names]
     checksum = hashlib.sha256(json.dumps([packed, layout], separators=(",", ":")).encode("ascii"))
@@ -97,7 +96,7 @@ def _checksum(packed: Any, tensors: Tensors) -> str:
     return checksum.hexdigest()
 
 
-def _pack(value: Any, name: str, tensors: Tensors) -> Any:
+def _pack(value: object, name: str, tensors: Tensors) -> object:
     """JSON for `value`, with its numeric arrays moved to `tensors`. What JSON lacks is an object with a $ key."""
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = value.item()
@@ -122,7 +121,7 @@ def _pack(value: Any, name: str, tensors: Tensors) -> Any:
     )
 
 
-def _pack_array(array: NDArray[Any], name: str, tensors: Tensors) -> Any:
+def _pack_array(array: Array, name: str, tensors: Tensors) -> object:
     if array.dtype.kind in "biuf":
         key = f"{len(tensors)}:{name[1:]}".encode("ascii", "replace").decode()
         tensors[key] = np.asarray(array, array.dtype.newbyteorder("<"), order="C")

@@ -6,6 +6,8 @@ from typing import Any
 
 import densa
 from densa.errors import InputError
+from densa.models.ensemble import Estimator
+from densa.models.member import reading_state
 from densa.models.storage import container
 
 # A file can name only these, so loading never runs code of the file's choosing.
@@ -17,7 +19,7 @@ _MODULES = {
 }
 
 
-def save(model: Any, path: str | os.PathLike[str]) -> None:
+def save(model: Estimator, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to one file. An existing file is replaced only once the new one is complete."""
     kind = next((cls.__name__ for cls in type(model).__mro__ if cls.__name__ in _MODULES), None)
     if kind is None:
@@ -34,9 +36,9 @@ def load(path: str | os.PathLike[str]) -> Any:
     if not isinstance(kind, str) or kind not in _MODULES:
         raise InputError(f"{name} holds a {kind!r}, which this densa doesn't know. Upgrade densa.")
     try:
-        return getattr(import_module(_MODULES[kind]), kind).from_state(content["state"])
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
-        cause = error if isinstance(error, InputError) else f"a field is missing or malformed ({error!r})."
+        with reading_state():
+            return getattr(import_module(_MODULES[kind]), kind).from_state(content["state"])
+    except InputError as cause:
         raise InputError(
             f"{name} is inconsistent, so it can't be used: {cause} Copy it again, or train again."
         ) from None

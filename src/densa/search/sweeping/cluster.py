@@ -2,15 +2,13 @@
 
 import secrets
 from collections.abc import Mapping
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Executor
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
-from densa._util.types import State
 from densa.errors import InputError
 from densa.search.sweeping.running import Deliver, run_on, run_whole
-from densa.search.sweeping.runs import Run
+from densa.search.sweeping.runs import Run, RunOutcome
 
 try:
     from distributed import Client, KilledWorker, WorkerPlugin, get_worker
@@ -31,11 +29,11 @@ class _Shipment(WorkerPlugin):  # type: ignore[misc]
         self.runs = runs
 
 
-def _run_shipped(name: str, number: int) -> State:
+def _run_shipped(name: str, number: int) -> RunOutcome:
     return run_whole(get_worker().plugins[name].runs[number])
 
 
-def _connect(address: str) -> Any:
+def _connect(address: object) -> Client:
     try:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -44,7 +42,7 @@ def _connect(address: str) -> Any:
         ) from None
 
 
-def run_on_cluster(cluster: Any, runs: Mapping[int, Run], deliver: Deliver) -> None:
+def run_on_cluster(cluster: object, runs: Mapping[int, Run], deliver: Deliver) -> None:
     """`cluster` is a client, a client's executor, or whatever a client can connect to."""
     if isinstance(cluster, ClientExecutor):
         _ship_and_run(cluster._client, cluster, runs, deliver)
@@ -55,7 +53,7 @@ def run_on_cluster(cluster: Any, runs: Mapping[int, Run], deliver: Deliver) -> N
             _ship_and_run(client, client.get_executor(), runs, deliver)
 
 
-def _ship_and_run(client: Any, executor: Any, runs: Mapping[int, Run], deliver: Deliver) -> None:
+def _ship_and_run(client: Client, executor: Executor, runs: Mapping[int, Run], deliver: Deliver) -> None:
     name = f"densa-sweep-{secrets.token_hex(8)}"
     try:
         try:

@@ -10,8 +10,8 @@ from typing import Any
 from densa._util.messages import listed, quoted
 from densa.errors import InputError
 
-Setting = dict[str, Any]
-Grid = Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Iterable[Any]]]
+Setting = dict[str, object]
+Grid = Mapping[str, Iterable[object]] | Iterable[Mapping[str, Iterable[object]]]
 
 MAX_RUNS = 100_000
 
@@ -41,7 +41,7 @@ def expand(grid: Grid, known: Collection[str], repeats: int) -> list[Setting]:
     return [dict(zip(part, values, strict=True)) for part in axes for values in product(*part.values())]
 
 
-def _values(name: str, values: Any, known: Collection[str]) -> list[Any]:
+def _values(name: str, values: Iterable[Any], known: Collection[str]) -> list[object]:
     if name == "n_jobs":
         raise InputError("n_jobs never changes a result, so there is nothing to compare. Leave it out of the grid.")
     if name not in known:
@@ -56,6 +56,7 @@ def _values(name: str, values: Any, known: Collection[str]) -> list[Any]:
 
 
 def check_readable(setting: Setting) -> None:
+    """Raise the reason of the first value that is `Unreadable`."""
     for value in setting.values():
         if isinstance(value, Unreadable):
             raise InputError(value.reason)
@@ -66,7 +67,7 @@ def label(setting: Setting) -> str:
     return ", ".join(f"{name}={as_text(value)}" for name, value in setting.items()) or "as given"
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     """A value as the command line would spell it."""
     if isinstance(value, tuple | list) and all(type(item) is int for item in value):
         return "x".join(map(str, value)) or "none"

@@ -2,20 +2,23 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 from statistics import fmean, stdev
 
 import pandas as pd
 
 from densa._util.types import State
+from densa.engine.history import History
+from densa.models.plan import JobResult
 from densa.search.sweeping.grid import Setting, Unreadable
-from densa.search.sweeping.runs import MEASURES
+from densa.search.sweeping.runs import MEASURES, RunOutcome
 
 _FAILED = ("invalid", "diverged")
 # A figure beyond this counts as infinite, since a sum of such figures would be.
 _HUGE = 1e300
 
 
-class Standings:
+class Leaderboard:
     """Run `setting * repeats + repeat` has that number. A setting's curves and model are those of its first repeat.
 
     Weights are kept only for the leading setting, and for those whose repeats are not all in.
@@ -24,24 +27,24 @@ class Standings:
     def __init__(self, n_settings: int, repeats: int) -> None:
         self.repeats = repeats
         self.best: int | None = None
-        self.results: dict[int, list[State]] = {}
-        self.histories: list[State | None] = [None] * n_settings
+        self.results: dict[int, list[JobResult]] = {}
+        self.histories: list[History | None] = [None] * n_settings
         self._outcomes: list[dict[int, State]] = [{} for _ in range(n_settings)]
 
     def __contains__(self, number: int) -> bool:
         return number % self.repeats in self._outcomes[number // self.repeats]
 
-    def add(self, number: int, outcome: State) -> State:
-        """Returns the part of `outcome` that is still of use."""
+    def add(self, number: int, outcome: RunOutcome) -> RunOutcome:
+        """Take in a run. Returns the part of `outcome` that is still of use."""
         setting, repeat = divmod(number, self.repeats)
-        self._outcomes[setting][repeat] = {name: outcome[name] for name in (*MEASURES, "verdict", "remark")}
+        self._outcomes[setting][repeat] = {name: getattr(outcome, name) for name in (*MEASURES, "verdict", "remark")}
         if repeat == 0:
-            self.histories[setting] = outcome["history"]
-            if outcome["results"]:
-                self.results[setting] = outcome["results"]
+            self.histories[setting] = outcome.history
+            if outcome.results:
+                self.results[setting] = outcome.results
         if len(self._outcomes[setting]) == self.repeats:
             self._rank(setting)
-        return outcome | {"results": self.results.get(setting) if repeat == 0 else None}
+        return replace(outcome, results=self.results.get(setting) if repeat == 0 else None)
 
     def _rank(self, setting: int) -> None:
         leader, loser = self.best, setting
@@ -59,6 +62,7 @@ class Standings:
         return round(fmean(run["val_score"] for run in self._outcomes[setting].values()), 12), -setting
 
     def table(self, settings: list[Setting]) -> pd.DataFrame:
+        """A row for each setting."""
         rows = [self._row(setting) for setting in range(len(settings))]
         for setting, row in enumerate(rows):
             row["best"] = setting == self.best
@@ -66,6 +70,7 @@ class Standings:
         return _beside(settings, pd.DataFrame(rows))
 
     def runs(self, settings: list[Setting]) -> pd.DataFrame:
+        """A row for each repeat of each setting."""
         rows = [{"repeat": r, **outcomes[r]} for outcomes in self._outcomes for r in range(self.repeats)]
         return _beside([setting for setting in settings for _ in range(self.repeats)], pd.DataFrame(rows))
 
@@ -80,8 +85,8 @@ class Standings:
         counts = Counter(outcome["verdict"] for outcome in outcomes)
         verdict = next((name for name in _FAILED if name in counts), counts.most_common(1)[0][0])
         remark = next(outcome["remark"] for outcome in outcomes if outcome["verdict"] == verdict)
-        share = f" ({counts[verdict]} of {self.repeats} repeats)" if len(counts) > 1 else ""
-        return row | {"verdict": verdict, "remark": remark + share}
+        how_many = f" ({counts[verdict]} of {self.repeats} repeats)" if len(counts) > 1 else ""
+        return row | {"verdict": verdict, "remark": remark + how_many}
 
     def _ties(self, row: State, rows: list[State]) -> bool:
         best = rows[self.best or 0]

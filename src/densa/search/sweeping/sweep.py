@@ -5,45 +5,43 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
-from numbers import Integral
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from densa._util.threads import count_cores
-from densa._util.types import State
-from densa.engine import devices
 from densa.errors import InputError
 from densa.models.auto.base import AutoEstimator
-from densa.models.auto.fitting import load_engine
+from densa.models.constraints import COUNT, SEED, check_values
+from densa.models.ensemble import Estimator
 from densa.models.mlp.base import BaseMLP
 from densa.models.storage import container
 from densa.search.journal import Journal, fingerprint
 from densa.search.result import Sweep
 from densa.search.sweeping import running
-from densa.search.sweeping.auto_runs import AutoPlanner
-from densa.search.sweeping.bare_runs import bare_runs
 from densa.search.sweeping.grid import Grid, Setting, expand
-from densa.search.sweeping.leaderboard import Standings
-from densa.search.sweeping.runs import Run, Runs, invalid
+from densa.search.sweeping.leaderboard import Leaderboard
+from densa.search.sweeping.planning import GridPlans, SweepData, plan_auto, plan_mlp
+from densa.search.sweeping.runs import Run, RunOutcome
 
 Runner = Callable[[Mapping[int, Run], running.Deliver], None]
 
 
 def sweep(
-    model: Any,
+    model: BaseMLP | AutoEstimator,
     grid: Grid,
-    X: Any,
-    y: Any,
+    X: object,
+    y: ArrayLike,
     *,
-    X_val: Any = None,
-    y_val: Any = None,
-    groups: Any = None,
-    time: Any = None,
+    X_val: object = None,
+    y_val: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
+    time: ArrayLike | None = None,
     repeats: int = 1,
     n_jobs: int | None = None,
-    executor: Any = None,
+    executor: object = None,
     journal: str | os.PathLike[str] | None = None,
 ) -> Sweep:
     """Train `model` with every setting of `grid`, on the same split and with the same seeds.
@@ -62,39 +60,39 @@ def sweep(
     executor : run elsewhere: on a `concurrent.futures.Executor`, a Dask client, or a Dask scheduler's address
     journal : a file that records each run as it ends. A sweep that finds runs there doesn't repeat them.
     """
-    _check(model, X_val, y_val, groups, time, repeats)
+    data = SweepData(X, y, X_val, y_val, groups, time)
+    _check(model, data, repeats)
     runner = _runner(executor, model.n_jobs if n_jobs is None else n_jobs)
     settings = expand(grid, {*model.get_params(deep=False), "scale"}, repeats)
-    planned = _plan(model, settings, repeats, X, y, X_val, y_val, groups, time)
-    standings, runs = Standings(len(settings), repeats), {}
+    planned = _plan(model, settings, data)
+    leaderboard, runs = Leaderboard(len(settings), repeats), {}
     for setting, own in enumerate(planned.by_setting):
         for repeat in range(repeats):
             if isinstance(own, InputError):
-                standings.add(setting * repeats + repeat, invalid(own))
+                leaderboard.add(setting * repeats + repeat, RunOutcome.of_failure(own))
             else:
-                runs[setting * repeats + repeat] = own[repeat]
-    deliver: Callable[[int, State], Any] = standings.add
+                runs[setting * repeats + repeat] = Run(replace(own, seed=(own.seed + repeat) % 2**32), planned.metric)
+    deliver: running.Deliver = leaderboard.add
     if journal is not None:
-        deliver = _resume(Journal(journal, "sweep", fingerprint(*planned.data)), runs, standings)
-    waiting = {number: run for number, run in runs.items() if number not in standings}
-    with running.without_convergence_warnings():
-        if waiting:
-            runner(waiting, deliver)
-        best_model = _best_model(standings, runs, runner)
+        deliver = _resume(Journal(journal, "sweep", fingerprint(*planned.data)), runs, leaderboard)
+    waiting = {number: run for number, run in runs.items() if number not in leaderboard}
+    if waiting:
+        runner(waiting, deliver)
     return Sweep(
-        standings.table(settings),
-        standings.runs(settings),
+        leaderboard.table(settings),
+        leaderboard.runs(settings),
         settings,
-        standings.histories,
-        standings.best,
-        best_model,
+        leaderboard.histories,
+        leaderboard.best,
+        _best_model(leaderboard, runs, runner),
         planned.metric,
         planned.method,
         len(runs) - len(waiting),
     )
 
 
-def _check(model: Any, X_val: Any, y_val: Any, groups: Any, time: Any, repeats: Any) -> None:
+def _check(model: object, data: SweepData, repeats: object) -> None:
+    _, _, X_val, y_val, groups, time = data
     if not isinstance(model, BaseMLP | AutoEstimator):
         given = f"the class {model.__name__}" if isinstance(model, type) else f"a {type(model).__name__}"
         raise InputError(f"model is {given}. Pass one of densa's estimators, such as densa.MLPClassifier().")
@@ -104,30 +102,29 @@ def _check(model: Any, X_val: Any, y_val: Any, groups: Any, time: Any, repeats: 
         raise InputError("Only the Auto estimators validate by time. Pass the latest rows as X_val and y_val.")
     if isinstance(model, BaseMLP) and groups is not None and X_val is not None:
         raise InputError("groups decides which rows are held out, and with X_val none are. Leave out one or the other.")
-    if not isinstance(repeats, Integral) or int(repeats) < 1:
+    if not COUNT.allows(repeats):
         raise InputError(f"repeats is {repeats!r}. Give a whole number, 1 or more.")
 
 
-def _plan(model: Any, settings: list[Setting], repeats: int, *data: Any) -> Runs:
+def _plan(model: BaseMLP | AutoEstimator, settings: list[Setting], data: SweepData) -> GridPlans:
     """If no setting at all can run, the fault lies in what they share, and is raised."""
     state = model.random_state
     seed = deepcopy(state).randint(2**31) if isinstance(state, np.random.RandomState) else state or 0
-    if not (isinstance(seed, Integral) and 0 <= int(seed) < 2**32):
+    if not SEED.allows(seed):
         raise InputError(f"random_state is {state!r}. Give a whole number from 0 to 2**32 - 1.")
     if isinstance(model, AutoEstimator):
-        planned = AutoPlanner(model, int(seed), *data).runs(settings, repeats)
+        planned = plan_auto(model, settings, int(seed), data)
     else:
-        planned = bare_runs(model, settings, int(seed), repeats, *data[:-1])
+        planned = plan_mlp(model, settings, int(seed), data)
     if all(isinstance(own, InputError) for own in planned.by_setting):
         raise InputError(Counter(map(str, planned.by_setting)).most_common(1)[0][0])
     return planned
 
 
-def _runner(executor: Any, n_jobs: Any) -> Runner:
-    if not (n_jobs is None or (isinstance(n_jobs, Integral) and n_jobs != 0)):
-        raise InputError(f"n_jobs is {n_jobs!r}. Give a number of threads, or -1 for all cores.")
+def _runner(executor: object, n_jobs: int | None) -> Runner:
+    check_values({"n_jobs": n_jobs})
     if executor is None:
-        return partial(_run_here, count_cores(None if n_jobs is None else int(n_jobs)))
+        return partial(running.run_here, count_cores(n_jobs))
     if isinstance(executor, str) or any(kind.__module__.startswith("distributed.") for kind in type(executor).__mro__):
         from densa.search.sweeping.cluster import run_on_cluster
 
@@ -141,34 +138,29 @@ def _runner(executor: Any, n_jobs: Any) -> Runner:
     )
 
 
-def _run_here(n_cores: int, runs: Mapping[int, Run], deliver: running.Deliver) -> None:
-    for device, dtype in {(run.device, run.dtype) for run in runs.values()}:
-        devices.trainer_type(device).make_ready(dtype)
-        load_engine(dtype)
-    running.run_here(runs, deliver, n_cores)
-
-
-def _resume(journal: Journal, runs: Mapping[int, Run], standings: Standings) -> running.Deliver:
+def _resume(journal: Journal, runs: Mapping[int, Run], leaderboard: Leaderboard) -> running.Deliver:
     """Take in the runs that the journal has, and return the way to add others.
 
     A run is known by its settings and not by its place, so the grid and the repeats may change between calls.
     """
-    keys = {number: container.digest(run.identity()) for number, run in runs.items()}
+    keys = {number: container.digest(run.plan.identity(run.metric)) for number, run in runs.items()}
     numbers = defaultdict(list)
     for number, key in keys.items():
         numbers[key].append(number)
     for record in journal.records():
         for number in numbers.pop(record["run"], ()):
-            standings.add(number, record["outcome"])
-    return lambda number, outcome: journal.add({"run": keys[number], "outcome": standings.add(number, outcome)})
+            leaderboard.add(number, RunOutcome.from_state(record["outcome"]))
+    return lambda number, outcome: journal.add(
+        {"run": keys[number], "outcome": leaderboard.add(number, outcome).get_state()}
+    )
 
 
-def _best_model(standings: Standings, runs: Mapping[int, Run], runner: Runner) -> Any:
-    if standings.best is None:
+def _best_model(leaderboard: Leaderboard, runs: Mapping[int, Run], runner: Runner) -> Estimator | None:
+    if leaderboard.best is None:
         return None
-    best, results = standings.best, standings.results
-    run = runs[best * standings.repeats]
+    best, results = leaderboard.best, leaderboard.results
+    run = runs[best * leaderboard.repeats]
     if best not in results:
         # The journal is of a grid in which another setting was ahead, so it didn't keep these weights.
-        runner({best: run}, lambda _, outcome: results.update({best: outcome["results"]}))
-    return run.model(results[best])
+        runner({best: run}, lambda _, outcome: results.update({best: outcome.results or []}))
+    return run.plan.model(results[best])

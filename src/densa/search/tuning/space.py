@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from densa.models.auto.recipes import Member, Settings
-from densa.models.mlp.parameters import hidden_widths
+from densa._util.types import State
+from densa.models.params import hidden_widths
+from densa.models.plan import MemberRecipe
 
-Change = dict[str, Any]
+Change = State
 
 # For each change: the setting that it moves, its range, and the value that moves nothing.
-_CHANGES: dict[str, tuple[str, BaseDistribution, Any]] = {
+_CHANGES: dict[str, tuple[str, BaseDistribution, object]] = {
     "epochs": ("max_iter", FloatDistribution(0.5, 6, log=True), 1.0),
     "width": ("hidden_layer_sizes", FloatDistribution(0.5, 3, log=True), 1.0),
     "depth": ("hidden_layer_sizes", IntDistribution(-1, 1), 0),
@@ -38,7 +38,7 @@ SMALLEST_FACTOR = 0.5
 class Space:
     """`fixed` names the settings that the user gave, which stay as they are."""
 
-    def __init__(self, members: list[Member], fixed: Collection[str], *, has_classes: bool) -> None:
+    def __init__(self, members: list[MemberRecipe], fixed: Collection[str], *, has_classes: bool) -> None:
         self._members = members
         self.distributions: dict[str, BaseDistribution] = {"member": CategoricalDistribution(range(len(members)))}
         for name, (setting, distribution, _) in _CHANGES.items():
@@ -51,16 +51,18 @@ class Space:
         return {name: (unchanged | change | {"member": member})[name] for name in self.distributions}
 
     def openings(self) -> list[Change]:
+        """`OPENINGS` for each member, less those that would repeat a network."""
         changes = [self.complete(change, member) for change in OPENINGS for member in range(len(self._members))]
         members = [*self._members, *map(self.member, changes)]
         return [change for i, change in enumerate(changes, len(self._members)) if members[i] not in members[:i]]
 
-    def member(self, change: Change) -> Member:
+    def member(self, change: Change) -> MemberRecipe:
+        """The member that `change` makes of one of the recipe's."""
         base = self._members[change["member"]]
         gain = round(base.gain * change.get("gain", 1), 2)
         return replace(base, settings=base.settings | _changed(base.settings, change), gain=gain)
 
-    def affordable(self, change: Change, fits: Callable[[Member], bool]) -> Member | None:
+    def affordable(self, change: Change, fits: Callable[[MemberRecipe], bool]) -> MemberRecipe | None:
         """The member for `change`, made shorter and narrower until it `fits`."""
         change = dict(change)
         while not fits(member := self.member(change)):
@@ -72,7 +74,7 @@ class Space:
         return member
 
 
-def _applies(setting: str, member: Member, has_classes: bool) -> bool:
+def _applies(setting: str, member: MemberRecipe, has_classes: bool) -> bool:
     settings = member.settings
     has_layers, is_stochastic = bool(hidden_widths(settings["hidden_layer_sizes"])), settings.get("solver") != "lbfgs"
     return {
@@ -84,8 +86,8 @@ def _applies(setting: str, member: Member, has_classes: bool) -> bool:
     }.get(setting, bool(settings.get(setting)))
 
 
-def _changed(settings: Settings, change: Change) -> Settings:
-    changed: Settings = {}
+def _changed(settings: State, change: Change) -> State:
+    changed: State = {}
     for name, value in change.items():
         setting, _, neutral = _CHANGES.get(name, ("", None, value))
         before = changed.get(setting, settings.get(setting))

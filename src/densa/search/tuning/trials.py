@@ -3,20 +3,18 @@
 import math
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Self
 
 import numpy as np
 import optuna
 import pandas as pd
-from numpy.typing import NDArray
 from optuna.trial import TrialState
 
-from densa._util.types import State
+from densa._util.types import Array, Mask, State
 from densa.errors import InputError
-from densa.models.auto.fitting import Design
-from densa.models.auto.recipes import Member
+from densa.models.auto.plan import AutoPlan
+from densa.models.plan import JobResult, MemberRecipe
 from densa.search.journal import Journal
-from densa.search.sweeping.auto_runs import source_of
 from densa.search.tuning.blending import calibrated, calibrated_error
 from densa.search.tuning.space import Change, Space
 
@@ -34,7 +32,7 @@ _STATES = {
 
 @dataclass
 class Trial:
-    """One member on every split. Errors are those of `Judge.relative_error`.
+    """One member on every split. Errors are those of `Objective.relative_error`.
 
     Attributes
     ----------
@@ -46,58 +44,71 @@ class Trial:
 
     number: int
     change: Change
-    member: Member
+    member: MemberRecipe
     state: str = "complete"
     errors: list[float] = field(default_factory=list)
-    results: list[State] | None = None
+    results: list[JobResult] | None = None
     seconds: float = 0.0
     work: float = 0.0
 
+    def get_state(self) -> State:
+        """What a journal keeps."""
+        results = JobResult.states(self.results)
+        return vars(self) | {"member": asdict(self.member), "results": results}
 
-class Judge:
-    """Asks what a trial would add to the default ensemble, on all the held-out rows but the `reserved` ones.
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        # The networks stand alone, so a field that a later recipe has no use for can be passed over.
+        member = {name: value for name, value in state["member"].items() if name in MemberRecipe.__dataclass_fields__}
+        parts: State = {"member": MemberRecipe(**member), "results": JobResult.from_states(state["results"])}
+        return cls(**state | parts)
+
+
+class Objective:
+    """Measures what a trial would add to the default ensemble, on all the held-out rows but the `reserved` ones.
 
     A lone network's error would favour more of the same, and count against it the noise that averaging removes.
     """
 
-    def __init__(self, design: Design, reserved: NDArray[np.bool_], default: list[list[State]]) -> None:
-        splits = [split for split in design.plan.splits if split.scored]
+    def __init__(self, plan: AutoPlan, reserved: Mask, default: list[list[JobResult]]) -> None:
+        splits = [split for split in plan.scheme.splits if split.scored]
         self.n_splits = len(splits)
-        every = max(1, sum(len(split.held) for split in splits) * design.task.n_outputs // MOST_VALUES_JUDGED)
+        every = max(1, sum(len(split.held) for split in splits) * plan.targets.n_outputs // MOST_VALUES_JUDGED)
         self._visible = [np.flatnonzero(~reserved[split.held])[::every] for split in splits]
         judged = [split.held[rows] for split, rows in zip(splits, self._visible, strict=True)]
-        self._task = design.task[np.concatenate(judged)]
-        self._default = calibrated(np.mean([self._outputs(results) for results in default], axis=0), self._task)
+        self._targets = plan.targets[np.concatenate(judged)]
+        self._default = calibrated(np.mean([self._outputs(results) for results in default], axis=0), self._targets)
 
-    def relative_error(self, results: list[State]) -> float:
+    def relative_error(self, results: list[JobResult]) -> float:
         """The error of the trial's mean with the default, over the default's. `results` are of the first splits."""
         outputs = self._outputs(results)
         if not len(outputs):
             return 1.0
-        default, task = self._default[: len(outputs)], self._task[np.arange(len(outputs))]
+        default, targets = self._default[: len(outputs)], self._targets[np.arange(len(outputs))]
         with np.errstate(all="ignore"):
-            blend = (default + calibrated(outputs, task)) / 2
-            error = calibrated_error(blend, task) / calibrated_error(default, task)
+            blend = (default + calibrated(outputs, targets)) / 2
+            error = calibrated_error(blend, targets) / calibrated_error(default, targets)
         return error if math.isfinite(error) else math.inf
 
-    def _outputs(self, results: list[State]) -> NDArray[Any]:
-        return np.concatenate([result["outputs"][rows] for result, rows in zip(results, self._visible, strict=False)])
+    def _outputs(self, results: list[JobResult]) -> Array:
+        pairs = zip(results, self._visible, strict=False)
+        return np.concatenate([result.outputs[rows] for result, rows in pairs if result.outputs is not None])
 
 
 class Trials:
-    """Not for use by several threads at once."""
+    """The finished trials. Not for use by several threads at once."""
 
-    def __init__(self, design: Design, journal: Journal | None) -> None:
-        self.space = Space(design.members, design.options.network, has_classes=bool(design.task.n_classes))
+    def __init__(self, plan: AutoPlan, journal: Journal | None) -> None:
+        self.space = Space(plan.members, plan.options.network, has_classes=plan.targets.is_classification)
         self.finished: list[Trial] = []
         self.seconds_spent = 0.0
-        self._journal, self._seed, self._source = journal, design.options.seed, ""
+        self._journal, self._seed, self._source = journal, plan.seed, ""
         if journal:
-            self._resume(journal, design)
+            self._resume(journal, plan)
 
-    def _resume(self, journal: Journal, design: Design) -> None:
-        given = {name: design.options.identity[name] for name in sorted(design.options.network)}
-        self._source = source_of(design, given, design.options.seed, design.options.plain)
+    def _resume(self, journal: Journal, plan: AutoPlan) -> None:
+        given = {name: plan.options.identity[name] for name in sorted(plan.options.network)}
+        self._source = plan.source(given, plan.seed, plan.options.plain)
         for record in journal.records():
             if record["source"] != self._source:
                 raise InputError(
@@ -106,16 +117,14 @@ class Trials:
                 )
             self.seconds_spent = max(self.seconds_spent, record["seconds_spent"])
             for trial in record["trials"]:
-                # The networks stand alone, so a field that a later recipe has no use for can be passed over.
-                member = {name: value for name, value in trial["member"].items() if name in Member.__dataclass_fields__}
-                self._keep(Trial(**trial | {"member": Member(**member)}))
+                self._keep(Trial.from_state(trial))
 
     def add(self, trials: list[Trial], seconds_spent: float) -> None:
-        """They reach the journal together or not at all."""
+        """Keep `trials`. They reach the journal together or not at all."""
         for trial in trials:
             self._keep(trial)
         if self._journal:
-            plain = [vars(trial) | {"member": asdict(trial.member)} for trial in trials]
+            plain = [trial.get_state() for trial in trials]
             self._journal.add({"source": self._source, "seconds_spent": seconds_spent, "trials": plain})
 
     def _keep(self, trial: Trial) -> None:
@@ -126,6 +135,7 @@ class Trials:
 
     @property
     def pool(self) -> list[Trial]:
+        """The trials whose networks are kept."""
         return [trial for trial in self.finished if trial.results]
 
     def study(self) -> optuna.Study:
@@ -155,7 +165,7 @@ class Trials:
             distributions=self.space.distributions,
         )
 
-    def table(self, shares: dict[int, float]) -> pd.DataFrame:
+    def table(self, fractions: dict[int, float]) -> pd.DataFrame:
         """A row for each trial, with the settings that differ between trials, and its share of the ensemble."""
         trials = sorted(self.finished, key=lambda trial: trial.number)
         settings = [trial.member.settings | {"gain": trial.member.gain} for trial in trials]
@@ -169,7 +179,7 @@ class Trials:
                 "state": trial.state,
                 "relative_error": trial.errors[-1],
                 "seconds": trial.seconds,
-                "share": shares.get(trial.number, 0.0),
+                "share": fractions.get(trial.number, 0.0),
             }
             for trial, own in zip(trials, settings, strict=True)
         )

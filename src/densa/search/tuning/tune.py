@@ -3,29 +3,31 @@
 import math
 import os
 import time as clock
-from numbers import Integral
-from typing import Any
+
+from numpy.typing import ArrayLike
 
 from densa._util.messages import listed
 from densa.errors import InputError
 from densa.io.values.labels import as_numbers, infer_task
+from densa.models.auto.base import AutoEstimator
 from densa.models.auto.estimators import AutoClassifier, AutoRegressor
+from densa.models.constraints import COUNT
 
 _ESTIMATORS = {"classification": AutoClassifier, "regression": AutoRegressor}
 
 
 def tune(
-    X: Any,
-    y: Any,
+    X: object,
+    y: ArrayLike,
     *,
     time_limit: float,
     task: str | None = None,
-    groups: Any = None,
-    time: Any = None,
+    groups: ArrayLike | None = None,
+    time: ArrayLike | None = None,
     max_trials: int | None = None,
     journal: str | os.PathLike[str] | None = None,
-    **settings: Any,
-) -> Any:
+    **settings: object,
+) -> AutoEstimator:
     """Train the default recipe, try changes to it with Optuna, and return an ensemble of the best.
 
     Parameters
@@ -53,7 +55,7 @@ def tune(
         raise InputError(f"{type(model).__name__} has no setting named {listed(unknown)}. Leave it out.")
     if time_limit is None:
         raise InputError("time_limit is None. Give a number of seconds above 0.")
-    if not (max_trials is None or (isinstance(max_trials, Integral) and int(max_trials) > 0)):
+    if not (max_trials is None or COUNT.allows(max_trials)):
         raise InputError(f"max_trials is {max_trials!r}. Give a whole number, 1 or more.")
     # Optuna takes a while to import, which has to count towards the limit.
     from densa.search.tuning.tuner import Tuner

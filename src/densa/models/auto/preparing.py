@@ -1,0 +1,172 @@
+"""All that comes before a plan: checking the arguments, learning the targets, and encoding the inputs."""
+
+import inspect
+import math
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from densa._util.messages import argument
+from densa._util.threads import limited_to
+from densa._util.types import Array, Floats, Hashes, Indices, State
+from densa.encoding.base import Encoder
+from densa.encoding.kinds import encoder_type
+from densa.engine import devices
+from densa.engine.maths.losses import LOSSES, loss_named
+from densa.engine.rows import Rows
+from densa.errors import InputError
+from densa.io.dataset import Grouped, Inputs, Kind
+from densa.models import decision, inputs
+from densa.models.auto.options import Options, check_options
+from densa.models.auto.recipes.base import DataSummary
+from densa.models.auto.recipes.choosing import KINDS, Recipe
+from densa.models.auto.schemes import choose_scheme
+from densa.models.duplicates import related_rows, row_keys
+from densa.models.heads import ClassHead, RegressionHead
+from densa.models.matrices import as_rows, for_training
+from densa.models.targets import Targets, TargetScale, as_values, encode_labels
+
+
+@dataclass(frozen=True, eq=False)
+class FitRequest:
+    """The checked arguments of one fit.
+
+    Attributes
+    ----------
+    params : the estimator's own, as it holds them
+    y, targets : the targets as `head.encode` gives them, and as the networks learn them
+    """
+
+    params: State
+    options: Options
+    X: Inputs
+    kind: Kind
+    head: ClassHead | RegressionHead
+    y: Array
+    targets: Targets
+    groups: Indices | None
+    times: Floats | None
+
+    def encoder_options(self) -> State:
+        """The recipe's, with the user's on top."""
+        options, time_limit = self.options, self.options.time_limit or math.inf
+        chosen = KINDS[self.kind].encoder_options(self.X, self.targets.n_outputs, time_limit, plain=options.plain)
+        return chosen | options.encoding
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedData:
+    """What folds, and the settings of a search, share.
+
+    Attributes
+    ----------
+    options : the encoder's
+    keys, related : a hash of each row, and a number that rows share if they must stay in one fold
+    """
+
+    encoder: Encoder
+    options: State
+    rows: Rows
+    keys: Hashes
+    related: Indices
+    summary: DataSummary
+
+
+def check_request(
+    params: State, X: object, y: ArrayLike, groups: ArrayLike | None, time: ArrayLike | None, *, is_classifier: bool
+) -> FitRequest:
+    """Check an Auto estimator's parameters and the arguments of its `fit`."""
+    if groups is None and isinstance(X, Grouped):
+        groups = np.asarray([X.group_of.get(item, str(item)) for item in X])
+    checked = inputs.as_inputs(X)
+    kind = inputs.kind_of(checked)
+    stated = params | {
+        option: value for option, value in inputs.stated_types(checked).items() if params[option] is None
+    }
+    options = check_options(stated, kind)
+    head, numbers, targets = _learn_classes(params, y) if is_classifier else _learn_values(params, y)
+    if len(numbers) != len(checked):
+        raise InputError(f"X and y have inconsistent numbers of samples: {len(checked):,} and {len(numbers):,}.")
+    return FitRequest(
+        params,
+        options.dropping(groups) if isinstance(groups, str) else options,
+        checked,
+        kind,
+        head,
+        numbers,
+        targets,
+        None if groups is None else inputs.group_numbers(inputs.side_column(checked, groups, "groups")),
+        None if time is None else inputs.timestamps(inputs.side_column(checked, time, "time"), stated["date_format"]),
+    )
+
+
+def _learn_classes(params: State, y: ArrayLike) -> tuple[ClassHead, Array, Targets]:
+    classes, codes = encode_labels(y)
+    counts = np.bincount(codes, minlength=len(classes))
+    rule = decision.stated_rule(classes, counts, **{name: params[name] for name in ("positive", "metric", "threshold")})
+    if params["metric"] and not params["threshold"] and params["validation_fraction"] == 0:
+        metric, fraction = argument("metric"), argument("validation_fraction")
+        raise InputError(f"{metric} is tuned on held-out rows, but {fraction} is 0. Change one of them.")
+    head, given = ClassHead(classes, rule=rule), params["class_weight"]
+    weights = None if given is None else _class_weights(given, classes, counts)[codes]
+    return head, codes, Targets(codes, LOSSES["softmax" if len(classes) > 2 else "binary"], head.n_outputs, weights)
+
+
+def _class_weights(given: str | dict[object, object], classes: Array, counts: Indices) -> Floats:
+    if isinstance(given, str):
+        return np.asarray(counts.mean() / counts.clip(min=1))
+    weights = np.ones(len(counts))
+    for label, weight in given.items():
+        if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
+            raise InputError(f"class_weight gives {label!r} the weight {weight!r}. Give a number, 0 or more.")
+        weights[decision.find_class(label, classes, "class_weight")] = weight
+    return weights
+
+
+def _learn_values(params: State, y: ArrayLike) -> tuple[RegressionHead, Array, Targets]:
+    values, loss = as_values(y), loss_named(params["loss"] or "squared_error")
+    columns = values.reshape(len(values), -1)
+    if columns.min() < loss.least_target:
+        raise InputError(
+            f"{argument('loss', loss.name)} needs targets of {loss.least_target:g} or more, but y goes down to "
+            f"{columns.min():g}. Leave it out."
+        )
+    scale = TargetScale.learn(columns, tame_tails=not params["plain"], counts=loss.link == "exp")
+    head = RegressionHead(columns.shape[1], values.ndim == 1, scale)
+    return head, values, Targets(scale.encode(columns), loss, head.n_outputs)
+
+
+def encode(request: FitRequest) -> EncodedData:
+    """Fit the encoder. Folds share it, and so one matrix. A plain run's learns from its training part alone."""
+    options, targets, kind = request.options, request.targets, KINDS[request.kind]
+    if options.device != "cpu":
+        # A missing GPU shouldn't wait for the encoding.
+        devices.trainer_type(options.device).make_ready(options.dtype)
+    chosen, make = request.encoder_options(), encoder_type(request.kind)
+    encoder = make(**chosen, **({"dtype": options.dtype} if "dtype" in inspect.signature(make).parameters else {}))
+
+    def training_rows() -> Indices:
+        related = np.arange(len(request.y)) if request.groups is None else request.groups
+        scheme = choose_scheme(Recipe([]), options, related, targets.strata, request.groups, request.times)
+        return np.unique(np.concatenate([split.train for split in scheme.splits]))
+
+    holds_out = options.plain and options.validation_fraction != 0
+    with limited_to(options.n_jobs):
+        matrix = kind.encode(encoder, request.X, targets.strata, training_rows if holds_out else None)
+    rows = for_training(as_rows(matrix, options.dtype), options.dtype, "X", options.n_jobs)
+    (n_rows, n_features), keys = rows.shape, row_keys(rows)
+    summary = DataSummary(
+        kind=request.kind,
+        n_rows=n_rows,
+        n_features=n_features,
+        n_active=rows.data.nnz / n_rows if rows.is_sparse else n_features,
+        n_outputs=targets.n_outputs,
+        is_classification=targets.is_classification,
+        is_sparse=rows.is_sparse,
+        sources=kind.sources(encoder, rows),
+        majority_fraction=np.bincount(targets.y).max() / n_rows if targets.is_classification else 0.0,
+    )
+    related = related_rows(kind.copy_keys(encoder, rows, keys), request.groups)
+    return EncodedData(encoder, chosen, rows, keys, related, summary)

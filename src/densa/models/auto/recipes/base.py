@@ -1,0 +1,112 @@
+"""What the recipes for all kinds of data share."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from densa._util.types import Array, Hashes, Indices, State
+from densa.encoding.base import Encoder, Matrix
+from densa.engine.rows import Rows
+from densa.errors import DataWarning
+from densa.io.dataset import Inputs, Kind
+from densa.models.inputs import take
+from densa.models.params import AUTO_BATCH_SIZE
+from densa.models.plan import MemberRecipe
+
+# Work is counted in the multiply-adds of forward passes.
+UPDATE_COST = 12  # of one parameter in one step
+SPARSE_ENTRY_COST = 8  # against a dense input, since its weights come from beyond the cache
+WORK_PER_SECOND = 1.2e10  # cautiously, on two cores
+ENCODING_FRACTION = 0.5  # of a time limit, beyond which an encoding gives way to a cheaper one
+SPARSE_STEPS_PER_EPOCH = 100  # a rare word's weights move only in the steps that see it
+PLAIN_RATE, PLAIN_SMALL_RATE, PLAIN_ADAM_RATE = 0.1, 0.01, 0.001  # the textbooks'
+
+
+@dataclass(frozen=True)
+class DataSummary:
+    """All that a recipe knows of the encoded data.
+
+    Attributes
+    ----------
+    n_active : the mean number of inputs that a row stores, which is fewer than `n_features` if the matrix is sparse
+    sources : for each column of a dense table's matrix, itself or, if it is a bin, the column of its number
+    majority_fraction : the fraction of the rows in the commonest class
+    """
+
+    kind: Kind
+    n_rows: int
+    n_features: int
+    n_active: float
+    n_outputs: int
+    is_classification: bool
+    is_sparse: bool
+    sources: tuple[int, ...] = ()
+    majority_fraction: float = 0.0
+
+
+class KindRecipe(ABC):
+    """Whatever an Auto fit does differently for one kind of data."""
+
+    work_budget: ClassVar[float] = 2e11  # what a default fit aims to stay within
+    plain_rate: ClassVar[float] = PLAIN_RATE
+    has_columns: ClassVar[bool] = False  # whether the estimator gets `n_features_in_`
+
+    @abstractmethod
+    def encoder_options(self, X: Inputs, n_outputs: int, time_limit: float, *, plain: bool) -> State:
+        """The options of the kind's encoder, where the user gives none."""
+
+    @abstractmethod
+    def members(self, data: DataSummary, affordable: float) -> list[MemberRecipe]:
+        """The kinds of network to train, within `affordable` work. Where time allows only one, it is the last."""
+
+    def encode(self, encoder: Encoder, X: Inputs, strata: Array, training: Callable[[], Indices] | None) -> Matrix:
+        """Fit `encoder`, and encode every row. A plain run passes `training`, the only rows that it may learn from."""
+        if training is None:
+            return encoder.fit_transform(X, strata)
+        rows = training()
+        encoder.fit_transform(take(X, rows), strata[rows])
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            return encoder.transform(X)
+
+    def sources(self, encoder: Encoder, rows: Rows) -> tuple[int, ...]:
+        """`DataSummary.sources`."""
+        return ()
+
+    def copy_keys(self, encoder: Encoder, rows: Rows, keys: Hashes) -> Hashes:
+        """Keys that are equal for rows that are copies of each other, given those that are equal for equal rows."""
+        return keys
+
+
+def adam(**settings: object) -> State:
+    """`settings` on top of what every default network has: Adam under a one-cycle rate, and fading regularisers."""
+    # A short memory of the squared gradients suits runs of a few thousand steps.
+    shared = {"solver": "adam", "beta_2": 0.95, "learning_rate": "one_cycle", "alpha": 0.0, "fade": True}
+    return shared | {"early_stopping": True, "n_iter_no_change": None} | settings
+
+
+def lazy_adam(data: DataSummary, hidden_layer_sizes: tuple[int, ...], max_iter: int) -> State:
+    """The settings of a network on sparse input."""
+    return adam(
+        hidden_layer_sizes=hidden_layer_sizes,
+        activation="relu",
+        solver="lazy_adam",
+        learning_rate_init=0.004,
+        batch_size=clamp(data.n_rows / SPARSE_STEPS_PER_EPOCH, 8, 64),
+        max_iter=max_iter,
+        dropout=0.1,
+    )
+
+
+def count_work(data: DataSummary, member: MemberRecipe) -> float:
+    """The multiply-adds of one network's forward passes over every row, with its updates counted in that unit."""
+    n_inputs, batch_size = len(member.columns or ()) or data.n_active, member.settings.get("batch_size")
+    updates = UPDATE_COST / (batch_size if isinstance(batch_size, int) else AUTO_BATCH_SIZE)
+    per_row = member.count_parameters(n_inputs * (SPARSE_ENTRY_COST if data.is_sparse else 1), data.n_outputs)
+    return float(per_row * (1 + updates) * data.n_rows * member.settings["max_iter"])
+
+
+def clamp(value: float, low: int, high: int) -> int:
+    """`value` as a whole number from `low` to `high`."""
+    return int(min(max(value, low), high))

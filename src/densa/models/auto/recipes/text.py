@@ -1,0 +1,36 @@
+"""For texts: one narrow layer on n-grams, weighted as in Wang and Manning, "Baselines and Bigrams" (2012)."""
+
+from densa._util.types import State
+from densa.io.dataset import Inputs
+from densa.models.auto.recipes.base import ENCODING_FRACTION, DataSummary, KindRecipe, clamp, lazy_adam
+from densa.models.auto.recipes.table import dense_members
+from densa.models.plan import MemberRecipe
+
+SECONDS_PER_CHARACTER = 1e-7  # to encode, roughly, on two cores
+MAX_FIRST_LAYER_WEIGHTS = 4 * 10**6
+UNITS_PER_OUTPUT, MIN_WIDTH, MAX_WIDTH = 2, 16, 128
+# A few epochs are best, unless there are many classes, or too few texts to make enough steps.
+ROWS_SEEN, MIN_ROWS_SEEN = 80_000, 8_000
+MIN_EPOCHS, USUAL_EPOCHS, MAX_EPOCHS, CLASSES_PER_EPOCH = 3, 6, 40, 3
+
+
+class TextRecipe(KindRecipe):
+    def encoder_options(self, X: Inputs, n_outputs: int, time_limit: float, *, plain: bool) -> State:
+        n_characters = sum(len(text) for text in X if isinstance(text, str))
+        options: State = {"plain": plain}
+        if n_characters * SECONDS_PER_CHARACTER > ENCODING_FRACTION * time_limit:
+            options["ngrams"] = 1
+        return options if plain else options | {"max_features": MAX_FIRST_LAYER_WEIGHTS // _width(n_outputs)}
+
+    def members(self, data: DataSummary, affordable: float) -> list[MemberRecipe]:
+        if not data.is_sparse:
+            # A pretrained network's features are a table of numbers.
+            return dense_members(data, affordable)
+        wanted = max(USUAL_EPOCHS + data.n_outputs / CLASSES_PER_EPOCH, MIN_ROWS_SEEN / data.n_rows)
+        epochs = clamp(ROWS_SEEN / data.n_rows, MIN_EPOCHS, clamp(wanted, USUAL_EPOCHS, MAX_EPOCHS))
+        settings = lazy_adam(data, (_width(data.n_outputs),), epochs)
+        return [MemberRecipe(settings, naive_bayes=data.is_classification)]
+
+
+def _width(n_outputs: int) -> int:
+    return clamp(UNITS_PER_OUTPUT * n_outputs, MIN_WIDTH, MAX_WIDTH)

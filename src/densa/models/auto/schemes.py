@@ -1,0 +1,76 @@
+"""Choosing how to validate, from the recipe, the options and what the rows allow."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from densa._util.messages import argument, counted
+from densa._util.types import Array, Floats, Indices
+from densa.errors import InputError
+from densa.models import splitting
+from densa.models.auto.options import Options
+from densa.models.auto.recipes.choosing import Recipe
+from densa.models.splitting import SplitScheme
+
+LATEST_FRACTION = 0.2  # of the rows, where the recipe has folds and so no fraction of its own
+
+
+def choose_scheme(
+    recipe: Recipe,
+    options: Options,
+    related: Indices,
+    strata: Array,
+    groups: Indices | None,
+    times: Floats | None,
+) -> SplitScheme:
+    """The splits at random and, given `times`, one that holds out the latest rows."""
+    recipe = with_overrides(recipe, options)
+    scheme = _at_random(recipe, options, related, strata, grouped=groups is not None)
+    if times is None:
+        return scheme
+    if recipe.validation_fraction == 0:
+        none_held = argument("validation_fraction", 0)
+        raise InputError(f"{none_held} leaves no latest rows to validate on. Leave out one or the other.")
+    fraction = recipe.validation_fraction if recipe.n_folds == 1 else LATEST_FRACTION
+    by_time = splitting.latest(times, related, strata, fraction, options.split_seed)
+    splits = [by_time] if options.plain else splitting.with_refit(by_time, scheme.splits)
+    return SplitScheme(splits, f"the latest {counted(len(by_time.held), 'row')}", scheme.settings, scheme.notes)
+
+
+def with_overrides(recipe: Recipe, options: Options) -> Recipe:
+    """`recipe` with the folds or the hold-out that the user asked for."""
+    if options.validation_fraction is not None:
+        return replace(recipe, n_folds=1, validation_fraction=options.validation_fraction)
+    return replace(recipe, n_folds=options.n_folds or recipe.n_folds)
+
+
+def _at_random(recipe: Recipe, options: Options, related: Indices, strata: Array, *, grouped: bool) -> SplitScheme:
+    n_rows, n_groups = len(related), int(related.max()) + 1
+    fraction, seed = recipe.validation_fraction, options.split_seed
+    if fraction == 0 or n_groups == 1:
+        notes = ["All the rows are copies of one row or in one group, so none is held out."] if fraction else []
+        return SplitScheme([splitting.all_rows(n_rows)], "none", {"n_folds": 1, "validation_fraction": 0.0}, notes)
+
+    suffix = ", by group" if grouped else ""
+    n_copies = 0 if grouped else n_rows - n_groups
+    repeat = f"{n_copies:,} of the rows {'repeats' if n_copies == 1 else 'repeat'} another's inputs."
+    notes = [f"{repeat} Copies are held out together."] if n_copies else []
+    if recipe.n_folds > 1:
+        n_folds = min(recipe.n_folds, n_groups)
+        splits = splitting.folds(related, strata, n_folds, seed)
+        return SplitScheme(
+            splits, f"{n_folds}-fold cross-validation{suffix}", {"n_folds": n_folds, "split_seed": seed}, notes
+        )
+
+    split = None
+    if options.plain and not grouped:
+        units = np.arange(n_rows) if options.has_split_seed else related
+        split = splitting.shuffled_holdout(units, strata, fraction, seed)
+        if options.has_split_seed:
+            shared = np.count_nonzero(np.isin(related[split.held], related[split.train]))
+            note = f"{shared:,} of the held-out rows copy a training row, which flatters the score."
+            notes = [f"{note} Without {argument('split_seed')}, copies stay together."] if shared else []
+    if split is None or not (len(split.train) and len(split.held)):
+        split = splitting.holdout(related, strata, fraction, seed)
+    settings = {"n_folds": 1, "validation_fraction": fraction, "split_seed": seed}
+    return SplitScheme([split], f"a hold-out of {counted(len(split.held), 'row')}{suffix}", settings, notes)

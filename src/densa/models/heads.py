@@ -1,0 +1,134 @@
+"""Output heads: what the mean of an ensemble's outputs says, in the user's own labels or units."""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from densa._util.types import Array, Floats, Indices, State
+from densa.engine.maths.activations import logistic
+from densa.errors import InputError
+from densa.io.values.labels import match_labels
+from densa.models.decision import DecisionRule
+from densa.models.scores import class_logits, softmax
+from densa.models.targets import TargetScale, as_labels, as_values
+
+LARGEST_EXPONENT = 700  # sinh overflows float64 soon after
+
+
+class Predictions(NamedTuple):
+    """`values` are what an estimator's `predict` gives, and `probabilities` its `predict_proba`, if it has one."""
+
+    values: Array
+    probabilities: Floats | None
+
+
+@dataclass(frozen=True, eq=False)
+class ClassHead:
+    """One class a row. Logits are divided by `temperature`, and `rule` chooses from the probabilities."""
+
+    classes: Array
+    temperature: float = 1.0
+    rule: DecisionRule = field(default_factory=DecisionRule)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.classes) if len(self.classes) > 2 else 1
+
+    @property
+    def positive(self) -> object:
+        """The label of the class that the rule is about, or None."""
+        return None if self.rule.positive is None else self.classes.tolist()[self.rule.positive]
+
+    def probabilities(self, outputs: Array) -> Floats:
+        return softmax(outputs.astype(np.float64) / self.temperature)[0]
+
+    def decide(self, outputs: Array) -> Indices:
+        """Each row's place in `classes`."""
+        is_likeliest = self.rule.threshold is None and self.rule.weights is None
+        return class_logits(outputs).argmax(axis=1) if is_likeliest else self.rule.decide(self.probabilities(outputs))
+
+    def predict(self, outputs: Array) -> Predictions:
+        probabilities = self.probabilities(outputs)
+        # A network that has met only one class still has an output for a second.
+        return Predictions(self.classes.take(self.rule.decide(probabilities), mode="clip"), probabilities)
+
+    def encode(self, y: ArrayLike) -> Indices:
+        """Labels or one-hot rows as `decide` would give them, with -1 for a label that is not among the classes."""
+        labels = pd.Index(match_labels(np.ravel(as_labels(y)), self.classes), dtype=object)
+        return np.asarray(pd.Index(self.classes, dtype=object).get_indexer(labels))
+
+    def get_state(self) -> State:
+        return {"classes": self.classes, "temperature": self.temperature, "rule": vars(self.rule)}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        head = cls(state["classes"], float(state["temperature"]), DecisionRule(**state["rule"]))
+        n_classes = len(head.classes)
+        if head.classes.ndim != 1 or len(set(head.classes.tolist())) != n_classes or n_classes < 2:
+            raise InputError("its classes are not a list of two or more different labels.")
+        if not 1e-12 < head.temperature < math.inf:
+            raise InputError(f"its temperature is {head.temperature}.")
+        head.rule.check(n_classes)
+        return head
+
+
+@dataclass(frozen=True, eq=False)
+class MultilabelHead:
+    """Any number of classes a row: a 0 or 1 for each."""
+
+    classes: Array
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.classes)
+
+    def decide(self, outputs: Array) -> Indices:
+        return (outputs > 0).astype(np.int64)
+
+    def predict(self, outputs: Array) -> Predictions:
+        with np.errstate(over="ignore"):
+            return Predictions(self.decide(outputs), logistic(outputs.astype(np.float64))[0])
+
+    def encode(self, y: ArrayLike) -> Indices:
+        return np.asarray(np.asarray(y) != 0, np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionHead:
+    """One or several values a row. `is_flat` gives one target as a vector, and `scale` maps it to the user's units."""
+
+    n_outputs: int
+    is_flat: bool
+    scale: TargetScale | None = None
+
+    def decide(self, outputs: Array) -> Floats:
+        values: Floats = self.scale.decode(outputs) if self.scale else outputs
+        return values[:, 0] if self.is_flat else values
+
+    def predict(self, outputs: Array) -> Predictions:
+        return Predictions(self.decide(outputs), None)
+
+    def encode(self, y: ArrayLike) -> Floats:
+        return as_values(y)
+
+    def get_state(self) -> State:
+        return {"flat": self.is_flat, "scale": self.scale and vars(self.scale)}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        is_flat, scale = state["flat"], TargetScale(**state["scale"])
+        if not isinstance(is_flat, bool):
+            raise InputError("it doesn't say whether its target is one column.")
+        n_targets = 1 if is_flat else len(scale.centre)
+        for name in (item.name for item in fields(TargetScale)):
+            values, bound = state["scale"][name], LARGEST_EXPONENT if name in ("low", "high") else math.inf
+            if values.shape != (n_targets,) or not (np.abs(values) < bound).all():
+                raise InputError(f"its target's {name} is not {n_targets} usable numbers.")
+        return cls(n_targets, is_flat, scale)
+
+
+Head = ClassHead | MultilabelHead | RegressionHead
