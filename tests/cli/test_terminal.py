@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from densa._util import progress
+from densa._util.messages import argument, arguments_spelt
 from densa.cli import terminal, views
+from densa.cli.flags import as_flag
 from densa.workflows.options.common import PARAMETERS
 
 CLEAR = "\x1b[2J"
@@ -48,9 +50,28 @@ def test_predictions_are_escaped_only_for_a_terminal(densa, model, customers, mo
     assert densa.predict(model, "new.csv")[0]["customer_id"] == shown
 
 
-def test_parameters_are_named_by_their_flags_but_not_in_users_text(capsys):
-    terminal.say("error", "Can't use max_iter, or learning_rate_init=2, with 'a max_iter b' in max_iter.csv.")
-    assert capsys.readouterr().err == "Error: Can't use --epochs, or --lr=2, with 'a max_iter b' in max_iter.csv.\n"
+@pytest.mark.parametrize(
+    ("name", "value", "spelt"),
+    [
+        ("sheet", None, "--sheet"),
+        ("task", "classification", "--task classification"),
+        ("max_iter", None, "--epochs"),
+        ("learning_rate_init", 2, "--lr 2"),
+        ("groups", None, "--group"),
+        ("hidden_layer_sizes", (50, 50), "--hidden 50x50"),
+        ("hidden_layer_sizes", (), "--hidden none"),
+        ("nesterovs_momentum", True, "--nesterov"),
+        ("tol", 0.1, "tol=0.1"),
+    ],
+)
+def test_arguments_are_named_by_their_flags(name, value, spelt):
+    with arguments_spelt(as_flag):
+        assert argument(name, value) == spelt
+
+
+def test_the_library_names_flags_but_leaves_users_text(densa, customers):
+    assert "--activation is 'a max_iter b'" in densa.refuses("train", "sample:iris", "--activation", "a max_iter b")
+    assert argument("activation") == "activation"
 
 
 @pytest.mark.parametrize("on_terminal", [False, True])

@@ -12,6 +12,18 @@ from densa.workflows.options.parsing import Option, flag, options_of
 
 Command = Callable[..., None]
 
+_FLAGS: dict[str, str] = {}
+"""The flag of every option that a command has declared, by the library's name for it."""
+
+
+def as_flag(name: str, value: object) -> str | None:
+    """Spell an argument of the library as its flag, followed by any value. None if it has no flag."""
+    if (found := _FLAGS.get(name)) is None or value is None or value is True:
+        return found
+    if value is False:
+        return f"no {found}"
+    return f"{found} {'x'.join(map(str, value)) or 'none' if isinstance(value, tuple | list) else value}"
+
 
 def with_option_groups(command: Command) -> Command:
     """Spread each argument whose type is a class from `densa.workflows.options` into flags, and gather them again."""
@@ -21,6 +33,7 @@ def with_option_groups(command: Command) -> Command:
     for name, parameter in own.items():
         if name in groups:
             options = options_of(groups[name])
+            _FLAGS.update({option.parameter or key: flag(key) for key, option in options.items()})
             parameters += [_parameter(item.name, options[item.name], item.default) for item in fields(groups[name])]
         else:
             parameters.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))

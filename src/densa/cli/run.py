@@ -8,8 +8,10 @@ from contextlib import suppress
 
 import typer
 
+from densa._util.messages import arguments_spelt
 from densa.cli import search_commands  # noqa: F401 (adds its commands to the app)
 from densa.cli.commands import app
+from densa.cli.flags import as_flag
 from densa.errors import DivergenceError, InputError
 
 BAD_INPUT = 2
@@ -48,7 +50,7 @@ def _run(arguments: list[str]) -> None:
     if "" in arguments:
         raise InputError("One of the arguments is empty. Check that the variables in the command are set.")
     command = typer.main.get_command(app)
-    with suppress(typer.Exit), command.make_context("densa", arguments) as context:
+    with suppress(typer.Exit), arguments_spelt(as_flag), command.make_context("densa", arguments) as context:
         command.invoke(context)
     sys.stdout.flush()
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -17,8 +16,6 @@ from rich.text import Text
 from densa._util import progress
 from densa._util.messages import printable
 from densa.workflows.notes import Level, Notes
-from densa.workflows.options.common import PARAMETERS
-from densa.workflows.options.parsing import flag
 
 BAR_AFTER_SECONDS = 0.3
 LOG_AFTER_SECONDS = 2.0
@@ -29,11 +26,6 @@ _PREFIXES = {
     "warning": ("Warning: ", "yellow"),
     "error": ("Error: ", "red"),
 }
-_FLAGS = {parameter: flag(name) for name, parameter in PARAMETERS.items() if "_" in parameter}
-_FLAGS["date_format"] = flag("date_format")
-_QUOTED_OR_PARAMETER = re.compile(
-    rf"""(?<!\w)(?:'[^']*'|"[^"]*")|(?<![^\s(])({"|".join(_FLAGS)})(?==|[,.:)]?(?:\s|$))"""
-)
 
 
 class _Stdout(Console):
@@ -89,8 +81,7 @@ def _write(content: str) -> None:
 
 
 def say(level: Level | Literal["error"], message: str) -> None:
-    """Print on standard error. The estimators' messages name their own parameters, which here are flags."""
-    message = _QUOTED_OR_PARAMETER.sub(lambda match: _FLAGS[match[1]] if match[1] else match[0], message)
+    """Print on standard error."""
     _stderr().print(Text.assemble(_PREFIXES[level], text(message)), soft_wrap=True)
 
 

@@ -70,7 +70,7 @@ class DataOptions(InputOptions, LabelOptions):
     text: tuple[str, ...] | None = _columns("Read these as free text.", _COLUMNS)
     date_format: str | None = _columns("How dates are written, such as %d/%m/%Y.", parsing.text("FORMAT"))
 
-    group: str | None = _validation("Hold out together the rows that share a value here.", _COLUMN)
+    group: str | None = _validation("Hold out together the rows that share a value here.", _COLUMN, parameter="groups")
     time: str | None = _validation("Validate on the latest rows, by this column.", _COLUMN)
 
 

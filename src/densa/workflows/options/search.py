@@ -28,7 +28,9 @@ _AXIS = parsing.Form("NAME=A,B", "a setting and its values, such as lr=0.01,0.1,
 class SweepOptions:
     grid: tuple[Axis, ...] | None = _search("A setting below, and the values to try: lr=0.01,0.1. Repeatable.", _AXIS)
     repeats: int | None = _search("Train each setting with this many seeds.", COUNT)
-    dask: str | None = _search("Train on the Dask cluster whose scheduler is here.", parsing.text("ADDRESS"))
+    dask: str | None = _search(
+        "Train on the Dask cluster whose scheduler is here.", parsing.text("ADDRESS"), parameter="executor"
+    )
     journal: Path | None = _search(_JOURNAL, _FILE)
     table: Path | None = _output("Write the table to this .csv or .json file.", _FILE)
 
