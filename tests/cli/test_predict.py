@@ -14,7 +14,7 @@ import pytest
 import densa as library
 from densa.io import read_parts, textfile
 from densa.io.table import delimited, json_lines
-from densa.workflows import predict
+from densa.workflows.kinds import KINDS
 
 
 def test_one_row_for_each_input_row_with_its_identifier_as_written(densa, model, customers):
@@ -119,7 +119,7 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr("densa.io.text.lines._PART_CHARACTERS", 10_000)
     monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 30_000)
     monkeypatch.setattr(textfile, "_BLOCK", 30_000)
-    monkeypatch.setitem(predict._BLOCK_ROWS, "table", 700)
+    monkeypatch.setattr(KINDS["table"], "block_rows", 700)
 
 
 def test_drift_is_one_warning_however_many_blocks(densa, model, customers, small_blocks):

@@ -8,20 +8,22 @@ from densa.analysis.wording import amount, score, signed
 from densa.cli import views
 from densa.cli.terminal import text
 from densa.cli.views import BLANK, Result, View
+from densa.workflows.kinds import KINDS
 
 _BAR_WIDTH = 20
-_HEADINGS = {"table": ["column", "value"], "image": ["region", "where"], "text": ["word"]}
-_WITHOUT = {"table": "takes a typical value", "image": "is painted over", "text": "is taken out"}
 
 
 def explanations(result: Result) -> View:
-    kind = result["kind"]
+    handling = KINDS[result["kind"]]
+    headings = handling.reason_headings
     for one in result["explanations"]:
         yield from (_headline(one), BLANK)
-        yield _reasons(one["reasons"], kind) if one["reasons"] else text("  No part of this input moves the answer.")
+        yield (
+            _reasons(one["reasons"], headings) if one["reasons"] else text("  No part of this input moves the answer.")
+        )
         yield BLANK
     what = "the log-odds of the answer over its rival" if result["task"] == "classification" else "the prediction"
-    yield text(f"An effect is the fall in {what} when that {_HEADINGS[kind][0]} {_WITHOUT[kind]}.", "dim")
+    yield text(f"An effect is the fall in {what} when that {headings[0]} {handling.occlusion}.", "dim")
     if "out" in result:
         yield from views.prediction(result)
 
@@ -37,8 +39,8 @@ def _headline(one: Result) -> Text:
     return Text.assemble(name, text(", ".join(map(amount, one["prediction"])), "bold"), ". The first output's reasons:")
 
 
-def _reasons(reasons: list[Result], kind: str) -> Table:
-    largest, headings = max(abs(reason["effect"]) for reason in reasons), _HEADINGS[kind]
+def _reasons(reasons: list[Result], headings: tuple[str, ...]) -> Table:
+    largest = max(abs(reason["effect"]) for reason in reasons)
     rows = []
     for reason in reasons:
         effect, cells = reason["effect"], [reason["input"], reason.get("value", "")][: len(headings)]

@@ -1,13 +1,12 @@
 """How `densa info` looks in a terminal."""
 
-from typing import Any
-
 from rich.text import Text
 
 from densa._util.messages import counted, listed, quoted
 from densa.cli import views
 from densa.cli.terminal import text
 from densa.cli.views import BLANK, Result, View, table
+from densa.workflows.kinds import KINDS
 from densa.workflows.options.common import PARAMETERS
 
 MOST_INPUTS = 200
@@ -16,13 +15,11 @@ MOST_OUTPUTS = 20
 OUTPUTS_SIDE_BY_SIDE = 5
 STRONGEST = 8
 
-_KINDS = {"table": "a table", "image": "images", "text": "texts"}
-
 
 def description(result: Result) -> View:
     of_target = f" of {quoted(result['target'])}" if result["target"] else ""
     yield Text.assemble(
-        text(result["model"], "bold"), text(f": {result['task']}{of_target} from {_KINDS[result['kind']]}")
+        text(result["model"], "bold"), text(f": {result['task']}{of_target} from {KINDS[result['kind']].noun}")
     )
     yield BLANK
     yield table(["", ""], [(text(name, "dim"), value) for name, value in _facts(result).items()])
@@ -56,7 +53,7 @@ def _facts(result: Result) -> dict[str, str]:
     return facts
 
 
-def _settings(settings: dict[str, Any]) -> str:
+def _settings(settings: Result) -> str:
     """Those that have a flag, by its name. The rest are in the JSON."""
     shown = {name: settings.get(parameter) for name, parameter in PARAMETERS.items() if name != "hidden"}
     return "  ".join(

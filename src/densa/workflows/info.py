@@ -1,57 +1,50 @@
 """What a saved model holds."""
 
-from typing import Any
-
 from densa import analysis
-from densa.workflows.model import Model
+from densa.models.ensemble import Estimator
+from densa.workflows import Result
+from densa.workflows.model import Origin, load_model, summarise
 
 
-def info(path: str) -> dict[str, Any]:
-    """docs/command.md describes the result."""
-    model = Model.load(path)
-    origin, estimator = model.origin, model.estimator
-    weights = _weights(model)
-    return {
-        "model": path,
-        "estimator": type(estimator).__name__,
-        "task": model.task,
-        "kind": model.kind,
+def info(path: str) -> Result:
+    """Describe the model at `path`: its data, scores, inputs and settings."""
+    model = load_model(path)
+    ensemble = model.ensemble_
+    origin, weights = Origin.of(ensemble), _weights(model)
+    return summarise(model, path) | {
+        "estimator": type(model).__name__,
+        "kind": ensemble.kind,
         "source": origin.source,
         "target": origin.target,
         "n_rows": origin.n_rows,
-        **({} if model.classes is None else {"classes": model.classes.tolist()}),
-        **model.summary(),
+        **({} if ensemble.classes is None else {"classes": ensemble.classes.tolist()}),
         "scores": origin.scores or {},
-        "leaks": model.leaks,
-        "inputs": model.encoder.describe() if model.encoder else [],
-        "settings": _settings(estimator) if model.encoder else _changed_parameters(estimator),
+        "inputs": ensemble.encoder.describe() if ensemble.encoder else [],
+        "settings": _settings(model),
         **({"weights": weights} if weights else {}),
-        "history": estimator.history_,
+        "history": ensemble.record.history,
     }
 
 
-def _settings(estimator: Any) -> dict[str, Any]:
-    return {"plain": estimator.plain, "random_state": estimator.random_state, **estimator.settings_}
-
-
-def _changed_parameters(network: Any) -> dict[str, Any]:
-    usual = type(network)().get_params()
-    changed = {name: value for name, value in network.get_params().items() if repr(value) != repr(usual[name])}
+def _settings(model: Estimator) -> Result:
+    """An Auto estimator's settings, or the parameters of an MLP estimator that differ from the defaults."""
+    params, ensemble = model.get_params(), model.ensemble_
+    if ensemble.encoder:
+        return {"plain": params["plain"], "random_state": params["random_state"], **ensemble.record.settings}
+    usual = type(model)().get_params()
+    changed = {name: value for name, value in params.items() if repr(value) != repr(usual[name])}
     return changed | ({"init": "given"} if isinstance(changed.get("init"), tuple | list) else {})
 
 
-def _weights(model: Model) -> list[dict[str, Any]]:
+def _weights(model: Estimator) -> list[Result]:
     """For each output of a model with no hidden layer, its bias and the weight of each encoded input."""
     if (found := analysis.weights(model)) is None:
         return []
+    classes, target, n_outputs = model.ensemble_.classes, Origin.of(model.ensemble_).target or "target", found.shape[1]
+    targets = [target] if n_outputs == 1 else [f"{target} {number + 1}" for number in range(n_outputs)]
     return [
         {"output": output, "bias": float(column.iloc[-1]), "weights": column.iloc[:-1].to_dict()}
-        for output, (_, column) in zip(_output_names(model, found.shape[1]), found.items(), strict=True)
+        for output, (_, column) in zip(
+            targets if classes is None else classes[-n_outputs:].tolist(), found.items(), strict=True
+        )
     ]
-
-
-def _output_names(model: Model, n_outputs: int) -> list[Any]:
-    if model.classes is not None:
-        return list(model.classes[-n_outputs:].tolist())
-    name = model.origin.target or "target"
-    return [name] if n_outputs == 1 else [f"{name} {number + 1}" for number in range(n_outputs)]

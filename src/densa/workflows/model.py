@@ -1,18 +1,14 @@
-"""A saved model as the jobs see it, whether the command or a Python program trained it."""
+"""What the jobs need to know of a model, whether the command or a Python program trained it."""
 
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Self
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Self
 
 import densa
-from densa.analysis.subject import Subject
 from densa.errors import InputError
-from densa.io.dataset import Dataset, Kind
-
-_KINDS = {"table": "a table", "image": "images", "text": "texts"}
+from densa.models.ensemble import Ensemble, Estimator, ensemble_of
+from densa.models.heads import ClassHead, MultilabelHead, Predictions
+from densa.workflows import Result
 
 
 @dataclass(frozen=True)
@@ -34,74 +30,54 @@ class Origin:
     column: str | None = None
     group: str | None = None
     identifiers: list[str] | None = None
-    rarer: Any = None
+    rarer: object = None
     n_rows: int | None = None
     fingerprint: str | None = None
-    scores: dict[str, Any] | None = None
-
-
-class Model(Subject):
-    """An Auto estimator, or a bare network, which takes tables of numbers as they are."""
+    scores: Result | None = None
 
     @classmethod
-    def load(cls, path: str | Path) -> Self:
-        return cls(densa.load(Path(path).expanduser()))
-
-    @property
-    def identifiers(self) -> list[str]:
-        return [*getattr(self.encoder, "identifier_columns", ()), *(self.origin.identifiers or ())]
-
-    @property
-    def origin(self) -> Origin:
-        stored = getattr(self.estimator, "metadata_", {}).get("origin")
-        return (
-            Origin(**{item.name: stored.get(item.name) for item in fields(Origin)})
-            if isinstance(stored, dict)
-            else Origin()
-        )
-
-    @property
-    def numbered_inputs(self) -> list[str]:
-        """If the training data had no header: its columns' names, x0, x1 and so on, less the target's."""
-        n_inputs, target = getattr(self.estimator, "n_features_in_", 0), self.origin.target
-        names = [f"x{at}" for at in range(n_inputs + 1) if f"x{at}" != target]
-        trained = list(getattr(self.estimator, "feature_names_in_", names))
-        return names if len(names) == n_inputs and names == trained else []
-
-    def without_target(self, X: Any) -> Any:
-        """Rows of an array that, like the training array, may still hold the target."""
-        inputs = self.numbered_inputs if isinstance(X, np.ndarray) else []
-        return X[:, [int(name[1:]) for name in inputs]] if inputs and X.shape[1] == len(inputs) + 1 else X
-
-    def summary(self) -> dict[str, Any]:
-        """The networks' layer sizes, inputs first, and the decision rule if one was asked for."""
-        rule = {
-            "positive": self.positive,
-            "metric": getattr(self.estimator, "metric", None),
-            "threshold": getattr(self.estimator, "threshold_", None),
-        }
-        return {
-            "layers": self.layers,
-            "n_parameters": sum(part.size for net in self.networks for part in (*net.coefs_, *net.intercepts_)),
-            **({"decision_rule": rule} if any(value is not None for value in rule.values()) else {}),
-        }
-
-    def predict(self, X: Any) -> tuple[NDArray[Any], NDArray[Any] | None]:
-        if self.is_multilabel:
-            raise InputError("This model gives a row several labels, which the command can't show. Use it from Python.")
-        return super().predict(X)
+    def of(cls, ensemble: Ensemble) -> Self:
+        """Read the record. That of a model trained in Python is empty."""
+        stored = ensemble.record.metadata.get("origin")
+        return cls(**{item.name: stored.get(item.name) for item in fields(cls)}) if isinstance(stored, dict) else cls()
 
 
-def spelt_columns(encoder: Any) -> list[str]:
-    """The columns of a table whose spelling matters to `encoder`: `1.10` is not the category `1.1`."""
-    return [column.name for column in getattr(encoder, "columns", ()) if column.type in ("category", "text")]
+def load_model(path: str) -> Estimator:
+    """Open a model file."""
+    model: Estimator = densa.load(Path(path).expanduser())
+    return model
 
 
-def require_kind(data: Dataset, kind: Kind, source: str) -> None:
-    if data.kind == kind:
-        return
-    remedy = "Give it data like its training data."
-    if hasattr(data.X, "columns"):
-        what = "texts" if kind == "text" else "paths, relative to the table's folder,"
-        remedy = f"If a column holds the {what} name it with --column."
-    raise InputError(f"The model takes {_KINDS[kind]}, but {source} holds {_KINDS[data.kind]}. {remedy}")
+def predict_rows(ensemble: Ensemble, X: object) -> Predictions:
+    """Predict one label, or the regression targets, for each row."""
+    if isinstance(ensemble.head, MultilabelHead):
+        raise InputError("This model gives a row several labels, which the command can't show. Use it from Python.")
+    return ensemble.predict(X)
+
+
+def task_of(ensemble: Ensemble) -> str:
+    """Name the model's task."""
+    return "regression" if ensemble.classes is None else "classification"
+
+
+def identifiers_of(ensemble: Ensemble) -> list[str]:
+    """List the columns that tell the model's rows, or their groups, apart."""
+    return [*getattr(ensemble.encoder, "identifier_columns", ()), *(Origin.of(ensemble).identifiers or ())]
+
+
+def summarise(model: Estimator, path: str | Path) -> Result:
+    """Give the keys that `train`, `evaluate` and `info` all print."""
+    ensemble = ensemble_of(model)
+    members, head = ensemble.members, ensemble.head
+    summary: Result = {
+        "task": task_of(ensemble),
+        "model": str(path),
+        "leaks": list(getattr(ensemble.encoder, "leaks", ())),
+        "layers": [list(member.network.widths) for member in members],
+        "n_parameters": sum(array.size for member in members for arrays in member.weights for array in arrays),
+    }
+    if isinstance(head, ClassHead):
+        rule = {"positive": head.positive, "metric": model.get_params().get("metric"), "threshold": head.rule.threshold}
+        if any(value is not None for value in rule.values()):
+            summary["decision_rule"] = rule
+    return summary

@@ -5,19 +5,17 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 from scipy.special import logit
 
 from densa._util import progress
 from densa._util.atomic import replace_atomically
 from densa._util.messages import counted
 from densa.errors import InputError
-from densa.io.dataset import Dataset
+from densa.io.dataset import Dataset, Inputs
 from densa.io.folders import name_some
 from densa.io.image.files import UnreadableImage, find_unreadable
 from densa.io.pipes import as_file
@@ -26,19 +24,21 @@ from densa.io.table.csv_text import csv_header, csv_rows
 from densa.io.values.cells import as_cells, as_strings
 from densa.io.values.guess import is_id_name
 from densa.io.values.spelling import column_lookup, find_columns
+from densa.models.ensemble import Ensemble, Estimator
 from densa.models.inputs import blocks
-from densa.workflows.data.sources import files_of, table_of
+from densa.workflows import Result
+from densa.workflows.data.sources import files_of, require_kind, table_of
 from densa.workflows.explain import Explainer
-from densa.workflows.model import Model, require_kind
+from densa.workflows.kinds import KINDS
+from densa.workflows.model import Origin, identifiers_of, load_model, predict_rows, task_of
 from densa.workflows.notes import Notes
 from densa.workflows.options.common import InputOptions, PredictionOptions
 from densa.workflows.outputs.paths import Output
 
-Block = dict[str, Any]
+Block = dict[str, pa.Array]
 """Some rows of the output, as an Arrow array for each column."""
 
 _BLOCK_VALUES = 2**21
-_BLOCK_ROWS = {"table": 65_536, "text": 16_384, "image": 1_024}
 _NOT_CSV = (".densa", ".gz", ".json", ".jsonl", ".npy", ".parquet", ".xls", ".xlsx", ".zip")
 
 
@@ -49,14 +49,14 @@ def predict(
     options: PredictionOptions,
     notes: Notes,
     write: Callable[[str], object] | None = None,
-) -> dict[str, Any]:
+) -> Result:
     """Write CSV to `options.out`, or else through `write`. With neither, the result holds the rows.
 
     With `options.explain` the result holds the reasons too, and nothing goes through `write`.
     """
     destination = None if options.out is None else _destination(options.out, [path, *sources])
-    job = _Job(Model.load(path), sources, inputs, options, notes, destination)
-    result: dict[str, Any] = {}
+    job = _PredictionStream(load_model(path), sources, inputs, options, notes, destination)
+    result: Result = {}
     with progress.step("Predicting"), closing(job.blocks()) as output:
         if destination:
             with (
@@ -74,8 +74,8 @@ def predict(
         else:
             result["predictions"] = [row for block in output for row in pa.table(block).to_pylist()]
     if job.explainer:
-        result |= {"kind": job.model.kind, "explanations": job.explainer.finish(notes)}
-    return {"task": job.model.task, "n_rows": job.n_rows, "model": path, **result, **notes.as_dict()}
+        result |= {"kind": job.ensemble.kind, "explanations": job.explainer.finish(notes)}
+    return {"task": task_of(job.ensemble), "n_rows": job.n_rows, "model": path, **result, **notes.as_dict()}
 
 
 def _destination(out: Path, inputs: list[str]) -> Output:
@@ -91,27 +91,29 @@ def _write_csv(output: Iterator[Block], write: Callable[[str], object]) -> None:
         write((csv_header(list(block)) if number == 0 else "") + csv_rows(list(block.values())))
 
 
-class _Job:
+class _PredictionStream:
     def __init__(
         self,
-        model: Model,
+        model: Estimator,
         sources: Sequence[str],
         inputs: InputOptions,
         options: PredictionOptions,
         notes: Notes,
         destination: Output | None,
     ) -> None:
-        if options.log_odds and model.classes is None:
+        self.ensemble = ensemble = model.ensemble_
+        if options.log_odds and ensemble.classes is None:
             raise InputError("--log-odds is for classes, and this model predicts amounts. Leave it out.")
         if options.row and not options.explain:
             raise InputError("--row chooses the input for --explain. Add --explain, or leave it out.")
-        self.model, self.n_rows = model, 0
+        self._origin, self.n_rows = Origin.of(ensemble), 0
         self.explainer = Explainer(model, options.row) if options.explain else None
         self._sources, self._options, self._notes, self._destination = sources, options, notes, destination
-        self._inputs = replace(inputs, column=inputs.column or model.origin.column)
-        self._identifiers = column_lookup(model.identifiers)
-        n_outputs = 1 if model.classes is None else len(model.classes)
-        self._block_rows = max(1, min(_BLOCK_ROWS[model.kind], _BLOCK_VALUES // n_outputs))
+        self._inputs = replace(inputs, column=inputs.column or self._origin.column)
+        self._identifiers = column_lookup(identifiers_of(ensemble))
+        self._numbered = _numbered_inputs(ensemble)
+        n_outputs = 1 if ensemble.classes is None else len(ensemble.classes)
+        self._block_rows = max(1, min(KINDS[ensemble.kind].block_rows, _BLOCK_VALUES // n_outputs))
         self._unreadable: list[str] = []
 
     def blocks(self) -> Generator[Block, None, None]:
@@ -129,7 +131,7 @@ class _Job:
                     self._destination.refuse_inputs(files_of(data))
                 names = list(dict.fromkeys(names or beside))
                 for rows, block in blocks(data.X, self._block_rows):
-                    X, n_rows = self.model.without_target(block), min(rows.stop, len(data)) - rows.start
+                    X, n_rows = self._without_target(block), min(rows.stop, len(data)) - rows.start
                     copied = {name: beside[name][rows] if name in beside else pa.nulls(n_rows) for name in names}
                     predicted = self._predicted(X, source)
                     if self.explainer:
@@ -154,14 +156,14 @@ class _Job:
 
     def _parts(self, source: str) -> Generator[tuple[Dataset, Block], None, None]:
         """Each part of a source, with the columns to copy from it."""
-        target, n_read = self.model.origin.target, 0
+        target, n_read = self._origin.target, 0
         if target and column_lookup(self._options.keep or ()).find(target) is not None:
             target = ""  # Names no column, so that none is set aside.
-        as_table, names = self.model.kind == "table", self.model.numbered_inputs
+        as_table, names = KINDS[self.ensemble.kind].has_columns, self._numbered
         for whole in read_parts(self._files[source], target, **vars(self._inputs), as_table=as_table, names=names):
             named = {"": whole} if whole.test is None else {"train": whole, "test": whole.test}
             for name, data in named.items():
-                require_kind(data, self.model.kind, source)
+                require_kind(data, self.ensemble.kind, source)
                 beside = self._columns_to_copy(data, source)
                 if name:
                     beside = _side_by_side(beside, {"part": pa.repeat(name, len(data))})
@@ -175,13 +177,13 @@ class _Job:
     def _columns_to_copy(self, data: Dataset, source: str) -> Block:
         table = table_of(data)
         columns = {} if table is None else dict(table.items())
-        if data.kind == "text" and data.column:
-            columns[data.column] = pd.Series(data.X)
+        outside = KINDS[data.kind].column_outside_ids(data)
+        columns |= {name: pd.Series(data.X) for name in outside}
         names = list(columns)
         if data.ids is not None and data.column is None:
             chosen = names.copy()
         else:
-            path = data.column if data.kind == "image" else None
+            path = None if outside else data.column
             chosen = [
                 name for name in names if name == path or is_id_name(name) or self._identifiers.find(name) is not None
             ]
@@ -190,13 +192,19 @@ class _Job:
         chosen += find_columns(self._options.keep, names, f"to keep in {source}")
         return {name: _as_text(columns[name]) for name in chosen}
 
-    def _predicted(self, X: Any, source: str) -> Block:
+    def _without_target(self, X: Inputs) -> Inputs:
+        """An array may still hold the target, as the training array did."""
+        if isinstance(X, np.ndarray) and self._numbered and X.shape[1] == len(self._numbered) + 1:
+            return X[:, [int(name[1:]) for name in self._numbered]]
+        return X
+
+    def _predicted(self, X: Inputs, source: str) -> Block:
         try:
-            return self._as_columns(*self.model.predict(X))
+            return self._as_columns(X)
         except UnreadableImage:
             if len(X) == 1 and not self._several and not self.n_rows:
                 raise
-            return self._predicted_with_gaps(X)
+            return self._predicted_with_gaps(list(X))
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
 
@@ -205,16 +213,17 @@ class _Job:
         unreadable = find_unreadable(paths)
         self._unreadable += unreadable.values()
         missing = np.isin(np.arange(len(paths)), list(unreadable))
-        found = self._as_columns(*self.model.predict([paths[row] for row in np.flatnonzero(~missing)]))
+        found = self._as_columns([paths[row] for row in np.flatnonzero(~missing)])
         positions = pa.array(np.cumsum(~missing) - 1, mask=missing)
         return {name: column.take(positions) for name, column in found.items()}
 
-    def _as_columns(self, predictions: NDArray[Any], probabilities: NDArray[Any] | None) -> Block:
-        if probabilities is None or self.model.classes is None:
+    def _as_columns(self, X: Inputs) -> Block:
+        predictions, probabilities = predict_rows(self.ensemble, X)
+        if probabilities is None or self.ensemble.classes is None:
             if predictions.ndim == 1 or predictions.shape[1] == 1:
                 return {"prediction": pa.array(predictions.ravel())}
             return {f"prediction_{number}": pa.array(column) for number, column in enumerate(predictions.T, 1)}
-        names = list(map(str, self.model.classes.tolist()))
+        names = list(map(str, self.ensemble.classes.tolist()))
         is_whole = predictions.dtype.kind in "iu"
         block = {
             "prediction": pa.array(predictions) if is_whole else pa.array(map(str, predictions.tolist()), pa.string())
@@ -227,7 +236,14 @@ class _Job:
         return block
 
 
-def _as_text(column: Any) -> Any:
+def _numbered_inputs(ensemble: Ensemble) -> list[str]:
+    """If the training data had no header: its columns' names, x0, x1 and so on, less the target's."""
+    n_inputs, target, trained = ensemble.n_features_in or 0, Origin.of(ensemble).target, ensemble.feature_names_in
+    names = [f"x{at}" for at in range(n_inputs + 1) if f"x{at}" != target]
+    return names if len(names) == n_inputs and (trained is None or names == list(trained)) else []
+
+
+def _as_text(column: pd.Series) -> pa.Array:
     """Whole numbers never pass through floats, which would round a long identifier."""
     if column.dtype.kind in "iu":
         return pa.array(column).cast(pa.string())

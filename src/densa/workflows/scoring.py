@@ -1,64 +1,55 @@
 """Scoring a model on rows, with what a reader must know before believing the score."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
+from densa import analysis
 from densa._util.messages import counted
-from densa.analysis.metrics import classification_scores, regression_scores
-from densa.analysis.subject import true_values as true_values
+from densa._util.types import Array, Indices
 from densa.analysis.wording import about_unseen
 from densa.errors import InputError
 from densa.io.dataset import Dataset
-from densa.workflows.model import Model
+from densa.io.values.labels import as_numbers, match_labels
+from densa.models.ensemble import Ensemble
+from densa.models.heads import ClassHead
+from densa.models.targets import as_labels
+from densa.models.validation import Validation
+from densa.workflows import Result
+from densa.workflows.model import Origin, predict_rows
 
-Scored = dict[str, Any]
-"""`Scores.as_dict()`, with `on`, which says what the rows were, and `cautions`, a list of sentences."""
 
-_ALL = slice(None)
+def true_values(y: ArrayLike, classes: Array | None) -> Array:
+    """Convert `y` to numbers, or to labels that are spelt as `classes` are."""
+    return as_numbers(y) if classes is None else match_labels(as_labels(y), classes)
 
 
-def score_data(model: Model, data: Dataset, on: str, rows: NDArray[np.int64] | slice = _ALL) -> Scored:
-    """Score on `data`, or on some `rows` of it."""
+def score_data(ensemble: Ensemble, data: Dataset, on: str, rows: Indices | None = None) -> Result:
+    """Predict `data`, or some `rows` of it, and score the predictions. `on` says what the rows are."""
     assert data.y is not None
     # Rows are picked after predicting, because picking them from a memory-mapped file would copy it.
-    predictions, probabilities = model.predict(data.X)
-    return _scored(
-        model,
-        true_values(data.y, model.classes)[rows],
-        predictions[rows],
-        None if probabilities is None else probabilities[rows],
-        None if data.groups is None else data.groups[rows],
-        on,
+    values, probabilities = predict_rows(ensemble, data.X)
+    picked = slice(None) if rows is None else rows
+    probabilities = None if probabilities is None else probabilities[picked]
+    y = true_values(data.y, ensemble.classes)[picked]
+    return score_validation(
+        ensemble, data, Validation(np.arange(len(data))[picked], y, values[picked], probabilities, on)
     )
 
 
-def score_validation(model: Model, data: Dataset) -> Scored:
-    """Score on the rows of the training data that the fit held out."""
-    held = model.estimator.validation_
+def score_validation(ensemble: Ensemble, data: Dataset, held: Validation) -> Result:
+    """Score predictions that were made for rows of `data`, as `Scores.as_dict()` with `on` and `cautions`."""
+    y, values, head = held.y, held.predictions, ensemble.head
     groups = None if data.groups is None else data.groups[held.rows]
-    return _scored(model, held.y, held.predictions, held.probabilities, groups, held.method)
-
-
-def _scored(
-    model: Model, y: NDArray[Any], predictions: NDArray[Any], probabilities: Any, groups: Any, on: str
-) -> Scored:
-    if model.classes is not None:
-        scores = classification_scores(
-            y,
-            probabilities,
-            model.classes,
-            predicted=predictions,
-            positive=model.positive,
-            rarer=model.origin.rarer,
-            groups=groups,
+    if isinstance(head, ClassHead) and held.probabilities is not None:
+        rarer = Origin.of(ensemble).rarer
+        scores = analysis.classification_scores(
+            y, held.probabilities, head.classes, predicted=values, positive=head.positive, rarer=rarer, groups=groups
         )
-    elif y.size == predictions.size:
-        scores = regression_scores(y, predictions, groups=groups)
+    elif y.size == values.size:
+        scores = analysis.regression_scores(y, values, groups=groups)
     else:
         raise InputError(
-            f"The model predicts {counted(predictions.size // len(y), 'value')} for each row, but {on} has "
+            f"The model predicts {counted(values.size // len(y), 'value')} for each row, but {held.method} has "
             f"{y.size // len(y)}. Give the same targets as in training."
         )
-    return {**scores.as_dict(), "on": on, "cautions": about_unseen(scores.unseen_labels)}
+    return {**scores.as_dict(), "on": held.method, "cautions": about_unseen(scores.unseen_labels)}

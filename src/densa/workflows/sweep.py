@@ -14,7 +14,6 @@ from densa.errors import InputError
 from densa.search.result import Sweep, table_format
 from densa.search.sweeping.grid import Unreadable
 from densa.workflows.data.preparing import Prepared, prepare
-from densa.workflows.model import Model
 from densa.workflows.notes import Notes
 from densa.workflows.options.common import PARAMETERS, DataOptions, OutputOptions, ReportOptions, Settings
 from densa.workflows.options.parsing import flag, options_of
@@ -129,7 +128,7 @@ def _best(found: Sweep, prepared: Prepared, source: str, destination: Output, no
     """Only the chosen model ever meets the test rows."""
     if found.best_model is None:
         return {"task": prepared.task, "n_rows": len(prepared.train), "model": None}
-    result = finish(Model(found.best_model), prepared, source, destination, notes)
+    result = finish(found.best_model, prepared, source, destination, notes)
     if len(found.settings) > 1:
         result["validation"]["cautions"].append(CHOSEN_ON)
     return result
@@ -149,5 +148,5 @@ def _page(found: Sweep, reporter: Reporter, prepared: Prepared, source: str, res
         score=found.curve_score if found.metric in ("accuracy", "r2") else "score",
         best=found.best_index,
         notes=remarks,
-        best_report=reporter.of_training(Model(best), prepared, source, result) if (best := found.best_model) else None,
+        best_report=reporter.of_training(best, prepared, source, result) if (best := found.best_model) else None,
     )

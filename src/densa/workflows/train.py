@@ -13,23 +13,26 @@ import pandas as pd
 
 from densa._util import progress
 from densa._util.messages import quoted
+from densa._util.types import Hashes
 from densa.errors import DataWarning, InputError
+from densa.io.dataset import Dataset
 from densa.io.values.labels import match_labels
 from densa.models.auto.estimators import AutoClassifier, AutoRegressor
 from densa.models.duplicates import fingerprint
-from densa.workflows.data import overlap, sources
+from densa.models.ensemble import Ensemble, Estimator
+from densa.workflows import Result
+from densa.workflows.data import sources
 from densa.workflows.data.preparing import Prepared, about_test, prepare
 from densa.workflows.diagnosis import diagnosis_with_flags
-from densa.workflows.model import Model, Origin
+from densa.workflows.kinds import KINDS
+from densa.workflows.model import Origin, identifiers_of, summarise
 from densa.workflows.notes import Notes
 from densa.workflows.options.common import PARAMETERS, DataOptions, OutputOptions, ReportOptions, Settings
 from densa.workflows.options.parsing import flag
 from densa.workflows.outputs.paths import Output, refuse_shared_paths
 from densa.workflows.outputs.report import Reporter
-from densa.workflows.scoring import Scored, score_data, score_validation, true_values
+from densa.workflows.scoring import score_data, score_validation, true_values
 
-SMALL_PHOTO_SET = 20_000
-POOR_ACCURACY = 0.9
 # Roughly, how much longer a row takes to score than to read.
 SCORING_TO_READING = 2
 SAVING_SECONDS = 0.2
@@ -70,8 +73,8 @@ def train(
             started=settings.time_limit and charged_from(started, settings.time_limit, prepared),
         )
     seconds = time.monotonic() - ready
-    result = finish(Model(estimator), prepared, source, destination, notes) | {"seconds": seconds}
-    return result | reporter.after_training(Model(estimator), prepared, source, result) | notes.as_dict()
+    result = finish(estimator, prepared, source, destination, notes) | {"seconds": seconds}
+    return result | reporter.after_training(estimator, prepared, source, result) | notes.as_dict()
 
 
 def charged_from(started: float, time_limit: float, prepared: Prepared) -> float:
@@ -101,102 +104,83 @@ def estimator_for(prepared: Prepared, settings: Settings) -> Any:
     return estimator.set_params(**prepared.train.options, **given)
 
 
-def finish(model: Model, prepared: Prepared, source: str, destination: Output, notes: Notes) -> dict[str, Any]:
+def finish(model: Estimator, prepared: Prepared, source: str, destination: Output, notes: Notes) -> Result:
     """Score a model that was just fitted on `prepared`, and save it with what later jobs need to know."""
-    train = prepared.train
-    model.estimator.metadata_["origin"] = asdict(_origin(model, prepared, source))
+    train, ensemble = prepared.train, model.ensemble_
+    record, handling = ensemble.record, KINDS[train.kind]
+    record.metadata["origin"] = asdict(_origin(ensemble, prepared, source))
     with _rescuing(model, destination):
-        notes.add(*model.estimator.notes_)
+        notes.add(*record.notes)
         with progress.step("Scoring"):
-            keys = model.estimator.row_keys_ if train.kind == "table" else overlap.input_keys(train, model)
+            # The fit has already hashed a table's rows.
+            keys = record.row_keys if handling.has_columns else handling.input_keys(ensemble, train.X)
+            assert keys is not None
             scores = _scores(model, prepared, keys)
         kept = {part: _without_rows(scored) for part, scored in scores.items()}
-        model.estimator.metadata_["origin"] |= {"fingerprint": fingerprint(keys), "scores": kept}
-        path = destination.write(model.estimator.save)
+        record.metadata["origin"] |= {"fingerprint": fingerprint(keys), "scores": kept}
+        path = destination.write(model.save)
     scored_on = next(iter(scores))
-    return {
-        "task": prepared.task,
+    return summarise(model, path) | {
         "task_reason": prepared.reason,
         "kind": train.kind,
         "target": train.target,
         "n_rows": len(train),
-        **({} if model.classes is None else {"classes": model.classes.tolist()}),
+        **({} if ensemble.classes is None else {"classes": ensemble.classes.tolist()}),
         "scored_on": scored_on,
         **scores,
-        "leaks": model.leaks,
-        "diagnosis": diagnosis_with_flags(model.estimator),
-        "suggestions": _suggestions(model, prepared, scores[scored_on]),
-        "model": str(path),
-        **model.summary(),
-        "settings": model.estimator.settings_,
-        **notes.as_dict(),
+        "diagnosis": diagnosis_with_flags(model),
+        "suggestions": _suggest_group(ensemble, train) + handling.suggest(ensemble, len(train), scores[scored_on]),
+        "settings": record.settings,
     }
 
 
-def _origin(model: Model, prepared: Prepared, source: str) -> Origin:
-    train = prepared.train
+def _origin(ensemble: Ensemble, prepared: Prepared, source: str) -> Origin:
+    train, classes, rarer = prepared.train, ensemble.classes, None
+    if classes is not None and len(classes) == 2:
+        first, second = classes.tolist()
+        rarer = (
+            first if 2 * np.count_nonzero(true_values(np.asarray(train.y), classes) == first) < len(train) else second
+        )
     # A table is read as texts only when all that stands beside them is identifiers.
-    beside_texts = train.ids.columns if train.kind == "text" and train.column and train.ids is not None else ()
-    return Origin(
-        source=Path(source).name,
-        target=train.target,
-        column=train.column,
-        group=prepared.group,
-        identifiers=[*beside_texts, *filter(None, [prepared.group])],
-        rarer=_rarer(model, train.y),
-        n_rows=len(train),
-    )
+    beside_texts = train.ids.columns if KINDS[train.kind].column_outside_ids(train) and train.ids is not None else ()
+    identifiers = [*beside_texts, *filter(None, [prepared.group])]
+    return Origin(Path(source).name, train.target, train.column, prepared.group, identifiers, rarer, len(train))
 
 
-def _rarer(model: Model, y: Any) -> Any:
-    if model.classes is None or len(model.classes) != 2:
-        return None
-    first, second = model.classes.tolist()
-    return first if 2 * np.count_nonzero(true_values(y, model.classes) == first) < len(y) else second
-
-
-def _scores(model: Model, prepared: Prepared, train_keys: Any) -> dict[str, Scored]:
+def _scores(model: Estimator, prepared: Prepared, train_keys: Hashes) -> dict[str, Result]:
     """The most trustworthy comes first. A textbook run is also scored on its training rows, to show overfitting."""
-    train, test, held = prepared.train, prepared.test, model.estimator.validation_
-    scores = {}
+    train, test, ensemble = prepared.train, prepared.test, model.ensemble_
+    held, scores = ensemble.record.validation, {}
     if test is not None:
         with about_test(prepared.test_name):
-            scores["test"] = scored = score_data(model, test, prepared.test_name)
-        scored["n_shared"] = overlap.count_shared(test, train, model, train_keys)
+            scores["test"] = scored = score_data(ensemble, test, prepared.test_name)
+        scored["n_shared"] = int(KINDS[train.kind].find_copies(ensemble, test.X, train.X, train_keys).sum())
         if scored["n_shared"]:
             scored["cautions"].append(
                 f"{scored['n_shared']:,} of the {len(test):,} test rows {'has' if scored['n_shared'] == 1 else 'have'} "
                 "the same inputs as a training row. Unless new data repeats them too, that flatters the score."
             )
     if held is not None:
-        scores["validation"] = score_validation(model, train)
-    if not scores or (model.estimator.plain and len(model.networks) == 1):
-        rows = slice(None) if held is None else np.setdiff1d(np.arange(len(train)), held.rows)
+        scores["validation"] = score_validation(ensemble, train, held)
+    if not scores or (model.get_params()["plain"] and len(ensemble.members) == 1):
+        rows = None if held is None else np.setdiff1d(np.arange(len(train)), held.rows)
         with warnings.catch_warnings(action="ignore", category=DataWarning):
-            scores["train"] = score_data(model, train, "the training rows", rows)
+            scores["train"] = score_data(ensemble, train, "the training rows", rows)
     return scores
 
 
-def _without_rows(scored: Scored) -> Scored:
+def _without_rows(scored: Result) -> Result:
     """A label that only test rows had is no part of the model."""
     return {name: value for name, value in scored.items() if name not in ("on", "cautions", "unseen_labels")}
 
 
-def _suggestions(model: Model, prepared: Prepared, scored: Scored) -> list[str]:
-    train, suggestions = prepared.train, []
-    if train.groups is None and (repeated := sources.repeated_identifiers(train, model.identifiers)):
-        suggestions.append(
-            f"The identifier {quoted(repeated[0])} repeats. If its rows are related, they flatter a validation score: "
-            f"keep them together with --group {quoted(repeated[0], 200)}."
-        )
-    if train.kind == "image" and len(train) < SMALL_PHOTO_SET and scored.get("accuracy", 1) < POOR_ACCURACY:
-        height, width, channels = model.encoder.shape
-        if model.encoder.method != "pretrained" and (channels > 1 or height * width > 32 * 32):
-            suggestions.append(
-                "Few photos seldom teach a network to see. Try --features pretrained, which builds on one that already "
-                "can (pip install 'densa[pretrained]')."
-            )
-    return suggestions
+def _suggest_group(ensemble: Ensemble, train: Dataset) -> list[str]:
+    repeated = sources.repeated_identifiers(train, identifiers_of(ensemble)) if train.groups is None else []
+    return [
+        f"The identifier {quoted(name)} repeats. If its rows are related, they flatter a validation score: "
+        f"keep them together with --group {quoted(name, 200)}."
+        for name in repeated[:1]
+    ]
 
 
 @contextmanager
@@ -216,11 +200,11 @@ def _checkpointing(destination: Output, notes: Notes, *, resume: bool) -> Iterat
 
 
 @contextmanager
-def _rescuing(model: Model, destination: Output) -> Iterator[None]:
+def _rescuing(model: Estimator, destination: Output) -> Iterator[None]:
     """A run that ends early leaves an existing model as it was, and still does not lose the one that it trained."""
     try:
         yield
     except BaseException as error:
         with suppress(InputError, OSError):
-            error.add_note(f"The model was trained, and is in {destination.spare().write(model.estimator.save)}.")
+            error.add_note(f"The model was trained, and is in {destination.spare().write(model.save)}.")
         raise

@@ -9,7 +9,6 @@ import numpy as np
 from densa.errors import InputError
 from densa.search.tuning.tuner import Tuner
 from densa.workflows.data.preparing import prepare
-from densa.workflows.model import Model
 from densa.workflows.notes import Notes
 from densa.workflows.options.common import DataOptions, OutputOptions, ReportOptions, Settings
 from densa.workflows.options.search import TuneOptions
@@ -44,6 +43,6 @@ def tune(
     with journaling(options.journal, destination, notes, resume=output.resume) as journal:
         tuner = Tuner(estimator, train.X, np.asarray(train.y), train.groups, prepared.times, journal, charged)
         model = tuner.run(options.max_trials or math.inf)
-        result = finish(Model(model), prepared, source, destination, notes)
+        result = finish(model, prepared, source, destination, notes)
     result |= {"trials": model.trials_.to_dict("records"), "seconds": time.monotonic() - started}
-    return result | reporter.after_training(Model(model), prepared, source, result) | notes.as_dict()
+    return result | reporter.after_training(model, prepared, source, result) | notes.as_dict()

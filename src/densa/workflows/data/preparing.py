@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pandas as pd
 
 from densa._util.messages import counted, listed, quoted
+from densa._util.types import Array
 from densa.encoding.table.encoder import TableEncoder
 from densa.errors import DataWarning, InputError
 from densa.io.dataset import Dataset
 from densa.io.values.cells import distinct
 from densa.io.values.labels import Task, as_numbers, infer_task
 from densa.workflows.data.sources import files_of, read_for_scoring, read_for_training
-from densa.workflows.model import spelt_columns
+from densa.workflows.kinds import KINDS
 from densa.workflows.notes import Notes
 from densa.workflows.options.common import DataOptions, InputOptions, LabelOptions
 from densa.workflows.scoring import true_values
@@ -42,7 +42,7 @@ class Prepared:
     test: Dataset | None
     test_name: str
     group: str | None
-    times: Any
+    times: pd.Series | None
 
     @property
     def files(self) -> list[Path]:
@@ -50,7 +50,7 @@ class Prepared:
 
 
 def prepare(source: str, options: DataOptions, notes: Notes) -> Prepared:
-    """Whatever is wrong with the test data shows now, and not after an hour of training."""
+    """Read and check the data, so that a fault in the test rows shows now and not after an hour of training."""
     if (options.test_labels or options.test_sheet) and not options.test:
         raise InputError("--test-labels and --test-sheet are about the data of --test, which was not given. Add it.")
     if options.test and options.labels and not options.test_labels:
@@ -60,7 +60,7 @@ def prepare(source: str, options: DataOptions, notes: Notes) -> Prepared:
     of_target = f" of {quoted(train.target)}" if train.target else ""
     notes.announce(f"{task.capitalize()}{of_target} on {counted(len(train), 'row')}, because {reason}.")
     notes.add(*train.notes)
-    train.y = _targets(train.y, task)
+    train.y = _targets(np.asarray(train.y), task)
 
     test, test_name = train.test, f"the test part of {source}"
     if options.test:
@@ -72,13 +72,13 @@ def prepare(source: str, options: DataOptions, notes: Notes) -> Prepared:
         test = None
     if test is not None:
         with about_test(test_name):
-            _check_labels(train.y, test.y, task)
+            _check_labels(train.y, np.asarray(test.y), task)
     return Prepared(train, task, reason, test, test_name, group, times)
 
 
 @contextmanager
 def about_test(name: str) -> Iterator[None]:
-    """The encoders' messages don't say which file is at fault."""
+    """Name the test data in errors, since the encoders' messages don't say which file is at fault."""
     try:
         yield
     except InputError as error:
@@ -89,12 +89,12 @@ def _task(data: Dataset, stated: str | None, source: str) -> tuple[Task, str]:
     if stated:
         return "regression" if stated == "regression" else "classification", "--task says so"
     if data.ids is not None and data.column is None and Path(source).expanduser().is_dir():
-        return "classification", f"the {data.kind}s lie in a folder per class"
-    return infer_task(data.y)
+        return "classification", f"the {KINDS[data.kind].noun} lie in a folder per class"
+    return infer_task(np.asarray(data.y))
 
 
-def _targets(y: Any, task: Task) -> NDArray[Any]:
-    """Amounts as floats. Classes stay as they are, except that the estimators take a class such as 0.5 as text."""
+def _targets(y: Array, task: Task) -> Array:
+    """Regression targets as floats. Classes stay as they are, but the estimators take one such as 0.5 as text."""
     if task == "regression":
         return as_numbers(y)
     if y.ndim == 1 and y.dtype.kind == "f" and (y != np.round(y)).any():
@@ -108,22 +108,22 @@ def _read_test(
 ) -> tuple[Dataset, str]:
     """A table is tried on an encoder that is then thrown away."""
     encoder = None
-    if hasattr(train.X, "columns"):
+    if isinstance(train.X, pd.DataFrame):
         encoder = TableEncoder(**train.options)
         encoder.fit_transform(train.X)
     in_order = None if options.test_labels else options.ordered_labels
     labels = LabelOptions(train.target, options.test_labels, in_order, options.y_key)
     inputs = InputOptions(options.x_key, options.test_sheet or options.sheet, train.column)
-    test, name = read_for_scoring(source, labels, inputs, train.kind, group, spelt_columns(encoder), notes)
+    test, name = read_for_scoring(source, labels, inputs, train.kind, group, encoder, notes)
     with about_test(name), warnings.catch_warnings(action="ignore", category=DataWarning):
         if encoder:
             encoder.transform(test.X)
-        elif train.kind == "table" and test.X.shape[1] != train.X.shape[1]:
-            raise InputError(f"It has {test.X.shape[1]:,} columns, and the training data has {train.X.shape[1]:,}.")
+        elif KINDS[train.kind].has_columns and (found := np.shape(test.X)[1]) != (wanted := np.shape(train.X)[1]):
+            raise InputError(f"It has {found:,} columns, and the training data has {wanted:,}.")
     return test, name
 
 
-def _check_labels(known: NDArray[Any], new: Any, task: Task) -> None:
+def _check_labels(known: Array, new: Array, task: Task) -> None:
     if task == "regression":
         as_numbers(new)
     elif known.ndim == 1:

@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+
+import pandas as pd
 
 import densa
 from densa._util.messages import counted, listed, quoted
+from densa.encoding.base import Encoder
 from densa.errors import InputError
 from densa.io.dataset import Dataset, Kind
 from densa.io.media import is_media
 from densa.io.table.datasets import TableOptions, table_dataset
 from densa.io.values.guess import names_someone
 from densa.io.values.spelling import column_lookup, find_columns
-from densa.models.inputs import group_numbers
-from densa.workflows.model import require_kind
+from densa.models.inputs import group_numbers, stated_types
+from densa.workflows.kinds import KINDS
 from densa.workflows.notes import Notes
 from densa.workflows.options.common import DataOptions, InputOptions, LabelOptions
 from densa.workflows.options.parsing import flag
@@ -23,8 +25,8 @@ FEWEST_GROUPS = 10
 """An identifier with fewer different values than this is a category, such as a shop's number."""
 
 
-def read_for_training(source: str, options: DataOptions) -> tuple[Dataset, str | None, Any]:
-    """The rows, the name of the column that their groups came from, and their times.
+def read_for_training(source: str, options: DataOptions) -> tuple[Dataset, str | None, pd.Series | None]:
+    """Read the rows, the name of the column that their groups came from, and their times.
 
     The columns of `--group` and `--time` are read even if they are dropped, and a group is never an input.
     """
@@ -51,8 +53,8 @@ def read_for_training(source: str, options: DataOptions) -> tuple[Dataset, str |
                 "If they belong with other rows, that flatters the score: fill them in."
             )
     unwanted = {group, *(names[at] for name in drop if (at := column_lookup(names).find(name)) is not None)} - {None}
-    if data.kind == "table" and unwanted:
-        data = _without(data, unwanted, source)
+    if isinstance(data.X, pd.DataFrame) and unwanted:
+        data = _narrowed(data, data.X.drop(columns=list(unwanted)), source)
     return data, group, None if time is None else table[time]
 
 
@@ -62,14 +64,13 @@ def read_for_scoring(
     inputs: InputOptions,
     kind: Kind,
     group: str | None,
-    as_written: Sequence[str],
+    encoder: Encoder | None,
     notes: Notes,
 ) -> tuple[Dataset, str]:
-    """The rows of `source`, or of its test part if it has one, and a name for them.
-
-    `as_written` names the columns whose spelling matters, though in this file they may hold only numbers.
-    """
-    data = densa.read(source, **vars(labels), **vars(inputs), categorical=as_written, as_table=kind == "table")
+    """Read the rows of `source`, or of its test part if it has one, for `encoder`. Returns a name for them too."""
+    # Spelling matters in these, though in this file they may hold only numbers: `1.10` is not the category `1.1`.
+    as_written = [column.name for column in getattr(encoder, "columns", ()) if column.type in ("category", "text")]
+    data = densa.read(source, **vars(labels), **vars(inputs), categorical=as_written, as_table=KINDS[kind].has_columns)
     _require_labels(data, source)
     notes.add_about(source, data.notes)
     name = source
@@ -82,51 +83,57 @@ def read_for_scoring(
     return data, name
 
 
-def table_of(data: Dataset) -> Any:
-    """The named columns of the rows: the inputs of a table, or what stands beside texts and images. May be None."""
-    return data.X if hasattr(data.X, "columns") else data.ids
+def require_kind(data: Dataset, kind: Kind, source: str) -> None:
+    """Refuse data of another kind than the model takes."""
+    if data.kind != kind:
+        remedy = "Give it data like its training data."
+        if isinstance(data.X, pd.DataFrame):
+            remedy = f"If a column holds the {KINDS[kind].column_holds} name it with --column."
+        raise InputError(f"The model takes {KINDS[kind].noun}, but {source} holds {KINDS[data.kind].noun}. {remedy}")
+
+
+def table_of(data: Dataset) -> pd.DataFrame | None:
+    """Find the rows' named columns: the inputs of a table, or what stands beside texts and images."""
+    return data.X if isinstance(data.X, pd.DataFrame) else data.ids
 
 
 def files_of(data: Dataset) -> list[Path]:
-    return [*data.files, *(data.X if data.kind == "image" and isinstance(data.X, list) else ())]
+    """List the files that the rows came from."""
+    return [*data.files, *KINDS[data.kind].files(data.X)]
 
 
 def repeated_identifiers(data: Dataset, identifiers: Sequence[str]) -> list[str]:
-    """The columns that name something, such as a patient, that several rows are about."""
-    table = table_of(data)
-    columns = [] if table is None else table.columns
-    names = [name for name in columns if name in identifiers or names_someone(name)]
+    """List the columns that name something, such as a patient, that several rows are about."""
+    if (table := table_of(data)) is None:
+        return []
+    names = [name for name in table.columns if name in identifiers or names_someone(name)]
     return [name for name in names if FEWEST_GROUPS <= table[name].nunique() < table[name].count()]
 
 
-def _without(data: Dataset, columns: set[str | None], source: str) -> Dataset:
+def _narrowed(data: Dataset, left: pd.DataFrame, source: str) -> Dataset:
     """What is left may be no more than texts or image paths, so its kind is decided again."""
-    stated: dict[str, Any] = {
-        option: value if option == "date_format" else [name for name in value if name not in columns]
-        for option, value in data.options.items()
-    }
     folder = Path(source).expanduser().parent
-    rest = table_dataset(data.X.drop(columns=list(columns)), TableOptions(**stated, labelled=False), source, folder, [])
+    rest = table_dataset(left, TableOptions(**stated_types(left), labelled=False), source, folder, [])
     return replace(data, X=rest.X, kind=rest.kind, ids=rest.ids, column=rest.column, options=rest.options)
 
 
 def _refuse_unused(data: Dataset, options: DataOptions, source: str) -> None:
     """A column that the user believes to be the target, or to be left out, must not silently be neither."""
-    if data.column is not None or hasattr(data.X, "columns"):
+    if data.column is not None or isinstance(data.X, pd.DataFrame):
         return
     is_another = data.target is None or (is_media(Path(source).expanduser()) and data.target != options.target)
     if options.target and is_another:
         raise InputError(f"{source} has no column or array named {quoted(options.target)}. Leave out --target.")
     given = [flag(name) for name in ("drop", "categorical", "numeric", "text") if getattr(options, name)]
-    if given and data.kind != "table":
-        raise InputError(f"{given[0]} names columns, but {source} holds {data.kind}s. Leave it out.")
+    if given and not KINDS[data.kind].has_columns:
+        raise InputError(f"{given[0]} names columns, but {source} holds {KINDS[data.kind].noun}. Leave it out.")
 
 
 def _require_labels(data: Dataset, source: str) -> None:
     if data.y is not None:
         return
     if (table := table_of(data)) is not None or data.column:
-        names = [*([] if table is None else table.columns), *([data.column] if data.kind == "text" else [])]
+        names = [*([] if table is None else table.columns), *KINDS[data.kind].column_outside_ids(data)]
         raise InputError(
             f"Which column of {source} holds the labels? Name it with --target, from: {listed(names, 40)}."
         )

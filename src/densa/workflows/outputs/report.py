@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from densa.errors import InputError
 from densa.io.dataset import Dataset
+from densa.models.ensemble import Estimator
 from densa.workflows.data.preparing import Prepared
 from densa.workflows.diagnosis import diagnosis_with_flags
-from densa.workflows.model import Model
+from densa.workflows.model import Origin
 from densa.workflows.options.common import ReportOptions
 from densa.workflows.outputs.paths import Output
 
@@ -37,7 +38,9 @@ class Reporter:
         if self._file:
             self._file.refuse_inputs(inputs)
 
-    def after_training(self, model: Model, prepared: Prepared, source: str, result: dict[str, Any]) -> dict[str, str]:
+    def after_training(
+        self, model: Estimator, prepared: Prepared, source: str, result: dict[str, Any]
+    ) -> dict[str, str]:
         """Report on a model that `finish` has saved. Returns what to add to its `result`."""
         if not self._file:
             return {}
@@ -47,18 +50,25 @@ class Reporter:
             error.add_note(f"The model is in {result['model']}, but there is no report.")
             raise
 
-    def of_training(self, model: Model, prepared: Prepared, source: str, result: dict[str, Any]) -> "Page":
+    def of_training(self, model: Estimator, prepared: Prepared, source: str, result: dict[str, Any]) -> "Page":
         part, train = result["scored_on"], prepared.train
         data = prepared.test or train if part == "test" else train
         return self.of_data(model, data, part, result[part], source, train)
 
     def of_data(
-        self, model: Model, data: Dataset, part: Any, scored: dict[str, Any], source: str, train: Dataset | None = None
+        self,
+        model: Estimator,
+        data: Dataset,
+        part: Any,
+        scored: dict[str, Any],
+        source: str,
+        train: Dataset | None = None,
     ) -> "Page":
+        from densa.analysis.subject import as_subject
         from densa.reporting.model_report import build
         from densa.reporting.sections import Presentation
 
-        name, target = Path(source).name or "data", model.origin.target
+        name, target = Path(source).name or "data", Origin.of(model.ensemble_).target
         presentation = Presentation(
             title=f"{target} in {name}" if target else name,
             examples=not self._options.no_examples,
@@ -66,9 +76,9 @@ class Reporter:
             source=_without_folders(scored["on"]) if part == "test" else None,
             is_command=True,
             cautions=scored["cautions"],
-            diagnosis=diagnosis_with_flags(model.estimator) if hasattr(model.estimator, "history_") else None,
+            diagnosis=diagnosis_with_flags(model) if model.ensemble_.record.history else None,
         )
-        return build(model, data, train, part, presentation, refit=self._options.suspects)
+        return build(as_subject(model), data, train, part, presentation, refit=self._options.suspects)
 
     def write(self, page: "Page") -> dict[str, str]:
         assert self._file

@@ -1,0 +1,144 @@
+"""All that the jobs do differently for tables, images and texts. `KINDS` has the handling of each."""
+
+import hashlib
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from densa._util.types import Hashes, Mask
+from densa.analysis.wording import cell
+from densa.errors import DataWarning
+from densa.io.dataset import Dataset, Inputs, Kind
+from densa.models.duplicates import row_keys
+from densa.models.ensemble import Ensemble
+from densa.models.inputs import blocks
+from densa.workflows import Result
+
+HASHED_BLOCK_ROWS = 2_000
+# Under this many photos and this accuracy, pretrained features are worth suggesting.
+SMALL_PHOTO_SET, POOR_ACCURACY = 20_000, 0.9
+THUMBNAIL_PIXELS = 32 * 32  # grey pictures up to this size are shapes, such as digits, and not photos
+
+
+class Handling:
+    """A table's handling. The other kinds override what differs for them."""
+
+    noun = "a table"
+    has_columns = True
+    column_holds = ""  # what --column would name
+    block_rows = 65_536  # the most to predict at a time
+    reason_headings: tuple[str, ...] = ("column", "value")
+    occlusion = "takes a typical value"  # how a part of an input is taken away, to measure its effect
+
+    def input_keys(self, ensemble: Ensemble, X: Inputs) -> Hashes:
+        """Hash each row's inputs. A table's are hashed as encoded, so identifiers and spelling make no difference."""
+        return encoded_keys(ensemble, X)
+
+    def find_copies(self, ensemble: Ensemble, test: Inputs, train: Inputs, train_keys: Hashes) -> Mask:
+        """Mark the `test` rows that copy a row of `train`, which has these `input_keys` and has just been fitted."""
+        return np.isin(self.input_keys(ensemble, test), train_keys)
+
+    def describe_part(self, ensemble: Ensemble, attribution: Result) -> dict[str, str]:
+        """Say what a reason is about, beyond its name: here, the cell's value."""
+        return {"value": cell(attribution["value"])}
+
+    def suggest(self, ensemble: Ensemble, n_rows: int, scored: Result) -> list[str]:
+        """Suggest what might give a better model."""
+        return []
+
+    def files(self, X: Inputs) -> list[Path]:
+        """List the files that the inputs name."""
+        return []
+
+    def column_outside_ids(self, data: Dataset) -> list[str]:
+        """List the column that `X` came from, if `ids` doesn't hold it too."""
+        return []
+
+
+class ImageHandling(Handling):
+    noun = "images"
+    has_columns = False
+    column_holds = "paths, relative to the table's folder,"
+    block_rows = 1_024
+    reason_headings = ("region", "where")
+    occlusion = "is painted over"
+
+    def input_keys(self, ensemble: Ensemble, X: Inputs) -> Hashes:
+        """Hash the pixels or the files, which is far quicker than encoding them again."""
+        if isinstance(X, np.ndarray):
+            return row_keys(X.reshape(len(X), -1))
+        return _hashes(Path(path).read_bytes() for path in X)
+
+    def find_copies(self, ensemble: Ensemble, test: Inputs, train: Inputs, train_keys: Hashes) -> Mask:
+        """Compare encodings too: a picture saved again, in another format or with other tags, has other bytes."""
+        copies, known = super().find_copies(ensemble, test, train, train_keys), ensemble.record.row_keys
+        if isinstance(test, list) and known is not None and ensemble.encoder and not ensemble.encoder.is_pretrained:
+            copies |= np.isin(encoded_keys(ensemble, test), known)
+        return copies
+
+    def describe_part(self, ensemble: Ensemble, attribution: Result) -> dict[str, str]:
+        """Say in which third of the picture, down and across, a region lies."""
+        height, width, _ = _picture_shape(ensemble)
+        down = ("top", "", "bottom")[int(1.5 * (attribution["top"] + attribution["bottom"]) / height)]
+        across = ("left", "", "right")[int(1.5 * (attribution["left"] + attribution["right"]) / width)]
+        return {"value": f"{down} {across}".strip() or "centre"}
+
+    def suggest(self, ensemble: Ensemble, n_rows: int, scored: Result) -> list[str]:
+        height, width, channels = _picture_shape(ensemble)
+        are_photos = channels > 1 or height * width > THUMBNAIL_PIXELS
+        is_poor = n_rows < SMALL_PHOTO_SET and scored.get("accuracy", 1) < POOR_ACCURACY
+        if not (are_photos and is_poor) or (ensemble.encoder and ensemble.encoder.is_pretrained):
+            return []
+        return [
+            "Few photos seldom teach a network to see. Try --features pretrained, which builds on one that already "
+            "can (pip install 'densa[pretrained]')."
+        ]
+
+    def files(self, X: Inputs) -> list[Path]:
+        return X if isinstance(X, list) else []
+
+
+class TextHandling(Handling):
+    noun = "texts"
+    has_columns = False
+    column_holds = "texts"
+    block_rows = 16_384
+    reason_headings = ("word",)
+    occlusion = "is taken out"
+
+    def input_keys(self, ensemble: Ensemble, X: Inputs) -> Hashes:
+        return _hashes(text.strip().encode(errors="replace") for text in X)
+
+    def find_copies(self, ensemble: Ensemble, test: Inputs, train: Inputs, train_keys: Hashes) -> Mask:
+        """Compare texts whatever their case and spacing."""
+        new, known = (_hashes(b" ".join(t.lower().encode(errors="replace").split()) for t in X) for X in (test, train))
+        return np.isin(new, known)
+
+    def describe_part(self, ensemble: Ensemble, attribution: Result) -> dict[str, str]:
+        return {}
+
+    def column_outside_ids(self, data: Dataset) -> list[str]:
+        return [data.column] if data.column else []
+
+
+KINDS: dict[Kind, Handling] = {"table": Handling(), "image": ImageHandling(), "text": TextHandling()}
+
+
+def encoded_keys(ensemble: Ensemble, X: Inputs) -> Hashes:
+    """Hash each row as the model encodes it."""
+    assert ensemble.encoder
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        return np.concatenate([row_keys(ensemble.encoder.transform(rows)) for _, rows in blocks(X, HASHED_BLOCK_ROWS)])
+
+
+def _hashes(contents: Iterable[bytes]) -> Hashes:
+    return np.frombuffer(b"".join(hashlib.sha256(content).digest()[:8] for content in contents), "<u8")
+
+
+def _picture_shape(ensemble: Ensemble) -> tuple[int, int, int]:
+    from densa.encoding.image import ImageEncoder
+
+    assert isinstance(ensemble.encoder, ImageEncoder)
+    return ensemble.encoder.shape
