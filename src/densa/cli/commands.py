@@ -19,8 +19,8 @@ from densa.workflows.options.common import (
     LabelOptions,
     OutputOptions,
     PredictionOptions,
+    RecipeOptions,
     ReportOptions,
-    Settings,
 )
 
 app = typer.Typer(
@@ -67,7 +67,7 @@ def _densa(
 def train(
     source: Data,
     data: DataOptions,
-    settings: Settings,
+    settings: RecipeOptions,
     output: OutputOptions,
     report: ReportOptions,
     as_json: Json = False,

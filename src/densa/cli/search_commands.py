@@ -5,7 +5,7 @@ import time
 from densa.cli.commands import Data, Json, _importing, app
 from densa.cli.flags import with_option_groups
 from densa.cli.help import SectionedCommand
-from densa.workflows.options.common import DataOptions, OutputOptions, ReportOptions, Settings
+from densa.workflows.options.common import DataOptions, OutputOptions, RecipeOptions, ReportOptions
 from densa.workflows.options.search import SweepOptions, TuneOptions
 
 
@@ -15,7 +15,7 @@ def sweep(
     source: Data,
     options: SweepOptions,
     data: DataOptions,
-    settings: Settings,
+    settings: RecipeOptions,
     output: OutputOptions,
     report: ReportOptions,
     as_json: Json = False,
@@ -36,7 +36,7 @@ def tune(
     source: Data,
     options: TuneOptions,
     data: DataOptions,
-    settings: Settings,
+    settings: RecipeOptions,
     output: OutputOptions,
     report: ReportOptions,
     as_json: Json = False,

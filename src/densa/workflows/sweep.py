@@ -15,7 +15,7 @@ from densa.search.result import Sweep, table_format
 from densa.search.sweeping.grid import Unreadable
 from densa.workflows.data.preparing import Prepared, prepare
 from densa.workflows.notes import Notes
-from densa.workflows.options.common import PARAMETERS, DataOptions, OutputOptions, ReportOptions, Settings
+from densa.workflows.options.common import PARAMETERS, DataOptions, OutputOptions, RecipeOptions, ReportOptions
 from densa.workflows.options.parsing import flag, options_of
 from densa.workflows.options.search import Axis, SweepOptions
 from densa.workflows.outputs.journals import files_read, journaling
@@ -24,14 +24,14 @@ from densa.workflows.outputs.report import Reporter
 from densa.workflows.train import estimator_for, finish
 
 CHOSEN_ON = "The best setting was chosen on these rows, which flatters its score. For a fair one, add --test."
-_OPTIONS = options_of(Settings)
+_OPTIONS = options_of(RecipeOptions)
 _SPELLINGS = {parameter: name for name, parameter in PARAMETERS.items()} | {name: name for name in PARAMETERS}
 
 
 def sweep(
     source: str,
     data: DataOptions,
-    settings: Settings,
+    settings: RecipeOptions,
     options: SweepOptions,
     output: OutputOptions,
     report: ReportOptions,
@@ -75,7 +75,7 @@ def _table_file(path: Path | None) -> Output | None:
     return Output(path.expanduser(), replaces=True, flag="--table")
 
 
-def _grid(axes: tuple[Axis, ...], settings: Settings) -> dict[str, list[Any]]:
+def _grid(axes: tuple[Axis, ...], settings: RecipeOptions) -> dict[str, list[Any]]:
     if not axes:
         raise InputError("There is nothing to compare. Add a setting and its values, such as --grid lr=0.01,0.1,1.")
     grid: dict[str, list[Any]] = {}
@@ -84,7 +84,7 @@ def _grid(axes: tuple[Axis, ...], settings: Settings) -> dict[str, list[Any]]:
             close = get_close_matches(given, _SPELLINGS, 1)
             hint = f"Did you mean {quoted(flag(_SPELLINGS[close[0]])[2:])}?" if close else "See densa sweep --help."
             raise InputError(f"--grid names {quoted(given)}, which is not a setting. {hint}")
-        if getattr(settings, name) is not getattr(Settings, name):
+        if getattr(settings, name) is not getattr(RecipeOptions, name):
             raise InputError(f"{flag(name)} is given, and is in the grid too. Leave out one.")
         grid.setdefault(name, []).extend(_value(name, text) for text in texts)
     return grid
@@ -97,7 +97,7 @@ def _value(name: str, text: str) -> Any:
         return Unreadable(text, str(error))
 
 
-def _estimator(prepared: Prepared, settings: Settings, grid: dict[str, list[Any]]) -> Any:
+def _estimator(prepared: Prepared, settings: RecipeOptions, grid: dict[str, list[Any]]) -> Any:
     """The flags are checked as if the grid's settings were among them. Only some solvers need to take a momentum."""
     present: dict[str, Any] = {name: True for name in grid if name not in ("solver", "positive")}
     estimator = estimator_for(prepared, replace(settings, **present))
@@ -106,7 +106,7 @@ def _estimator(prepared: Prepared, settings: Settings, grid: dict[str, list[Any]
 
 
 def _run(
-    prepared: Prepared, given: Settings, grid: dict[str, list[Any]], options: SweepOptions, journal: Path
+    prepared: Prepared, given: RecipeOptions, grid: dict[str, list[Any]], options: SweepOptions, journal: Path
 ) -> Sweep:
     """The result has the settings under the command's names."""
     found = densa.sweep(

@@ -27,7 +27,7 @@ from densa.workflows.diagnosis import diagnosis_with_flags
 from densa.workflows.kinds import KINDS
 from densa.workflows.model import Origin, identifiers_of, summarise
 from densa.workflows.notes import Notes
-from densa.workflows.options.common import PARAMETERS, DataOptions, OutputOptions, ReportOptions, Settings
+from densa.workflows.options.common import PARAMETERS, DataOptions, OutputOptions, RecipeOptions, ReportOptions
 from densa.workflows.options.parsing import flag
 from densa.workflows.outputs.paths import Output, refuse_shared_paths
 from densa.workflows.outputs.report import Reporter
@@ -41,7 +41,7 @@ SAVING_SECONDS = 0.2
 def train(
     source: str,
     data: DataOptions,
-    settings: Settings,
+    settings: RecipeOptions,
     output: OutputOptions,
     report: ReportOptions,
     notes: Notes,
@@ -87,7 +87,7 @@ def charged_from(started: float, time_limit: float, prepared: Prepared) -> float
     return max(started - scoring - SAVING_SECONDS, now - time_limit / 2)
 
 
-def estimator_for(prepared: Prepared, settings: Settings) -> Any:
+def estimator_for(prepared: Prepared, settings: RecipeOptions) -> Any:
     """An unfitted Auto estimator for the task."""
     estimator = AutoClassifier() if prepared.task == "classification" else AutoRegressor()
     given, accepted = settings.parameters(), estimator.get_params()

@@ -10,7 +10,7 @@ from densa.errors import InputError
 from densa.search.tuning.tuner import Tuner
 from densa.workflows.data.preparing import prepare
 from densa.workflows.notes import Notes
-from densa.workflows.options.common import DataOptions, OutputOptions, ReportOptions, Settings
+from densa.workflows.options.common import DataOptions, OutputOptions, RecipeOptions, ReportOptions
 from densa.workflows.options.search import TuneOptions
 from densa.workflows.outputs.journals import files_read, journaling
 from densa.workflows.outputs.paths import Output, refuse_shared_paths
@@ -21,7 +21,7 @@ from densa.workflows.train import charged_from, estimator_for, finish
 def tune(
     source: str,
     data: DataOptions,
-    settings: Settings,
+    settings: RecipeOptions,
     options: TuneOptions,
     output: OutputOptions,
     report: ReportOptions,

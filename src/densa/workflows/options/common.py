@@ -12,10 +12,10 @@ from typing import Any
 from densa.workflows.options import parsing
 from densa.workflows.options.parsing import (
     COUNT,
+    FRACTION,
     NOT_NEGATIVE,
     POSITIVE,
     SEED,
-    SHARE,
     choice,
     either,
     names,
@@ -75,7 +75,7 @@ class DataOptions(InputOptions, LabelOptions):
 
 
 @dataclass(frozen=True)
-class Settings:
+class RecipeOptions:
     """Overrides of the recipe. None leaves a setting to it."""
 
     plain: bool = _network("Start from one textbook network on plain inputs.", default=False)
@@ -98,10 +98,10 @@ class Settings:
     batch_size: int | str | None = _training("Rows in each step, or full.", either(COUNT, "full", metavar="N|full"))
     epochs: int | None = _training("Passes over the training rows.", COUNT, parameter="max_iter")
     patience: int | None = _training("Stop after this many epochs with no gain.", COUNT, parameter="n_iter_no_change")
-    dropout: float | None = _training("The share of hidden units to drop in each step.", SHARE)
+    dropout: float | None = _training("The share of hidden units to drop in each step.", FRACTION)
     l2: float | None = _training("The L2 penalty, as scikit-learn's alpha.", NOT_NEGATIVE, parameter="alpha")
     weight_decay: float | None = _training("Decoupled weight decay.", NOT_NEGATIVE)
-    label_smoothing: float | None = _training("The share of each label to spread over all classes.", SHARE)
+    label_smoothing: float | None = _training("The share of each label to spread over all classes.", FRACTION)
     class_weight: str | None = _training("balanced gives every class the same weight.", choice("balanced"))
     loss: str | None = _training("For regression: squared_error, or poisson.", choice("squared_error", "poisson"))
 
@@ -116,7 +116,7 @@ class Settings:
     folds: int | None = _validation(
         "Average a network from each of this many folds.", parsing.whole(2), parameter="n_folds"
     )
-    validation_fraction: float | None = _validation("Instead hold out this share, once. 0 holds out none.", SHARE)
+    validation_fraction: float | None = _validation("Instead hold out this share, once. 0 holds out none.", FRACTION)
     split_seed: int | None = _validation("Seeds the split alone.", SEED)
 
     positive: str | None = _decision("The class that matters. Of two, the rarer by default.", text("LABEL"))
@@ -175,5 +175,5 @@ class ExportOptions:
     out: Path | None = _output("The ONNX file. By default it is named after the model, and replaces nothing.", _FILE)
 
 
-PARAMETERS = {name: option.parameter or name for name, option in parsing.options_of(Settings).items()}
+PARAMETERS = {name: option.parameter or name for name, option in parsing.options_of(RecipeOptions).items()}
 """The Auto estimators' name for each setting."""
