@@ -7,8 +7,11 @@ import pytest
 
 from densa._util import progress
 from densa._util.messages import argument, arguments_spelt
+from densa._util.threads import count_cores
 from densa.cli import terminal, views
 from densa.cli.flags import as_flag
+from densa.engine.maths.losses import LOSSES
+from densa.errors import InputError
 from densa.workflows.options.common import PARAMETERS
 
 CLEAR = "\x1b[2J"
@@ -19,6 +22,19 @@ def test_help_loads_no_numerical_library():
     ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert all(f"--{name.replace('_', '-')}" in ended.stdout for name in PARAMETERS)
     assert {"numpy", "pandas", "numba", "sklearn"}.isdisjoint(ended.stderr.split())
+
+
+def test_help_names_every_regression_loss(densa):
+    (line,) = [line for line in densa("train", "--help").out.splitlines() if line.strip().startswith("--loss")]
+    assert all(name in line for name, loss in LOSSES.items() if not loss.is_classification)
+
+
+def test_jobs_limits_reading_too(densa, monkeypatch):
+    def read(*_, **__):
+        raise InputError(f"{count_cores()} cores")
+
+    monkeypatch.setattr("densa.read", read)
+    assert densa.refuses("train", "sample:iris", "--jobs", "7") == "Error: 7 cores"
 
 
 def test_no_arguments_lists_the_commands(densa):

@@ -5,39 +5,33 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Annotated
 
 import typer
 
 import densa
-from densa.cli.flags import with_option_groups
+from densa.cli.flags import with_flags
 from densa.cli.help import SectionedCommand
-from densa.workflows.options.common import (
-    DataOptions,
-    ExportOptions,
-    InputOptions,
-    LabelOptions,
-    OutputOptions,
-    PredictionOptions,
-    RecipeOptions,
-    ReportOptions,
-)
+from densa.workflows.options import common
 
 app = typer.Typer(
     add_completion=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
+_command = app.command(cls=SectionedCommand)
 
 _DATA_HELP = "A table, a folder of images or texts, HDF5, .npy, sample:iris, openml:NAME, or - for piped input."
 Data = Annotated[str, typer.Argument(metavar="DATA", help=_DATA_HELP, show_default=False)]
+Sources = Annotated[list[str], typer.Argument(metavar="DATA...", help="Tables, images, texts or folders of them.")]
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A .densa file.", show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.", rich_help_panel="Output")]
 
 
 @contextmanager
 def _importing() -> Iterator[None]:
-    """Modules are never garbage, and searching them for some, now and again at exit, takes a third of a short run."""
+    """Disable the garbage collector during imports, and freeze the modules; it costs a third of a short run."""
     gc.disable()
     try:
         yield
@@ -62,79 +56,55 @@ def _densa(
     """
 
 
-@app.command(cls=SectionedCommand)
-@with_option_groups
-def train(
-    source: Data,
-    data: DataOptions,
-    settings: RecipeOptions,
-    output: OutputOptions,
-    report: ReportOptions,
-    as_json: Json = False,
-) -> None:
+@_command
+@with_flags
+def train(source: Data, options: common.TrainOptions, as_json: Json = False) -> None:
     """Train a model, score it and save it."""
     started = time.monotonic()
     with _importing():
-        from densa.cli import terminal, views
+        from densa.cli import views
         from densa.workflows.train import train
 
-    with terminal.reporting() as notes:
-        result = train(source, data, settings, output, report, notes, started)
-    views.present(result, views.training, as_json=as_json)
+    views.run(partial(train, source, options, started), views.training, as_json=as_json)
 
 
-@app.command(cls=SectionedCommand)
-@with_option_groups
-def evaluate(
-    model: Model, source: Data, labels: LabelOptions, inputs: InputOptions, report: ReportOptions, as_json: Json = False
-) -> None:
+@_command
+@with_flags
+def evaluate(model: Model, source: Data, options: common.EvaluateOptions, as_json: Json = False) -> None:
     """Score a model on labelled data."""
     with _importing():
-        from densa.cli import terminal, views
+        from densa.cli import views
         from densa.workflows.evaluate import evaluate
 
-    with terminal.reporting() as notes:
-        result = evaluate(model, source, labels, inputs, report, notes)
-    views.present(result, views.evaluation, as_json=as_json)
+    views.run(partial(evaluate, model, source, options), views.evaluation, as_json=as_json)
 
 
-@app.command(cls=SectionedCommand)
-@with_option_groups
-def predict(
-    model: Model,
-    sources: Annotated[list[str], typer.Argument(metavar="DATA...", help="Tables, images, texts or folders of them.")],
-    inputs: InputOptions,
-    output: PredictionOptions,
-    as_json: Json = False,
-) -> None:
+@_command
+@with_flags
+def predict(model: Model, sources: Sources, options: common.PredictOptions, as_json: Json = False) -> None:
     """Write a prediction for every row, as CSV."""
     with _importing():
         from densa.cli import explain_view, terminal, views
         from densa.workflows.predict import predict
 
-    streams = output.out is None and not as_json
-    with terminal.reporting(bars=not (streams and sys.stdout.isatty())) as notes:
-        result = predict(model, sources, inputs, output, notes, write=terminal.show_csv if streams else None)
-    if output.explain:
-        views.present(result, explain_view.explanations, as_json=as_json)
-    elif not streams:
-        views.present(result, views.prediction, as_json=as_json)
+    streams = options.out is None and not as_json
+    job = partial(predict, model, sources, options, write=terminal.show_csv if streams else None)
+    view = explain_view.explanations if options.explain else views.prediction
+    views.run(job, view, as_json=as_json, bars=not (streams and sys.stdout.isatty()))
 
 
-@app.command(cls=SectionedCommand)
-@with_option_groups
-def export(model: Model, output: ExportOptions, as_json: Json = False) -> None:
+@_command
+@with_flags
+def export(model: Model, options: common.ExportOptions, as_json: Json = False) -> None:
     """Write a model as ONNX."""
     with _importing():
-        from densa.cli import terminal, views
+        from densa.cli import views
         from densa.workflows.export import export
 
-    with terminal.reporting() as notes:
-        result = export(model, output, notes)
-    views.present(result, views.export, as_json=as_json)
+    views.run(lambda notes: export(model, options), views.export, as_json=as_json)
 
 
-@app.command(cls=SectionedCommand)
+@_command
 def info(model: Model, as_json: Json = False) -> None:
     """Show what a model holds, and how it treats each column."""
     with _importing():
@@ -142,3 +112,26 @@ def info(model: Model, as_json: Json = False) -> None:
         from densa.workflows.info import info
 
     views.present(info(model), info_view.description, as_json=as_json)
+
+
+@_command
+@with_flags
+def sweep(source: Data, options: common.SweepOptions, as_json: Json = False) -> None:
+    """Compare settings on one split, and save the best model."""
+    with _importing():
+        from densa.cli import search_views, views
+        from densa.workflows.sweep import sweep
+
+    views.run(partial(sweep, source, options), search_views.sweep, as_json=as_json)
+
+
+@_command
+@with_flags
+def tune(source: Data, options: common.TuneOptions, as_json: Json = False) -> None:
+    """Search for a better model until --time-limit."""
+    started = time.monotonic()
+    with _importing():
+        from densa.cli import search_views, views
+        from densa.workflows.tune import tune
+
+    views.run(partial(tune, source, options, started), search_views.tuning, as_json=as_json)

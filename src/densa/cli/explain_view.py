@@ -14,6 +14,7 @@ _BAR_WIDTH = 20
 
 
 def explanations(result: Result) -> View:
+    """Show each input's prediction and reasons."""
     handling = KINDS[result["kind"]]
     headings = handling.reason_headings
     for one in result["explanations"]:
@@ -24,8 +25,7 @@ def explanations(result: Result) -> View:
         yield BLANK
     what = "the log-odds of the answer over its rival" if result["task"] == "classification" else "the prediction"
     yield text(f"An effect is the fall in {what} when that {headings[0]} {handling.occlusion}.", "dim")
-    if "out" in result:
-        yield from views.prediction(result)
+    yield from views.prediction(result)
 
 
 def _headline(one: Result) -> Text:

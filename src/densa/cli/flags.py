@@ -2,12 +2,12 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import fields, is_dataclass
 from functools import wraps
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from densa._util.threads import limited_to
 from densa.workflows.options.parsing import Option, flag, options_of
 
 Command = Callable[..., None]
@@ -25,50 +25,43 @@ def as_flag(name: str, value: object) -> str | None:
     return f"{found} {'x'.join(map(str, value)) or 'none' if isinstance(value, tuple | list) else value}"
 
 
-def with_option_groups(command: Command) -> Command:
-    """Spread each argument whose type is a class from `densa.workflows.options` into flags, and gather them again."""
+def with_flags(command: Command) -> Command:
+    """Spread the argument `options`, whose type is a class of options, into flags, and gather them again."""
     own = inspect.signature(command).parameters
-    groups = {name: parameter.annotation for name, parameter in own.items() if is_dataclass(parameter.annotation)}
+    options = options_of(own["options"].annotation)
+    _FLAGS.update({option.parameter or name: flag(name) for name, option in options.items()})
     parameters = []
     for name, parameter in own.items():
-        if name in groups:
-            options = options_of(groups[name])
-            _FLAGS.update({option.parameter or key: flag(key) for key, option in options.items()})
-            parameters += [_parameter(item.name, options[item.name], item.default) for item in fields(groups[name])]
+        if name == "options":
+            parameters += [_parameter(*item) for item in options.items()]
         else:
             parameters.append(parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY))
 
     @wraps(command)
-    def run(**given: Any) -> None:
-        gathered = {name: _gather(group, given) for name, group in groups.items()}
-        command(**given, **gathered)
+    def run(**given: object) -> None:
+        values = {name: _parse(name, option, given.pop(name)) for name, option in options.items()}
+        with limited_to(jobs if isinstance(jobs := values.get("jobs"), int) else None):
+            command(**given, options=own["options"].annotation(**values))
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
 
 
-def _parameter(name: str, option: Option, default: Any) -> inspect.Parameter:
-    declared, form = flag(name), option.form
-    kind: Any = (list[str] | None if form.repeats else str | None) if form else bool | None
+def _parameter(name: str, option: Option) -> inspect.Parameter:
+    declared, form, default = flag(name), option.form, option.default
+    kind = (list[str] | None if form.repeats else str | None) if form else bool | None
     if form is None and default is None:
         declared += "/" + flag(f"no_{name}")
     info = typer.Option(
-        declared,
-        help=option.help,
-        metavar=form.metavar if form else None,
-        rich_help_panel=option.section,
-        show_default=False,
+        declared, help=option.help, metavar=form.metavar if form else None, rich_help_panel=option.section
     )
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, info])
 
 
-def _gather(group: Any, given: dict[str, Any]) -> Any:
-    """Takes the group's flags out of `given`."""
-    values = {}
-    for name, option in options_of(group).items():
-        value = given.pop(name)
-        if isinstance(value, list | tuple):
-            value = sum((option.parse(name, text) for text in value), ()) or None
-        values[name] = option.parse(name, value) if isinstance(value, str) else value
-    return group(**values)
+def _parse(name: str, option: Option, given: object) -> object:
+    """Typer gives a switch as a bool, and a flag that repeats as a list of texts, whose tuples are joined."""
+    if isinstance(given, list | tuple):
+        parsed = [option.parse(name, text) for text in given]
+        return tuple(item for items in parsed if isinstance(items, tuple) for item in items) or None
+    return option.parse(name, given) if isinstance(given, str) else given

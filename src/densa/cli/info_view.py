@@ -17,6 +17,7 @@ STRONGEST = 8
 
 
 def description(result: Result) -> View:
+    """Show what a model holds."""
     of_target = f" of {quoted(result['target'])}" if result["target"] else ""
     yield Text.assemble(
         text(result["model"], "bold"), text(f": {result['task']}{of_target} from {KINDS[result['kind']].noun}")

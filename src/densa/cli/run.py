@@ -9,7 +9,6 @@ from contextlib import suppress
 import typer
 
 from densa._util.messages import arguments_spelt
-from densa.cli import search_commands  # noqa: F401 (adds its commands to the app)
 from densa.cli.commands import app
 from densa.cli.flags import as_flag
 from densa.errors import DivergenceError, InputError

@@ -14,6 +14,7 @@ _FLAG_NAMES = {parameter: name for name, parameter in PARAMETERS.items()} | {"ga
 
 
 def sweep(result: Result) -> View:
+    """Show the table of settings, and then the best model."""
     names, rows, metric = result["grid"], result["table"], result["metric"]
     over = f", mean ± deviation of {result['repeats']} seeds" if result["repeats"] > 1 else ""
     title = f": {counted(len(rows), 'setting')}, by {views.SCORE_NAMES.get(metric, metric)} on {result['method']}{over}"
@@ -49,12 +50,13 @@ def _figure(row: Result, column: str, kind: str) -> str:
     if row[column] is None:
         return ""
     spread, kind = row.get(f"{column}_std"), kind if "accuracy" in kind else "r2"
-    is_share = "accuracy" in kind
-    around = "" if spread is None else f" ± {100 * spread:.1f}" if is_share else f" ± {views.score(kind, spread)}"
-    return views.score(kind, row[column], 0.5 if is_share and row[column] < 0.99 else None) + around
+    is_percentage = "accuracy" in kind
+    around = "" if spread is None else f" ± {100 * spread:.1f}" if is_percentage else f" ± {views.score(kind, spread)}"
+    return views.score(kind, row[column], 0.5 if is_percentage and row[column] < 0.99 else None) + around
 
 
 def tuning(result: Result) -> View:
+    """Show the trials that were chosen, and then the model."""
     trials = result["trials"]
     chosen = sorted((trial for trial in trials if trial["share"]), key=lambda trial: -trial["share"])
     n_pruned = sum(trial["state"] == "pruned" for trial in trials)

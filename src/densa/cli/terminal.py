@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, Literal
+from typing import Literal, TextIO
 
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -15,6 +15,7 @@ from rich.text import Text
 
 from densa._util import progress
 from densa._util.messages import printable
+from densa.workflows import Result
 from densa.workflows.notes import Level, Notes
 
 BAR_AFTER_SECONDS = 0.3
@@ -40,6 +41,7 @@ class _Stderr(Console):
 
 
 def text(value: object, style: str = "") -> Text:
+    """Make a value safe to print."""
     return Text(printable(value), style)
 
 
@@ -61,12 +63,13 @@ def _lines(console: Console, part: RenderableType) -> Iterator[Text]:
         yield line
 
 
-def show_json(result: dict[str, Any]) -> None:
+def show_json(result: Result) -> None:
+    """Print a result as one line of JSON."""
     _write(json.dumps(_strict(result), allow_nan=False) + "\n")
 
 
 def show_csv(lines: str) -> None:
-    """A pipe or a file gets every cell as it is, in UTF-8."""
+    """Print lines of CSV. A pipe or a file gets every cell as it is, in UTF-8."""
     if sys.stdout.isatty():
         sys.stdout.write("\n".join(map(printable, lines.split("\n"))))
     else:
@@ -100,7 +103,7 @@ def _stderr() -> Console:
 
 
 @cache
-def _console_for(stream: Any) -> Console:
+def _console_for(stream: TextIO) -> Console:
     return _Stderr(file=stream, markup=False, emoji=False, highlight=False)
 
 
@@ -147,7 +150,7 @@ def _after(seconds: float, action: Callable[[], None]) -> Iterator[None]:
         timer.join()
 
 
-def _strict(value: Any) -> Any:
+def _strict(value: object) -> object:
     """JSON has no NaN or infinity, and no arrays but lists."""
     if hasattr(value, "tolist"):
         value = value.tolist()

@@ -1,7 +1,6 @@
 """How the jobs' results look in a terminal."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
 
 from rich.console import RenderableType
 from rich.table import Table
@@ -12,15 +11,24 @@ from densa.analysis.wording import SCORE_NAMES as SCORE_NAMES
 from densa.analysis.wording import score as score
 from densa.cli import terminal
 from densa.cli.terminal import text
+from densa.workflows import Result as Result
+from densa.workflows.notes import Notes
 
-Result = dict[str, Any]
 View = Iterator[RenderableType]
 
 BLANK = Text()
 PART_NAMES = {"test": "test", "validation": "validation", "train": "training"}
 
 
+def run(job: Callable[[Notes], Result], view: Callable[[Result], View], *, as_json: bool, bars: bool = True) -> None:
+    """Run a job with its notes and progress on show, and print its result."""
+    with terminal.reporting(bars=bars) as notes:
+        result = job(notes)
+    present(result | notes.as_dict(), view, as_json=as_json)
+
+
 def present(result: Result, view: Callable[[Result], View], *, as_json: bool) -> None:
+    """Print a result, as JSON or through `view`."""
     if as_json:
         terminal.show_json(result)
     else:
@@ -28,6 +36,7 @@ def present(result: Result, view: Callable[[Result], View], *, as_json: bool) ->
 
 
 def training(result: Result) -> View:
+    """Show a new model's scores, its diagnosis and its file."""
     part = result["scored_on"]
     scored = result[part]
     rows = counted(scored["n_rows"], "row")
@@ -43,32 +52,36 @@ def training(result: Result) -> View:
     for suggestion in result["suggestions"]:
         yield Text.assemble(("Tip: ", "cyan"), text(suggestion))
     yield Text.assemble("Saved ", text(result["model"], "bold"), f": {networks(result)}, in {result['seconds']:.1f} s")
-    yield from report(result)
+    yield from _report(result)
 
 
 def evaluation(result: Result) -> View:
+    """Show a saved model's scores."""
     scored = result["test"]
     title = "Training score" if result["is_training_data"] else "Score"
     yield Text.assemble((title, "bold"), text(f": {counted(scored['n_rows'], 'row')} of {scored['on']}"))
     yield from _scores(result, [])
-    yield from report(result)
+    yield from _report(result)
 
 
-def report(result: Result) -> View:
+def _report(result: Result) -> View:
     if "report" in result:
         yield Text.assemble("Wrote the report ", text(result["report"], "bold"))
 
 
 def prediction(result: Result) -> View:
-    yield Text.assemble(f"Wrote {counted(result['n_rows'], 'prediction')} to ", text(result["out"], "bold"))
+    """Name the file of predictions, if they went to one."""
+    if "out" in result:
+        yield Text.assemble(f"Wrote {counted(result['n_rows'], 'prediction')} to ", text(result["out"], "bold"))
 
 
 def export(result: Result) -> View:
+    """Name the ONNX file."""
     yield Text.assemble("Wrote ", text(result["out"], "bold"))
 
 
 def table(headings: Sequence[object], rows: Iterable[Sequence[object]], right: Iterable[int] = ()) -> Table:
-    """A table with no lines. `right` numbers the columns to align to the right."""
+    """Make a table with no lines. `right` numbers the columns to align to the right."""
     grid = Table(box=None, padding=(0, 1, 0, 2), header_style="dim", show_header=any(headings))
     for number, heading in enumerate(headings):
         grid.add_column(text(heading), justify="right" if number in right else "left", overflow="fold")
@@ -78,11 +91,13 @@ def table(headings: Sequence[object], rows: Iterable[Sequence[object]], right: I
 
 
 def networks(result: Result) -> str:
+    """Count the networks, and give their widths."""
     shapes = dict.fromkeys("-".join(map(str, layers)) for layers in result["layers"])
     return f"{counted(len(result['layers']), 'network')} of {' or '.join(shapes)}"
 
 
 def decision_rule(rule: Result) -> str:
+    """Say what a classifier predicts."""
     chosen = f" for the best {rule['metric']}" if rule["metric"] else ""
     if rule["threshold"] is not None:
         return f"{quoted(rule['positive'])} from a probability of {rule['threshold']:.3g} up{chosen}"
@@ -90,6 +105,7 @@ def decision_rule(rule: Result) -> str:
 
 
 def warnings(sentences: Iterable[str]) -> View:
+    """Show each sentence as a warning."""
     return (Text.assemble(("Warning: ", "yellow"), text(sentence)) for sentence in sentences)
 
 

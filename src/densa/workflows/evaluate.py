@@ -13,31 +13,29 @@ from densa.workflows.data.sources import files_of, read_for_scoring
 from densa.workflows.kinds import KINDS, encoded_keys
 from densa.workflows.model import Origin, load_model, summarise
 from densa.workflows.notes import Notes
-from densa.workflows.options.common import InputOptions, LabelOptions, ReportOptions
-from densa.workflows.outputs.report import Reporter
+from densa.workflows.options.common import EvaluateOptions
+from densa.workflows.outputs.report import make_report, report_file
 from densa.workflows.scoring import score_data
 
 
-def evaluate(
-    path: str, source: str, labels: LabelOptions, inputs: InputOptions, report: ReportOptions, notes: Notes
-) -> Result:
+def evaluate(path: str, source: str, options: EvaluateOptions, notes: Notes) -> Result:
     """Score the model at `path` on `source`, or on its test part."""
-    reporter, model = Reporter(report), load_model(path)
+    report, model = report_file(options), load_model(path)
     ensemble = model.ensemble_
     origin = Origin.of(ensemble)
-    labels = replace(labels, target=labels.target or origin.target)
-    inputs = replace(inputs, column=inputs.column or origin.column)
-    data, name = read_for_scoring(source, labels, inputs, ensemble.kind, origin.group, ensemble.encoder, notes)
-    reporter.refuse_inputs([path, *files_of(data)])
+    options = replace(options, target=options.target or origin.target, column=options.column or origin.column)
+    data, name = read_for_scoring(source, options, ensemble.kind, origin.group, ensemble.encoder, notes)
+    if report:
+        report.check([path, *files_of(data)])
     with progress.step("Scoring"):
         scored = score_data(ensemble, data, name)
         is_training_data = _is_training_data(ensemble, data)
     result = {"n_rows": len(data), "scored_on": "test", "test": scored, "is_training_data": is_training_data}
-    if reporter.is_wanted:
-        result |= reporter.write(reporter.of_data(model, data, "train" if is_training_data else "test", scored, source))
+    if report:
+        result["report"] = str(report.write(make_report(model, data, None, source, result, options).save))
     if is_training_data:
         scored["cautions"].append("This is the model's own training data, so the score says little about new data.")
-    return summarise(model, path) | result | notes.as_dict()
+    return summarise(model, path) | result
 
 
 def _is_training_data(ensemble: Ensemble, data: Dataset) -> bool:

@@ -5,15 +5,13 @@ from functools import partial
 import densa
 from densa.workflows import Result
 from densa.workflows.model import load_model
-from densa.workflows.notes import Notes
 from densa.workflows.options.common import ExportOptions
 from densa.workflows.outputs.paths import Output
 
 
-def export(path: str, options: ExportOptions, notes: Notes) -> Result:
+def export(path: str, options: ExportOptions) -> Result:
     """Write the model at `path` as ONNX."""
     destination = Output.choose(options.out, path, ".onnx")
-    destination.refuse_inputs([path])
-    destination.refuse_other_kinds(".onnx")
+    destination.check([path])
     written = destination.write(partial(densa.to_onnx, load_model(path)))
-    return {"model": path, "out": str(written), **notes.as_dict()}
+    return {"model": path, "out": str(written)}

@@ -4,7 +4,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Literal
 
 from densa.errors import DataWarning
 
@@ -35,7 +35,7 @@ class Notes:
         self.add(*(f"{source}: {text}" for text in texts))
 
     def warn(self, text: str) -> None:
-        """Each block of a long file gives the same warning with its own figures, and the first is enough."""
+        """Give a warning, unless it repeats one with other figures, as each block of a long file would."""
         gist = _QUOTED_OR_FIGURE.sub(lambda match: match[1] or "", text)
         if gist not in self._warnings:
             self._warnings[gist] = text
@@ -45,7 +45,7 @@ class Notes:
     def catching_warnings(self) -> Iterator[None]:
         """Turn Python's warnings into sentences. Those about the data are the product's, so no filter hides them."""
 
-        def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        def show(message: Warning | str, *_: object, **__: object) -> None:
             self.warn(str(message))
 
         with warnings.catch_warnings(action="always", category=DataWarning):

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +31,8 @@ from densa.workflows.explain import Explainer
 from densa.workflows.kinds import KINDS
 from densa.workflows.model import Origin, identifiers_of, load_model, predict_rows, task_of
 from densa.workflows.notes import Notes
-from densa.workflows.options.common import InputOptions, PredictionOptions
+from densa.workflows.options.common import InputOptions, PredictOptions
+from densa.workflows.options.parsing import values_of
 from densa.workflows.outputs.paths import Output
 
 Block = dict[str, pa.Array]
@@ -43,19 +43,14 @@ _NOT_CSV = (".densa", ".gz", ".json", ".jsonl", ".npy", ".parquet", ".xls", ".xl
 
 
 def predict(
-    path: str,
-    sources: Sequence[str],
-    inputs: InputOptions,
-    options: PredictionOptions,
-    notes: Notes,
-    write: Callable[[str], object] | None = None,
+    path: str, sources: Sequence[str], options: PredictOptions, notes: Notes, write: Callable[[str], object] | None
 ) -> Result:
     """Write CSV to `options.out`, or else through `write`. With neither, the result holds the rows.
 
     With `options.explain` the result holds the reasons too, and nothing goes through `write`.
     """
     destination = None if options.out is None else _destination(options.out, [path, *sources])
-    job = _PredictionStream(load_model(path), sources, inputs, options, notes, destination)
+    job = _PredictionStream(load_model(path), sources, options, notes, destination)
     result: Result = {}
     with progress.step("Predicting"), closing(job.blocks()) as output:
         if destination:
@@ -75,12 +70,12 @@ def predict(
             result["predictions"] = [row for block in output for row in pa.table(block).to_pylist()]
     if job.explainer:
         result |= {"kind": job.ensemble.kind, "explanations": job.explainer.finish(notes)}
-    return {"task": task_of(job.ensemble), "n_rows": job.n_rows, "model": path, **result, **notes.as_dict()}
+    return {"task": task_of(job.ensemble), "n_rows": job.n_rows, "model": path, **result}
 
 
 def _destination(out: Path, inputs: list[str]) -> Output:
-    destination = Output(out.expanduser(), replaces=True)
-    destination.refuse_inputs(inputs)
+    destination = Output(out, replaces=True)
+    destination.check(inputs)
     if out.suffix.lower() in _NOT_CSV:
         raise InputError(f"Predictions are written as CSV, so {out} would mislead. End the name with .csv.")
     return destination
@@ -96,8 +91,7 @@ class _PredictionStream:
         self,
         model: Estimator,
         sources: Sequence[str],
-        inputs: InputOptions,
-        options: PredictionOptions,
+        options: PredictOptions,
         notes: Notes,
         destination: Output | None,
     ) -> None:
@@ -109,15 +103,16 @@ class _PredictionStream:
         self._origin, self.n_rows = Origin.of(ensemble), 0
         self.explainer = Explainer(model, options.row) if options.explain else None
         self._sources, self._options, self._notes, self._destination = sources, options, notes, destination
-        self._inputs = replace(inputs, column=inputs.column or self._origin.column)
+        self._inputs = values_of(InputOptions, options) | {"column": options.column or self._origin.column}
         self._identifiers = column_lookup(identifiers_of(ensemble))
         self._numbered = _numbered_inputs(ensemble)
         n_outputs = 1 if ensemble.classes is None else len(ensemble.classes)
         self._block_rows = max(1, min(KINDS[ensemble.kind].block_rows, _BLOCK_VALUES // n_outputs))
+        self._several = len(sources) > 1
         self._unreadable: list[str] = []
 
     def blocks(self) -> Generator[Block, None, None]:
-        """Every block has the same columns. With several sources, those are found first, from each one's first rows."""
+        """Predict a block at a time. Blocks share their columns, which come from each source's first rows."""
         with ExitStack() as stack:
             self._files = {source: stack.enter_context(as_file(source)) for source in dict.fromkeys(self._sources)}
             yield from self._blocks()
@@ -128,7 +123,7 @@ class _PredictionStream:
             for data, beside in self._parts(source):
                 self._notes.add_about(source, data.notes)
                 if self._destination:
-                    self._destination.refuse_inputs(files_of(data))
+                    self._destination.check(files_of(data))
                 names = list(dict.fromkeys(names or beside))
                 for rows, block in blocks(data.X, self._block_rows):
                     X, n_rows = self._without_target(block), min(rows.stop, len(data)) - rows.start
@@ -146,10 +141,6 @@ class _PredictionStream:
             if len(self._unreadable) == self.n_rows:
                 raise InputError("None of the images could be read.")
 
-    @property
-    def _several(self) -> bool:
-        return len(self._sources) > 1
-
     def _first_names(self, source: str) -> list[str]:
         with closing(self._parts(source)) as parts:
             return list(next(parts)[1])
@@ -160,7 +151,7 @@ class _PredictionStream:
         if target and column_lookup(self._options.keep or ()).find(target) is not None:
             target = ""  # Names no column, so that none is set aside.
         as_table, names = KINDS[self.ensemble.kind].has_columns, self._numbered
-        for whole in read_parts(self._files[source], target, **vars(self._inputs), as_table=as_table, names=names):
+        for whole in read_parts(self._files[source], target, **self._inputs, as_table=as_table, names=names):
             named = {"": whole} if whole.test is None else {"train": whole, "test": whole.test}
             for name, data in named.items():
                 require_kind(data, self.ensemble.kind, source)
@@ -228,11 +219,9 @@ class _PredictionStream:
         block = {
             "prediction": pa.array(predictions) if is_whole else pa.array(map(str, predictions.tolist()), pa.string())
         }
-        for prefix, values in [
-            ("probability", probabilities),
-            *([("log_odds", logit(probabilities))] * self._options.log_odds),
-        ]:
-            block |= {f"{prefix}_{name}": pa.array(column) for name, column in zip(names, values.T, strict=True)}
+        block |= {f"probability_{name}": pa.array(column) for name, column in zip(names, probabilities.T, strict=True)}
+        if self._options.log_odds:
+            block |= {f"log_odds_{name}": pa.array(logit(p)) for name, p in zip(names, probabilities.T, strict=True)}
         return block
 
 

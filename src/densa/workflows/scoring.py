@@ -1,5 +1,7 @@
 """Scoring a model on rows, with what a reader must know before believing the score."""
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -16,6 +18,8 @@ from densa.models.targets import as_labels
 from densa.models.validation import Validation
 from densa.workflows import Result
 from densa.workflows.model import Origin, predict_rows
+
+Part = Literal["test", "validation", "train"]
 
 
 def true_values(y: ArrayLike, classes: Array | None) -> Array:

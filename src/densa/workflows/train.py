@@ -2,11 +2,11 @@
 
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -21,117 +21,131 @@ from densa.models.auto.estimators import AutoClassifier, AutoRegressor
 from densa.models.duplicates import fingerprint
 from densa.models.ensemble import Ensemble, Estimator
 from densa.workflows import Result
-from densa.workflows.data import sources
 from densa.workflows.data.preparing import Prepared, about_test, prepare
+from densa.workflows.data.sources import files_of, repeated_identifiers
 from densa.workflows.diagnosis import diagnosis_with_flags
 from densa.workflows.kinds import KINDS
 from densa.workflows.model import Origin, identifiers_of, summarise
 from densa.workflows.notes import Notes
-from densa.workflows.options.common import PARAMETERS, DataOptions, OutputOptions, RecipeOptions, ReportOptions
-from densa.workflows.options.parsing import flag
+from densa.workflows.options.common import PARAMETERS, RecipeOptions, TrainOptions
+from densa.workflows.options.parsing import flag, values_of
 from densa.workflows.outputs.paths import Output, refuse_shared_paths
-from densa.workflows.outputs.report import Reporter
+from densa.workflows.outputs.report import make_report, report_file
 from densa.workflows.scoring import score_data, score_validation, true_values
+
+if TYPE_CHECKING:
+    from densa.reporting import Report
 
 # Roughly, how much longer a row takes to score than to read.
 SCORING_TO_READING = 2
 SAVING_SECONDS = 0.2
 
 
-def train(
-    source: str,
-    data: DataOptions,
-    settings: RecipeOptions,
-    output: OutputOptions,
-    report: ReportOptions,
-    notes: Notes,
-    started: float,
-) -> dict[str, Any]:
-    """Train the recipe with these overrides, score it and save it. docs/command.md describes the result.
+class TrainingCommand:
+    """The steps that `train`, `sweep` and `tune` share, before and after their fits.
 
-    A time limit counts from `started`, a `time.monotonic`.
+    Making one checks the files to be written, and reads the data. `others` holds any further files, by their flags.
     """
-    destination = Output.choose(output.out, source, ".densa")
-    reporter = Reporter(report)
-    refuse_shared_paths({"--out": destination.path, "--report": report.report})
-    destination.refuse_inputs(filter(None, (source, data.test, data.labels, data.test_labels)))
-    destination.refuse_other_kinds(".densa")
-    prepared = prepare(source, data, notes)
-    destination.refuse_inputs(prepared.files)
-    reporter.refuse_inputs(prepared.files)
-    estimator = estimator_for(prepared, settings)
 
-    ready = time.monotonic()
-    with _checkpointing(destination, notes, resume=output.resume):
-        estimator.fit(
-            prepared.train.X,
-            prepared.train.y,
-            groups=prepared.train.groups,
-            time=prepared.times,
-            checkpoint=destination.checkpoint,
-            resume=output.resume,
-            started=settings.time_limit and charged_from(started, settings.time_limit, prepared),
+    def __init__(self, source: str, options: TrainOptions, notes: Notes, others: dict[str, Path | None]) -> None:
+        self.source, self.options, self.notes = source, options, notes
+        self.destination, self.report = Output.choose(options.out, source, ".densa"), report_file(options)
+        refuse_shared_paths({"--out": self.destination.path, **others, "--report": options.report})
+        self.files_read = [str(name) for name in (source, options.test, options.labels, options.test_labels) if name]
+        self.destination.check(self.files_read)
+        self.data = data = prepare(source, options, notes)
+        self.files_read += [str(path) for part in (data.train, data.test) if part for path in files_of(part)]
+        for file in filter(None, (self.destination, self.report)):
+            file.check(self.files_read)
+
+    def estimator(self, swept: Collection[str] = ()) -> AutoClassifier | AutoRegressor:
+        """Make an unfitted estimator for the task. The options are checked as if those in `swept` were given too."""
+        options, task = self.options, self.data.task
+        estimator = AutoClassifier() if task == "classification" else AutoRegressor()
+        values = values_of(RecipeOptions, options) | {"nesterov": options.nesterov or None}
+        given = {name: value for name, value in values.items() if value is not None}
+        named, accepted = {*given, *swept}, estimator.get_params()
+        if unused := [flag(name) for name in PARAMETERS if name in named and PARAMETERS[name] not in accepted]:
+            raise InputError(
+                f"{' and '.join(unused)} can't be set for {task}. Leave it out, or change the task with --task."
+            )
+        if "nesterov" in named and "momentum" not in named:
+            raise InputError("--nesterov is a kind of momentum, and none is set. Add one, such as --momentum 0.9.")
+        if "momentum" in named and options.solver not in (None, "sgd"):
+            raise InputError(f"--momentum is for --solver sgd, and {options.solver} would ignore it. Leave out one.")
+        if options.positive is not None and (labels := np.asarray(self.data.train.y)).ndim == 1:
+            given["positive"] = match_labels([options.positive], pd.unique(labels)).tolist()[0]
+        estimator.set_params(**self.data.train.options, **{PARAMETERS[name]: value for name, value in given.items()})
+        return estimator
+
+    def clock_start(self, started: float, time_limit: float) -> float:
+        """Find the time from which a fit's limit should count, so that a job that began at `started` ends on time.
+
+        Where starting and reading have taken most of the time, an overrun is better than an untrained model.
+        """
+        now, n_test = time.monotonic(), 0 if self.data.test is None else len(self.data.test)
+        scoring = SCORING_TO_READING * (now - started) * n_test / (n_test + len(self.data.train))
+        return max(started - scoring - SAVING_SECONDS, now - time_limit / 2)
+
+    def finish(self, model: Estimator) -> Result:
+        """Score the fitted model, and save it with what later jobs need to know."""
+        train, ensemble = self.data.train, model.ensemble_
+        record, handling = ensemble.record, KINDS[train.kind]
+        record.metadata["origin"] = asdict(_origin(ensemble, self.data, self.source))
+        with _rescuing(model, self.destination):
+            self.notes.add(*record.notes)
+            with progress.step("Scoring"):
+                # The fit has already hashed a table's rows.
+                keys = record.row_keys if handling.has_columns else handling.input_keys(ensemble, train.X)
+                assert keys is not None
+                scores = _scores(model, self.data, keys)
+            kept = {part: _without_rows(scored) for part, scored in scores.items()}
+            record.metadata["origin"] |= {"fingerprint": fingerprint(keys), "scores": kept}
+            path = self.destination.write(model.save)
+        scored_on = next(iter(scores))
+        return summarise(model, path) | {
+            "task_reason": self.data.reason,
+            "kind": train.kind,
+            "target": train.target,
+            "n_rows": len(train),
+            **({} if ensemble.classes is None else {"classes": ensemble.classes.tolist()}),
+            "scored_on": scored_on,
+            **scores,
+            "diagnosis": diagnosis_with_flags(model),
+            "suggestions": _suggest_group(ensemble, train) + handling.suggest(ensemble, len(train), scores[scored_on]),
+            "settings": record.settings,
+        }
+
+    def page(self, model: Estimator, result: Result) -> "Report":
+        """Make the report on a model that `finish` gave this `result` for."""
+        scored = self.data.test if result["scored_on"] == "test" else None
+        return make_report(model, scored or self.data.train, self.data.train, self.source, result, self.options)
+
+    def write_report(self, model: Estimator, result: Result) -> Result:
+        """Write that report, if one is wanted, and return `result` with its path."""
+        try:
+            return result | {"report": str(self.report.write(self.page(model, result).save))} if self.report else result
+        except BaseException as error:
+            error.add_note(f"The model is in {result['model']}, but there is no report.")
+            raise
+
+
+def train(source: str, options: TrainOptions, started: float, notes: Notes) -> Result:
+    """Train the recipe with these overrides, score it and save it. A time limit counts from `started`."""
+    command = TrainingCommand(source, options, notes, {})
+    model, rows, ready = command.estimator(), command.data.train, time.monotonic()
+    with _checkpointing(command.destination, notes, resume=options.resume):
+        model.fit(
+            rows.X,
+            np.asarray(rows.y),
+            groups=rows.groups,
+            time=command.data.times,
+            checkpoint=command.destination.checkpoint,
+            resume=options.resume,
+            started=options.time_limit and command.clock_start(started, options.time_limit),
         )
     seconds = time.monotonic() - ready
-    result = finish(estimator, prepared, source, destination, notes) | {"seconds": seconds}
-    return result | reporter.after_training(estimator, prepared, source, result) | notes.as_dict()
-
-
-def charged_from(started: float, time_limit: float, prepared: Prepared) -> float:
-    """The moment from which a fit's time limit should count, so that the job that began at `started` ends on time.
-
-    Where starting and reading have taken most of the time, an overrun is better than an untrained model.
-    """
-    now, n_test = time.monotonic(), 0 if prepared.test is None else len(prepared.test)
-    scoring = SCORING_TO_READING * (now - started) * n_test / (n_test + len(prepared.train))
-    return max(started - scoring - SAVING_SECONDS, now - time_limit / 2)
-
-
-def estimator_for(prepared: Prepared, settings: RecipeOptions) -> Any:
-    """An unfitted Auto estimator for the task."""
-    estimator = AutoClassifier() if prepared.task == "classification" else AutoRegressor()
-    given, accepted = settings.parameters(), estimator.get_params()
-    if unused := [flag(name) for name, parameter in PARAMETERS.items() if parameter in given.keys() - accepted]:
-        raise InputError(
-            f"{' and '.join(unused)} can't be set for {prepared.task}. Leave it out, or change the task with --task."
-        )
-    if settings.nesterov and settings.momentum is None:
-        raise InputError("--nesterov is a kind of momentum, and none is set. Add one, such as --momentum 0.9.")
-    if settings.momentum is not None and settings.solver not in (None, "sgd"):
-        raise InputError(f"--momentum is for --solver sgd, and {settings.solver} would ignore it. Leave out one.")
-    if settings.positive is not None and (labels := np.asarray(prepared.train.y)).ndim == 1:
-        given["positive"] = match_labels([settings.positive], pd.unique(labels)).tolist()[0]
-    return estimator.set_params(**prepared.train.options, **given)
-
-
-def finish(model: Estimator, prepared: Prepared, source: str, destination: Output, notes: Notes) -> Result:
-    """Score a model that was just fitted on `prepared`, and save it with what later jobs need to know."""
-    train, ensemble = prepared.train, model.ensemble_
-    record, handling = ensemble.record, KINDS[train.kind]
-    record.metadata["origin"] = asdict(_origin(ensemble, prepared, source))
-    with _rescuing(model, destination):
-        notes.add(*record.notes)
-        with progress.step("Scoring"):
-            # The fit has already hashed a table's rows.
-            keys = record.row_keys if handling.has_columns else handling.input_keys(ensemble, train.X)
-            assert keys is not None
-            scores = _scores(model, prepared, keys)
-        kept = {part: _without_rows(scored) for part, scored in scores.items()}
-        record.metadata["origin"] |= {"fingerprint": fingerprint(keys), "scores": kept}
-        path = destination.write(model.save)
-    scored_on = next(iter(scores))
-    return summarise(model, path) | {
-        "task_reason": prepared.reason,
-        "kind": train.kind,
-        "target": train.target,
-        "n_rows": len(train),
-        **({} if ensemble.classes is None else {"classes": ensemble.classes.tolist()}),
-        "scored_on": scored_on,
-        **scores,
-        "diagnosis": diagnosis_with_flags(model),
-        "suggestions": _suggest_group(ensemble, train) + handling.suggest(ensemble, len(train), scores[scored_on]),
-        "settings": record.settings,
-    }
+    return command.write_report(model, command.finish(model) | {"seconds": seconds})
 
 
 def _origin(ensemble: Ensemble, prepared: Prepared, source: str) -> Origin:
@@ -175,7 +189,7 @@ def _without_rows(scored: Result) -> Result:
 
 
 def _suggest_group(ensemble: Ensemble, train: Dataset) -> list[str]:
-    repeated = sources.repeated_identifiers(train, identifiers_of(ensemble)) if train.groups is None else []
+    repeated = repeated_identifiers(train, identifiers_of(ensemble)) if train.groups is None else []
     return [
         f"The identifier {quoted(name)} repeats. If its rows are related, they flatter a validation score: "
         f"keep them together with --group {quoted(name, 200)}."

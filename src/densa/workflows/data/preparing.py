@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +16,10 @@ from densa.errors import DataWarning, InputError
 from densa.io.dataset import Dataset
 from densa.io.values.cells import distinct
 from densa.io.values.labels import Task, as_numbers, infer_task
-from densa.workflows.data.sources import files_of, read_for_scoring, read_for_training
+from densa.workflows.data.sources import read_for_scoring, read_for_training
 from densa.workflows.kinds import KINDS
 from densa.workflows.notes import Notes
-from densa.workflows.options.common import DataOptions, InputOptions, LabelOptions
+from densa.workflows.options.common import DataOptions
 from densa.workflows.scoring import true_values
 
 
@@ -43,10 +43,6 @@ class Prepared:
     test_name: str
     group: str | None
     times: pd.Series | None
-
-    @property
-    def files(self) -> list[Path]:
-        return [path for data in (self.train, self.test) if data is not None for path in files_of(data)]
 
 
 def prepare(source: str, options: DataOptions, notes: Notes) -> Prepared:
@@ -112,9 +108,9 @@ def _read_test(
         encoder = TableEncoder(**train.options)
         encoder.fit_transform(train.X)
     in_order = None if options.test_labels else options.ordered_labels
-    labels = LabelOptions(train.target, options.test_labels, in_order, options.y_key)
-    inputs = InputOptions(options.x_key, options.test_sheet or options.sheet, train.column)
-    test, name = read_for_scoring(source, labels, inputs, train.kind, group, encoder, notes)
+    where = replace(options, target=train.target, column=train.column, sheet=options.test_sheet or options.sheet)
+    where = replace(where, labels=options.test_labels, ordered_labels=in_order)
+    test, name = read_for_scoring(source, where, train.kind, group, encoder, notes)
     with about_test(name), warnings.catch_warnings(action="ignore", category=DataWarning):
         if encoder:
             encoder.transform(test.X)

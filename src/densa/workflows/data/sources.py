@@ -18,8 +18,8 @@ from densa.io.values.spelling import column_lookup, find_columns
 from densa.models.inputs import group_numbers, stated_types
 from densa.workflows.kinds import KINDS
 from densa.workflows.notes import Notes
-from densa.workflows.options.common import DataOptions, InputOptions, LabelOptions
-from densa.workflows.options.parsing import flag
+from densa.workflows.options.common import DataOptions, SourceOptions
+from densa.workflows.options.parsing import flag, values_of
 
 FEWEST_GROUPS = 10
 """An identifier with fewer different values than this is a category, such as a shop's number."""
@@ -32,9 +32,9 @@ def read_for_training(source: str, options: DataOptions) -> tuple[Dataset, str |
     """
     side_columns = [name for name in (options.group, options.time) if name]
     lookup, drop = column_lookup(side_columns), options.drop or ()
-    reading = {name: getattr(options, name) for name in (*vars(LabelOptions()), *vars(InputOptions()))}
     types = {name: getattr(options, name) for name in ("categorical", "numeric", "text", "date_format")}
-    data = densa.read(source, **reading, **types, drop=[name for name in drop if lookup.find(name) is None])
+    dropped = [name for name in drop if lookup.find(name) is None]
+    data = densa.read(source, **values_of(SourceOptions, options), **types, drop=dropped)
     _require_labels(data, source)
     _refuse_unused(data, options, source)
     if not side_columns:
@@ -59,18 +59,14 @@ def read_for_training(source: str, options: DataOptions) -> tuple[Dataset, str |
 
 
 def read_for_scoring(
-    source: str,
-    labels: LabelOptions,
-    inputs: InputOptions,
-    kind: Kind,
-    group: str | None,
-    encoder: Encoder | None,
-    notes: Notes,
+    source: str, options: SourceOptions, kind: Kind, group: str | None, encoder: Encoder | None, notes: Notes
 ) -> tuple[Dataset, str]:
     """Read the rows of `source`, or of its test part if it has one, for `encoder`. Returns a name for them too."""
     # Spelling matters in these, though in this file they may hold only numbers: `1.10` is not the category `1.1`.
     as_written = [column.name for column in getattr(encoder, "columns", ()) if column.type in ("category", "text")]
-    data = densa.read(source, **vars(labels), **vars(inputs), categorical=as_written, as_table=KINDS[kind].has_columns)
+    data = densa.read(
+        source, **values_of(SourceOptions, options), categorical=as_written, as_table=KINDS[kind].has_columns
+    )
     _require_labels(data, source)
     notes.add_about(source, data.notes)
     name = source

@@ -1,32 +1,20 @@
 """Every option, declared once. The command line builds its flags and its help from these classes.
 
-A field's name is its flag. Nothing heavy is imported here, because `densa --help` loads this module.
+A field's name is its flag. Each command takes one class, whose flags help lists from its last base to its own fields.
 """
 
 # ruff: noqa: RUF009 (the calls in the defaults below return dataclass fields)
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from densa.workflows.options import parsing
-from densa.workflows.options.parsing import (
-    COUNT,
-    FRACTION,
-    NOT_NEGATIVE,
-    POSITIVE,
-    SEED,
-    choice,
-    either,
-    names,
-    number,
-    text,
-)
+from densa.workflows.options.parsing import COUNT, FRACTION, POSITIVE, SEED, choice, either, names, number, text
 
-_data, _columns, _encoding, _network, _training, _validation, _decision, _running, _output = map(
-    parsing.declare,
-    ("Data", "Columns", "Encoding", "Network", "Training", "Validation", "Decision rule", "Running", "Output"),
-)
+_data, _columns, _encoding, _network = map(parsing.declare, ("Data", "Columns", "Encoding", "Network"))
+_training, _validation, _decision = map(parsing.declare, ("Training", "Validation", "Decision rule"))
+_running, _search, _output = map(parsing.declare, ("Running", "Search", "Output"))
+_JOURNAL = "Record each run here as it ends, and skip the runs that it already has."
 _COLUMN, _COLUMNS, _NAME = text("COLUMN"), names("COLUMNS"), text("NAME")
 _FILE = parsing.Form("FILE", "a file's name", lambda given: Path(_NAME.convert(given)))
 _FILE_OR_STANDARD_OUTPUT = parsing.Form(
@@ -54,7 +42,12 @@ class InputOptions:
 
 
 @dataclass(frozen=True)
-class DataOptions(InputOptions, LabelOptions):
+class SourceOptions(InputOptions, LabelOptions):
+    """Where a source's inputs and labels are."""
+
+
+@dataclass(frozen=True)
+class DataOptions(SourceOptions):
     """What to learn from, and what to score on."""
 
     task: str | None = _data(
@@ -99,11 +92,11 @@ class RecipeOptions:
     epochs: int | None = _training("Passes over the training rows.", COUNT, parameter="max_iter")
     patience: int | None = _training("Stop after this many epochs with no gain.", COUNT, parameter="n_iter_no_change")
     dropout: float | None = _training("The share of hidden units to drop in each step.", FRACTION)
-    l2: float | None = _training("The L2 penalty, as scikit-learn's alpha.", NOT_NEGATIVE, parameter="alpha")
-    weight_decay: float | None = _training("Decoupled weight decay.", NOT_NEGATIVE)
+    l2: float | None = _training("The L2 penalty, as scikit-learn's alpha.", parsing.NOT_NEGATIVE, parameter="alpha")
+    weight_decay: float | None = _training("Decoupled weight decay.", parsing.NOT_NEGATIVE)
     label_smoothing: float | None = _training("The share of each label to spread over all classes.", FRACTION)
     class_weight: str | None = _training("balanced gives every class the same weight.", choice("balanced"))
-    loss: str | None = _training("For regression: squared_error, or poisson.", choice("squared_error", "poisson"))
+    loss: str | None = _training("For regression: squared_error, or poisson.", parsing.LOSS)
 
     scale: str | None = _encoding("minmax, standard, robust or none.", choice("minmax", "standard", "robust", "none"))
     features: str | None = _encoding("pixels, gradients, patches, pretrained, or a pretrained network's name.", _NAME)
@@ -134,13 +127,6 @@ class RecipeOptions:
     jobs: int | None = _running("How many cores to use. All by default.", COUNT, parameter="n_jobs")
     dtype: str | None = _running("float32 (the default) or float64.", choice("float32", "float64"))
 
-    def parameters(self) -> dict[str, Any]:
-        """The settings that were given, under the Auto estimators' names."""
-        values = {PARAMETERS[name]: value for name, value in vars(self).items() if value is not None}
-        if not self.nesterov:
-            del values["nesterovs_momentum"]
-        return values
-
 
 @dataclass(frozen=True)
 class OutputOptions:
@@ -160,7 +146,46 @@ class ReportOptions:
 
 
 @dataclass(frozen=True)
-class PredictionOptions:
+class TrainOptions(ReportOptions, OutputOptions, RecipeOptions, DataOptions):
+    """The options of `train`."""
+
+
+@dataclass(frozen=True)
+class _GridOptions:
+    grid: tuple[parsing.Axis, ...] | None = _search(
+        "A setting below, and the values to try: lr=0.01,0.1. Repeatable.", parsing.AXIS
+    )
+    repeats: int | None = _search("Train each setting with this many seeds.", COUNT)
+    dask: str | None = _search(
+        "Train on the Dask cluster whose scheduler is here.", text("ADDRESS"), parameter="executor"
+    )
+    journal: Path | None = _search(_JOURNAL, _FILE)
+    table: Path | None = _output("Write the table to this .csv or .json file.", _FILE)
+
+
+@dataclass(frozen=True)
+class SweepOptions(TrainOptions, _GridOptions):
+    """The options of `sweep`."""
+
+
+@dataclass(frozen=True)
+class _TrialOptions:
+    max_trials: int | None = _search("Stop before --time-limit, after this many trials.", COUNT)
+    journal: Path | None = _search(_JOURNAL, _FILE)
+
+
+@dataclass(frozen=True)
+class TuneOptions(TrainOptions, _TrialOptions):
+    """The options of `tune`."""
+
+
+@dataclass(frozen=True)
+class EvaluateOptions(ReportOptions, SourceOptions):
+    """The options of `evaluate`."""
+
+
+@dataclass(frozen=True)
+class PredictOptions(InputOptions):
     """What goes into the predictions, and where they go."""
 
     out: Path | None = _output("The CSV file to write. Standard output by default.", _FILE_OR_STANDARD_OUTPUT)
@@ -172,6 +197,8 @@ class PredictionOptions:
 
 @dataclass(frozen=True)
 class ExportOptions:
+    """Where the ONNX file goes."""
+
     out: Path | None = _output("The ONNX file. By default it is named after the model, and replaces nothing.", _FILE)
 
 

@@ -1,4 +1,4 @@
-"""The files of a search: keeping them apart from each other and from the inputs, and where the journal goes."""
+"""Where the journal of a search goes."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,20 +6,13 @@ from pathlib import Path
 
 from densa.errors import InputError
 from densa.search.journal import version_of
-from densa.workflows.data.preparing import Prepared
 from densa.workflows.notes import Notes
-from densa.workflows.options.common import DataOptions
 from densa.workflows.outputs.paths import Output
-
-
-def files_read(source: str, data: DataOptions, prepared: Prepared) -> list[str | Path]:
-    named: list[str | Path | None] = [source, data.test, data.labels, data.test_labels]
-    return [*(name for name in named if name), *prepared.files]
 
 
 @contextmanager
 def journaling(journal: Path | None, destination: Output, notes: Notes, *, resume: bool) -> Iterator[Path]:
-    """The user's journal, which stays. Without one, the journal is the model's checkpoint, which goes on success."""
+    """Yield the user's journal, which stays, or else the model's checkpoint, which goes on success."""
     if journal is None:
         if resume and not destination.find_checkpoint():
             notes.add(f"There is no checkpoint {destination.checkpoint}, so the search starts from the beginning.")

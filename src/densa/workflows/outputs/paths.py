@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
-from itertools import count
+from collections.abc import Callable, Iterable
+from itertools import chain, count
 from pathlib import Path
 from typing import Self
 
@@ -12,26 +12,24 @@ from densa.errors import InputError
 
 _CHECKPOINT = ".checkpoint"
 _LONGEST_STEM_BYTES = 200
-_TELLING_SUFFIXES = (
+_TELLING_SUFFIXES = {
     *(".csv", ".tsv", ".txt", ".xls", ".xlsx", ".ods", ".parquet", ".json", ".jsonl", ".npy", ".npz", ".h5", ".gz"),
     *(".densa", ".onnx", ".html"),
-)
+}
 
 
 class Output:
     """A file that a job will write. One that the user named replaces what is there; any other takes a free name."""
 
-    def __init__(self, path: Path, *, replaces: bool, flag: str = "--out") -> None:
-        self._first, self._replaces, self._flag = path, replaces, flag
-        self.path = path if replaces else self._free_name()
+    def __init__(self, path: Path, *, replaces: bool, flag: str = "--out", suffix: str | None = None) -> None:
+        self._first, self._replaces, self._flag, self._suffix = path.expanduser(), replaces, flag, suffix
+        self.path = self._first if replaces else self._free_name()
         check_writable(self.path)
 
     @classmethod
     def choose(cls, out: Path | None, source: str | Path, suffix: str) -> Self:
-        """`out`, or else a file in the current folder that is named after `source`."""
-        if out is None:
-            return cls(Path(stem_of(source) + suffix), replaces=False)
-        return cls(out.expanduser(), replaces=True)
+        """Take `out`, or else a file in the current folder that is named after `source`."""
+        return cls(out or Path(_stem_of(source) + suffix), replaces=out is not None, suffix=suffix)
 
     @property
     def checkpoint(self) -> Path:
@@ -46,22 +44,17 @@ class Output:
                 self.path = max(found, key=lambda path: path.stat().st_mtime_ns).with_suffix("")
         return self.checkpoint.is_file()
 
-    def refuse_inputs(self, inputs: Iterable[str | Path]) -> None:
-        """Compares the files themselves, so a link or another spelling of the path is the same file."""
-        if not self.path.exists():
-            return
-        written = self.path.stat()
-        for name in inputs:
+    def check(self, inputs: Iterable[str | Path]) -> None:
+        """Refuse a path that is one of `inputs`, under any link or spelling, or that suits another kind of file."""
+        for name in inputs if self.path.exists() else ():
             path = Path(name).expanduser()
-            if os.path.exists(path) and os.path.samestat(written, path.stat()):  # noqa: PTH110 (never raises)
+            if os.path.exists(path) and self.path.samefile(path):  # noqa: PTH110 (never raises)
                 what = "an input" if path == self.path else f"the input {name}"
                 raise InputError(
                     f"Can't write {self.path}: it is {what}, which would be lost. Choose another {self._flag}."
                 )
-
-    def refuse_other_kinds(self, suffix: str) -> None:
-        """A name such as results.csv is a slip, and the file that has it would be lost."""
-        if (given := self.path.suffix.lower()) != suffix and given in _TELLING_SUFFIXES:
+        # A name such as results.csv is a slip, and the file that has it would be lost.
+        if (suffix := self._suffix) and self.path.suffix.lower() in _TELLING_SUFFIXES - {suffix}:
             raise InputError(
                 f"{self._flag} names the {suffix} file to write, so {self.path} would mislead. End it with {suffix}."
             )
@@ -81,19 +74,16 @@ class Output:
         return self.path
 
     def spare(self) -> "Output":
-        """A free name beside this one."""
+        """Choose a free name beside this one."""
         return Output(self._first, replaces=False)
 
     def _free_name(self) -> Path:
-        return next(path for path in self._names() if not any(map(os.path.lexists, (path, _checkpoint_of(path)))))
-
-    def _names(self) -> Iterator[Path]:
-        yield self._first
-        for number in count(2):
-            yield self._first.with_stem(f"{self._first.stem}-{number}")
+        numbered = (self._first.with_stem(f"{self._first.stem}-{number}") for number in count(2))
+        names = chain([self._first], numbered)
+        return next(path for path in names if not any(map(os.path.lexists, (path, _checkpoint_of(path)))))
 
 
-def stem_of(source: str | Path) -> str:
+def _stem_of(source: str | Path) -> str:
     """The name of a file, folder or sample, without its suffixes."""
     home, _, name = str(source).partition(":")
     path = Path(name) if home in ("sample", "openml") else Path(os.path.abspath(Path(source).expanduser()))  # noqa: PTH100
@@ -114,7 +104,7 @@ def _claim(path: Path) -> bool:
 
 
 def refuse_shared_paths(outputs: dict[str, Path | None]) -> None:
-    """`outputs` holds the file of each flag."""
+    """Refuse two flags that name one file. `outputs` holds the file of each flag."""
     flags: dict[str, str] = {}
     for flag, path in outputs.items():
         if path and flags.setdefault(real := os.path.realpath(path.expanduser()), flag) != flag:
