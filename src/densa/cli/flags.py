@@ -18,16 +18,16 @@ _FLAGS: dict[str, str] = {}
 
 def as_flag(name: str, value: object) -> str | None:
     """Spell an argument of the library as its flag, followed by any value. None if it has no flag."""
-    if (found := _FLAGS.get(name)) is None or value is None or value is True:
-        return found
-    if value is False:
-        return f"no {found}"
+    if (found := _FLAGS.get(name)) is None or value is None or isinstance(value, bool):
+        return None if value is False else found
     return f"{found} {'x'.join(map(str, value)) or 'none' if isinstance(value, tuple | list) else value}"
 
 
 def with_flags(command: Command) -> Command:
     """Spread the argument `options`, whose type is a class of options, into flags, and gather them again."""
     own = inspect.signature(command).parameters
+    if "options" not in own:
+        return command
     options = options_of(own["options"].annotation)
     _FLAGS.update({option.parameter or name: flag(name) for name, option in options.items()})
     parameters = []

@@ -33,7 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "densa"
-        return _fail(BAD_INPUT, f"{_as_sentence(error.format_message())} See {command} --help.", error)
+        message = error.format_message()
+        return _fail(BAD_INPUT, f"{message}{'' if message.endswith(('.', '?')) else '.'} See {command} --help.", error)
     except (InputError, DivergenceError) as error:
         return _fail(BAD_INPUT, str(error), error)
     except MemoryError as error:
@@ -59,10 +60,6 @@ def _fail(status: int, message: str, error: BaseException) -> int:
 
     terminal.say("status" if status == INTERRUPTED else "error", " ".join([message, *getattr(error, "__notes__", ())]))
     return status
-
-
-def _as_sentence(message: str) -> str:
-    return message if message.endswith((".", "?")) else message + "."
 
 
 def _discard_output() -> None:

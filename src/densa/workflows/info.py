@@ -4,20 +4,17 @@ from densa import analysis
 from densa.models.ensemble import Estimator
 from densa.workflows import Result
 from densa.workflows.model import Origin, load_model, summarise
+from densa.workflows.notes import Notes
 
 
-def info(path: str) -> Result:
+def info(path: str, notes: Notes) -> Result:
     """Describe the model at `path`: its data, scores, inputs and settings."""
     model = load_model(path)
     ensemble = model.ensemble_
     origin, weights = Origin.of(ensemble), _weights(model)
     return summarise(model, path) | {
         "estimator": type(model).__name__,
-        "kind": ensemble.kind,
         "source": origin.source,
-        "target": origin.target,
-        "n_rows": origin.n_rows,
-        **({} if ensemble.classes is None else {"classes": ensemble.classes.tolist()}),
         "scores": origin.scores or {},
         "inputs": ensemble.encoder.describe() if ensemble.encoder else [],
         "settings": _settings(model),

@@ -16,7 +16,7 @@ from densa.models.ensemble import Ensemble
 from densa.models.inputs import blocks
 from densa.workflows import Result
 
-HASHED_BLOCK_ROWS = 2_000
+HASHED_ROWS = 2_000  # at a time
 # Under this many photos and this accuracy, pretrained features are worth suggesting.
 SMALL_PHOTO_SET, POOR_ACCURACY = 20_000, 0.9
 THUMBNAIL_PIXELS = 32 * 32  # grey pictures up to this size are shapes, such as digits, and not photos
@@ -34,7 +34,9 @@ class Handling:
 
     def input_keys(self, ensemble: Ensemble, X: Inputs) -> Hashes:
         """Hash each row's inputs. A table's are hashed as encoded, so identifiers and spelling make no difference."""
-        return encoded_keys(ensemble, X)
+        assert ensemble.encoder
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            return np.concatenate([row_keys(ensemble.encoder.transform(x)) for _, x in blocks(X, HASHED_ROWS)])
 
     def find_copies(self, ensemble: Ensemble, test: Inputs, train: Inputs, train_keys: Hashes) -> Mask:
         """Mark the `test` rows that copy a row of `train`, which has these `input_keys` and has just been fitted."""
@@ -75,7 +77,7 @@ class ImageHandling(Handling):
         """Compare encodings too: a picture saved again, in another format or with other tags, has other bytes."""
         copies, known = super().find_copies(ensemble, test, train, train_keys), ensemble.record.row_keys
         if isinstance(test, list) and known is not None and ensemble.encoder and not ensemble.encoder.is_pretrained:
-            copies |= np.isin(encoded_keys(ensemble, test), known)
+            copies |= np.isin(super().input_keys(ensemble, test), known)
         return copies
 
     def describe_part(self, ensemble: Ensemble, attribution: Result) -> dict[str, str]:
@@ -124,13 +126,6 @@ class TextHandling(Handling):
 
 
 KINDS: dict[Kind, Handling] = {"table": Handling(), "image": ImageHandling(), "text": TextHandling()}
-
-
-def encoded_keys(ensemble: Ensemble, X: Inputs) -> Hashes:
-    """Hash each row as the model encodes it."""
-    assert ensemble.encoder
-    with warnings.catch_warnings(action="ignore", category=DataWarning):
-        return np.concatenate([row_keys(ensemble.encoder.transform(rows)) for _, rows in blocks(X, HASHED_BLOCK_ROWS)])
 
 
 def _hashes(contents: Iterable[bytes]) -> Hashes:

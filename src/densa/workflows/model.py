@@ -6,8 +6,8 @@ from typing import Self
 
 import densa
 from densa.errors import InputError
-from densa.models.ensemble import Ensemble, Estimator, ensemble_of
-from densa.models.heads import ClassHead, MultilabelHead, Predictions
+from densa.models.ensemble import Ensemble, Estimator
+from densa.models.heads import ClassHead, MultilabelHead
 from densa.workflows import Result
 
 
@@ -48,16 +48,10 @@ def load_model(path: str) -> Estimator:
     return model
 
 
-def predict_rows(ensemble: Ensemble, X: object) -> Predictions:
-    """Predict one label, or the regression targets, for each row."""
+def require_one_label(ensemble: Ensemble) -> None:
+    """Refuse a multilabel model."""
     if isinstance(ensemble.head, MultilabelHead):
         raise InputError("This model gives a row several labels, which the command can't show. Use it from Python.")
-    return ensemble.predict(X)
-
-
-def task_of(ensemble: Ensemble) -> str:
-    """Name the model's task."""
-    return "regression" if ensemble.classes is None else "classification"
 
 
 def identifiers_of(ensemble: Ensemble) -> list[str]:
@@ -66,11 +60,15 @@ def identifiers_of(ensemble: Ensemble) -> list[str]:
 
 
 def summarise(model: Estimator, path: str | Path) -> Result:
-    """Give the keys that `train`, `evaluate` and `info` all print."""
-    ensemble = ensemble_of(model)
-    members, head = ensemble.members, ensemble.head
+    """Describe a model and its training data, as `train` and `info` print them. Other jobs print some of the keys."""
+    ensemble = model.ensemble_
+    members, head, origin = ensemble.members, ensemble.head, Origin.of(ensemble)
     summary: Result = {
-        "task": task_of(ensemble),
+        "task": "regression" if ensemble.classes is None else "classification",
+        "kind": ensemble.kind,
+        "target": origin.target,
+        "n_rows": origin.n_rows,
+        **({} if ensemble.classes is None else {"classes": ensemble.classes.tolist()}),
         "model": str(path),
         "leaks": list(getattr(ensemble.encoder, "leaks", ())),
         "layers": [list(member.network.widths) for member in members],

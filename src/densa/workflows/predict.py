@@ -1,7 +1,7 @@
 """A saved model and new data to a row of predictions for each input row, a block of rows at a time."""
 
 import os
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -23,13 +23,13 @@ from densa.io.table.csv_text import csv_header, csv_rows
 from densa.io.values.cells import as_cells, as_strings
 from densa.io.values.guess import is_id_name
 from densa.io.values.spelling import column_lookup, find_columns
-from densa.models.ensemble import Ensemble, Estimator
+from densa.models.ensemble import Ensemble
 from densa.models.inputs import blocks
 from densa.workflows import Result
 from densa.workflows.data.sources import files_of, require_kind, table_of
 from densa.workflows.explain import Explainer
 from densa.workflows.kinds import KINDS
-from densa.workflows.model import Origin, identifiers_of, load_model, predict_rows, task_of
+from densa.workflows.model import Origin, identifiers_of, load_model, require_one_label, summarise
 from densa.workflows.notes import Notes
 from densa.workflows.options.common import InputOptions, PredictOptions
 from densa.workflows.options.parsing import values_of
@@ -43,21 +43,20 @@ _NOT_CSV = (".densa", ".gz", ".json", ".jsonl", ".npy", ".parquet", ".xls", ".xl
 
 
 def predict(
-    path: str, sources: Sequence[str], options: PredictOptions, notes: Notes, write: Callable[[str], object] | None
+    path: str, sources: Sequence[str], options: PredictOptions, write: Callable[[str], object] | None, notes: Notes
 ) -> Result:
     """Write CSV to `options.out`, or else through `write`. With neither, the result holds the rows.
 
     With `options.explain` the result holds the reasons too, and nothing goes through `write`.
     """
-    destination = None if options.out is None else _destination(options.out, [path, *sources])
-    job = _PredictionStream(load_model(path), sources, options, notes, destination)
+    job = _PredictionStream(path, sources, options, notes)
     result: Result = {}
-    with progress.step("Predicting"), closing(job.blocks()) as output:
-        if destination:
-            with (
-                replace_atomically(destination.path) as temporary,
-                temporary.open("w", encoding="utf-8", newline="") as file,
-            ):
+    with progress.step("Predicting"), ExitStack() as stack:
+        files = {source: stack.enter_context(as_file(source)) for source in dict.fromkeys(sources)}
+        output = stack.enter_context(closing(job.blocks(files)))
+        if destination := job.destination:
+            temporary = stack.enter_context(replace_atomically(destination.path))
+            with temporary.open("w", encoding="utf-8", newline="") as file:
                 _write_csv(output, file.write)
             result["out"] = str(destination.path)
         elif write and job.explainer:
@@ -70,15 +69,13 @@ def predict(
             result["predictions"] = [row for block in output for row in pa.table(block).to_pylist()]
     if job.explainer:
         result |= {"kind": job.ensemble.kind, "explanations": job.explainer.finish(notes)}
-    return {"task": task_of(job.ensemble), "n_rows": job.n_rows, "model": path, **result}
-
-
-def _destination(out: Path, inputs: list[str]) -> Output:
-    destination = Output(out, replaces=True)
-    destination.check(inputs)
-    if out.suffix.lower() in _NOT_CSV:
-        raise InputError(f"Predictions are written as CSV, so {out} would mislead. End the name with .csv.")
-    return destination
+    return {
+        "task": summarise(job.model, path)["task"],
+        "n_rows": job.n_rows,
+        "model": path,
+        **result,
+        **notes.as_dict(),
+    }
 
 
 def _write_csv(output: Iterator[Block], write: Callable[[str], object]) -> None:
@@ -87,14 +84,13 @@ def _write_csv(output: Iterator[Block], write: Callable[[str], object]) -> None:
 
 
 class _PredictionStream:
-    def __init__(
-        self,
-        model: Estimator,
-        sources: Sequence[str],
-        options: PredictOptions,
-        notes: Notes,
-        destination: Output | None,
-    ) -> None:
+    def __init__(self, path: str, sources: Sequence[str], options: PredictOptions, notes: Notes) -> None:
+        self.destination = Output(options.out, replaces=True) if options.out else None
+        if self.destination:
+            self.destination.check([path, *sources])
+        if options.out and options.out.suffix.lower() in _NOT_CSV:
+            raise InputError(f"Predictions are written as CSV, so {options.out} would mislead. End the name with .csv.")
+        self.model = model = load_model(path)
         self.ensemble = ensemble = model.ensemble_
         if options.log_odds and ensemble.classes is None:
             raise InputError("--log-odds is for classes, and this model predicts amounts. Leave it out.")
@@ -102,7 +98,7 @@ class _PredictionStream:
             raise InputError("--row chooses the input for --explain. Add --explain, or leave it out.")
         self._origin, self.n_rows = Origin.of(ensemble), 0
         self.explainer = Explainer(model, options.row) if options.explain else None
-        self._sources, self._options, self._notes, self._destination = sources, options, notes, destination
+        self._sources, self._options, self._notes = sources, options, notes
         self._inputs = values_of(InputOptions, options) | {"column": options.column or self._origin.column}
         self._identifiers = column_lookup(identifiers_of(ensemble))
         self._numbered = _numbered_inputs(ensemble)
@@ -111,19 +107,17 @@ class _PredictionStream:
         self._several = len(sources) > 1
         self._unreadable: list[str] = []
 
-    def blocks(self) -> Generator[Block, None, None]:
-        """Predict a block at a time. Blocks share their columns, which come from each source's first rows."""
-        with ExitStack() as stack:
-            self._files = {source: stack.enter_context(as_file(source)) for source in dict.fromkeys(self._sources)}
-            yield from self._blocks()
-
-    def _blocks(self) -> Iterator[Block]:
-        names = [name for source in self._sources for name in self._first_names(source)] if self._several else []
+    def blocks(self, files: Mapping[str, object]) -> Generator[Block, None, None]:
+        """Predict a block at a time. Blocks share their columns, which come from the first rows of each source."""
+        names: list[str] = []
+        for source in self._sources if self._several else ():
+            with closing(self._parts(source, files[source])) as parts:
+                names += next(parts)[1]
         for source in self._sources:
-            for data, beside in self._parts(source):
+            for data, beside in self._parts(source, files[source]):
                 self._notes.add_about(source, data.notes)
-                if self._destination:
-                    self._destination.check(files_of(data))
+                if self.destination:
+                    self.destination.check(files_of(data))
                 names = list(dict.fromkeys(names or beside))
                 for rows, block in blocks(data.X, self._block_rows):
                     X, n_rows = self._without_target(block), min(rows.stop, len(data)) - rows.start
@@ -141,17 +135,13 @@ class _PredictionStream:
             if len(self._unreadable) == self.n_rows:
                 raise InputError("None of the images could be read.")
 
-    def _first_names(self, source: str) -> list[str]:
-        with closing(self._parts(source)) as parts:
-            return list(next(parts)[1])
-
-    def _parts(self, source: str) -> Generator[tuple[Dataset, Block], None, None]:
+    def _parts(self, source: str, file: object) -> Generator[tuple[Dataset, Block], None, None]:
         """Each part of a source, with the columns to copy from it."""
         target, n_read = self._origin.target, 0
         if target and column_lookup(self._options.keep or ()).find(target) is not None:
             target = ""  # Names no column, so that none is set aside.
         as_table, names = KINDS[self.ensemble.kind].has_columns, self._numbered
-        for whole in read_parts(self._files[source], target, **self._inputs, as_table=as_table, names=names):
+        for whole in read_parts(file, target, **self._inputs, as_table=as_table, names=names):
             named = {"": whole} if whole.test is None else {"train": whole, "test": whole.test}
             for name, data in named.items():
                 require_kind(data, self.ensemble.kind, source)
@@ -159,8 +149,8 @@ class _PredictionStream:
                 if name:
                     beside = _side_by_side(beside, {"part": pa.repeat(name, len(data))})
                 if self._several and not (data.column is None and data.ids is not None and "path" in data.ids):
-                    file = os.fsencode(source).decode(errors="replace")
-                    place = {"file": pa.repeat(file, len(data)), "row": pa.array(np.arange(len(data)) + n_read + 1)}
+                    shown = os.fsencode(source).decode(errors="replace")
+                    place = {"file": pa.repeat(shown, len(data)), "row": pa.array(np.arange(len(data)) + n_read + 1)}
                     beside = _side_by_side(beside, place)
                 n_read += len(data)
                 yield data, beside
@@ -209,7 +199,8 @@ class _PredictionStream:
         return {name: column.take(positions) for name, column in found.items()}
 
     def _as_columns(self, X: Inputs) -> Block:
-        predictions, probabilities = predict_rows(self.ensemble, X)
+        require_one_label(self.ensemble)
+        predictions, probabilities = self.ensemble.predict(X)
         if probabilities is None or self.ensemble.classes is None:
             if predictions.ndim == 1 or predictions.shape[1] == 1:
                 return {"prediction": pa.array(predictions.ravel())}

@@ -17,7 +17,6 @@ from densa.workflows import Result
 from densa.workflows.notes import Notes
 from densa.workflows.options.common import PARAMETERS, RecipeOptions, SweepOptions
 from densa.workflows.options.parsing import flag, options_of
-from densa.workflows.outputs.journals import journaling
 from densa.workflows.outputs.paths import Output
 from densa.workflows.train import TrainingCommand
 
@@ -40,18 +39,22 @@ def sweep(source: str, options: SweepOptions, notes: Notes) -> Result:
         table.check(command.files_read)
 
     started = time.monotonic()
-    with journaling(options.journal, command.destination, notes, resume=options.resume) as journal:
+    with command.journaling(options.journal) as journal:
         found = _run(command, grid, options, journal)
         result: Result = {"grid": list(grid), "repeats": options.repeats or 1, "seconds": time.monotonic() - started}
         if found.n_resumed:
             notes.add(f"{counted(found.n_resumed, 'run')} came from {journal}.")
         if table:
             table.write(found.save)
-        result |= _best(found, command)
+        # Only the chosen model ever meets the test rows.
+        unsaved = {"task": command.data.task, "n_rows": len(command.data.train), "model": None}
+        result |= unsaved if found.best_model is None else command.finish(found.best_model)
+    if found.best_model is not None and len(found.settings) > 1:
+        result["validation"]["cautions"].append(CHOSEN_ON)
     result |= {"metric": found.metric, "method": found.method, "table": found.records(), "best": found.best_index}
     if command.report:
         result["report"] = str(command.report.write(_page(found, command, result).save))
-    return result
+    return result | notes.as_dict()
 
 
 def _grid(options: SweepOptions) -> dict[str, list[object]]:
@@ -91,16 +94,6 @@ def _run(command: TrainingCommand, grid: dict[str, list[object]], options: Sweep
     )
     settings = [{_SPELLINGS[name]: value for name, value in setting.items()} for setting in found.settings]
     return replace(found, table=found.table.rename(columns=_SPELLINGS), settings=settings)
-
-
-def _best(found: Sweep, command: TrainingCommand) -> Result:
-    """Only the chosen model ever meets the test rows."""
-    if found.best_model is None:
-        return {"task": command.data.task, "n_rows": len(command.data.train), "model": None}
-    result = command.finish(found.best_model)
-    if len(found.settings) > 1:
-        result["validation"]["cautions"].append(CHOSEN_ON)
-    return result
 
 
 def _page(found: Sweep, command: TrainingCommand, result: Result) -> "SweepReport":

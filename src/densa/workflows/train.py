@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,17 +12,17 @@ import numpy as np
 import pandas as pd
 
 from densa._util import progress
-from densa._util.messages import quoted
 from densa._util.types import Hashes
 from densa.errors import DataWarning, InputError
-from densa.io.dataset import Dataset
 from densa.io.values.labels import match_labels
 from densa.models.auto.estimators import AutoClassifier, AutoRegressor
 from densa.models.duplicates import fingerprint
 from densa.models.ensemble import Ensemble, Estimator
+from densa.models.heads import ClassHead
+from densa.search.journal import version_of
 from densa.workflows import Result
 from densa.workflows.data.preparing import Prepared, about_test, prepare
-from densa.workflows.data.sources import files_of, repeated_identifiers
+from densa.workflows.data.sources import files_of, suggest_group
 from densa.workflows.diagnosis import diagnosis_with_flags
 from densa.workflows.kinds import KINDS
 from densa.workflows.model import Origin, identifiers_of, summarise
@@ -31,7 +31,7 @@ from densa.workflows.options.common import PARAMETERS, RecipeOptions, TrainOptio
 from densa.workflows.options.parsing import flag, values_of
 from densa.workflows.outputs.paths import Output, refuse_shared_paths
 from densa.workflows.outputs.report import make_report, report_file
-from densa.workflows.scoring import score_data, score_validation, true_values
+from densa.workflows.scoring import score
 
 if TYPE_CHECKING:
     from densa.reporting import Report
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 # Roughly, how much longer a row takes to score than to read.
 SCORING_TO_READING = 2
 SAVING_SECONDS = 0.2
+ABOUT_ROWS = ("on", "cautions", "unseen_labels")  # not saved: a label that only test rows had is no part of a model
 
 
 class TrainingCommand:
@@ -87,32 +88,73 @@ class TrainingCommand:
         scoring = SCORING_TO_READING * (now - started) * n_test / (n_test + len(self.data.train))
         return max(started - scoring - SAVING_SECONDS, now - time_limit / 2)
 
+    @contextmanager
+    def checkpointing(self) -> Iterator[Path]:
+        """Yield the checkpoint of a single fit, and say what becomes of it."""
+        is_found = self.options.resume and self.destination.find_checkpoint()
+        path = self.destination.checkpoint
+        if is_found:
+            self.notes.add(f"Resuming from {path}.")
+        elif self.options.resume:
+            self.notes.add(f"There is no checkpoint {path}, so training starts from the beginning.")
+        elif path.exists():
+            self.notes.add(f"Starting afresh. To go on from {path} instead, add --resume.")
+        try:
+            yield path
+        except KeyboardInterrupt as interrupt:
+            if path.exists():
+                interrupt.add_note(f"Progress is in {path}. To go on, repeat the command with --resume.")
+            raise
+
+    @contextmanager
+    def journaling(self, journal: Path | None) -> Iterator[Path]:
+        """Yield the user's journal of a search, which stays, or else the model's checkpoint, which goes on success."""
+        if journal is None and self.options.resume and not self.destination.find_checkpoint():
+            self.notes.add(
+                f"There is no checkpoint {self.destination.checkpoint}, so the search starts from the beginning."
+            )
+        path = self.destination.checkpoint if journal is None else journal.expanduser()
+        if journal is None and not self.options.resume and version_of(path):
+            raise InputError(
+                f"{path} holds the runs of an unfinished search. Add --resume to go on from them, or remove the file."
+            )
+        is_new = not path.exists()
+        try:
+            yield path
+        except BaseException as error:
+            if is_new and version_of(path) and not _has_runs(path):
+                path.unlink()
+            elif isinstance(error, KeyboardInterrupt) or (is_new and path.exists()):
+                how = "repeat the command" if journal else "repeat the command with --resume"
+                error.add_note(f"The finished runs are in {path}. To go on, {how}.")
+            raise
+        if journal is None:
+            path.unlink(missing_ok=True)
+
     def finish(self, model: Estimator) -> Result:
         """Score the fitted model, and save it with what later jobs need to know."""
         train, ensemble = self.data.train, model.ensemble_
         record, handling = ensemble.record, KINDS[train.kind]
         record.metadata["origin"] = asdict(_origin(ensemble, self.data, self.source))
-        with _rescuing(model, self.destination):
+        with self.destination.rescuing(model.save):
             self.notes.add(*record.notes)
             with progress.step("Scoring"):
                 # The fit has already hashed a table's rows.
                 keys = record.row_keys if handling.has_columns else handling.input_keys(ensemble, train.X)
                 assert keys is not None
                 scores = _scores(model, self.data, keys)
-            kept = {part: _without_rows(scored) for part, scored in scores.items()}
+            kept = {
+                part: {key: scored[key] for key in scored if key not in ABOUT_ROWS} for part, scored in scores.items()
+            }
             record.metadata["origin"] |= {"fingerprint": fingerprint(keys), "scores": kept}
             path = self.destination.write(model.save)
-        scored_on = next(iter(scores))
+        scored_on, suggestions = next(iter(scores)), suggest_group(train, identifiers_of(ensemble))
         return summarise(model, path) | {
             "task_reason": self.data.reason,
-            "kind": train.kind,
-            "target": train.target,
-            "n_rows": len(train),
-            **({} if ensemble.classes is None else {"classes": ensemble.classes.tolist()}),
             "scored_on": scored_on,
             **scores,
             "diagnosis": diagnosis_with_flags(model),
-            "suggestions": _suggest_group(ensemble, train) + handling.suggest(ensemble, len(train), scores[scored_on]),
+            "suggestions": suggestions + handling.suggest(ensemble, len(train), scores[scored_on]),
             "settings": record.settings,
         }
 
@@ -134,27 +176,24 @@ def train(source: str, options: TrainOptions, started: float, notes: Notes) -> R
     """Train the recipe with these overrides, score it and save it. A time limit counts from `started`."""
     command = TrainingCommand(source, options, notes, {})
     model, rows, ready = command.estimator(), command.data.train, time.monotonic()
-    with _checkpointing(command.destination, notes, resume=options.resume):
+    with command.checkpointing() as checkpoint:
         model.fit(
             rows.X,
             np.asarray(rows.y),
             groups=rows.groups,
             time=command.data.times,
-            checkpoint=command.destination.checkpoint,
+            checkpoint=checkpoint,
             resume=options.resume,
             started=options.time_limit and command.clock_start(started, options.time_limit),
         )
     seconds = time.monotonic() - ready
-    return command.write_report(model, command.finish(model) | {"seconds": seconds})
+    return command.write_report(model, command.finish(model) | {"seconds": seconds}) | notes.as_dict()
 
 
 def _origin(ensemble: Ensemble, prepared: Prepared, source: str) -> Origin:
-    train, classes, rarer = prepared.train, ensemble.classes, None
-    if classes is not None and len(classes) == 2:
-        first, second = classes.tolist()
-        rarer = (
-            first if 2 * np.count_nonzero(true_values(np.asarray(train.y), classes) == first) < len(train) else second
-        )
+    train, head, rarer = prepared.train, ensemble.head, None
+    if isinstance(head, ClassHead) and len(head.classes) == 2:
+        rarer = head.classes.tolist()[int(2 * np.count_nonzero(head.encode(np.asarray(train.y)) == 0) >= len(train))]
     # A table is read as texts only when all that stands beside them is identifiers.
     beside_texts = train.ids.columns if KINDS[train.kind].column_outside_ids(train) and train.ids is not None else ()
     identifiers = [*beside_texts, *filter(None, [prepared.group])]
@@ -167,7 +206,7 @@ def _scores(model: Estimator, prepared: Prepared, train_keys: Hashes) -> dict[st
     held, scores = ensemble.record.validation, {}
     if test is not None:
         with about_test(prepared.test_name):
-            scores["test"] = scored = score_data(ensemble, test, prepared.test_name)
+            scores["test"] = scored = score(model, test, prepared.test_name, "test")[0]
         scored["n_shared"] = int(KINDS[train.kind].find_copies(ensemble, test.X, train.X, train_keys).sum())
         if scored["n_shared"]:
             scored["cautions"].append(
@@ -175,50 +214,14 @@ def _scores(model: Estimator, prepared: Prepared, train_keys: Hashes) -> dict[st
                 "the same inputs as a training row. Unless new data repeats them too, that flatters the score."
             )
     if held is not None:
-        scores["validation"] = score_validation(ensemble, train, held)
+        scores["validation"] = score(model, train, held.method, "validation")[0]
     if not scores or (model.get_params()["plain"] and len(ensemble.members) == 1):
         rows = None if held is None else np.setdiff1d(np.arange(len(train)), held.rows)
         with warnings.catch_warnings(action="ignore", category=DataWarning):
-            scores["train"] = score_data(ensemble, train, "the training rows", rows)
+            scores["train"] = score(model, train, "the training rows", "train", rows)[0]
     return scores
 
 
-def _without_rows(scored: Result) -> Result:
-    """A label that only test rows had is no part of the model."""
-    return {name: value for name, value in scored.items() if name not in ("on", "cautions", "unseen_labels")}
-
-
-def _suggest_group(ensemble: Ensemble, train: Dataset) -> list[str]:
-    repeated = repeated_identifiers(train, identifiers_of(ensemble)) if train.groups is None else []
-    return [
-        f"The identifier {quoted(name)} repeats. If its rows are related, they flatter a validation score: "
-        f"keep them together with --group {quoted(name, 200)}."
-        for name in repeated[:1]
-    ]
-
-
-@contextmanager
-def _checkpointing(destination: Output, notes: Notes, *, resume: bool) -> Iterator[None]:
-    if resume and destination.find_checkpoint():
-        notes.add(f"Resuming from {destination.checkpoint}.")
-    elif resume:
-        notes.add(f"There is no checkpoint {destination.checkpoint}, so training starts from the beginning.")
-    elif destination.checkpoint.exists():
-        notes.add(f"Starting afresh. To go on from {destination.checkpoint} instead, add --resume.")
-    try:
-        yield
-    except KeyboardInterrupt as interrupt:
-        if destination.checkpoint.exists():
-            interrupt.add_note(f"Progress is in {destination.checkpoint}. To go on, repeat the command with --resume.")
-        raise
-
-
-@contextmanager
-def _rescuing(model: Estimator, destination: Output) -> Iterator[None]:
-    """A run that ends early leaves an existing model as it was, and still does not lose the one that it trained."""
-    try:
-        yield
-    except BaseException as error:
-        with suppress(InputError, OSError):
-            error.add_note(f"The model was trained, and is in {destination.spare().write(model.save)}.")
-        raise
+def _has_runs(journal: Path) -> bool:
+    with journal.open("rb") as file:
+        return all(file.readline() for _ in range(3))

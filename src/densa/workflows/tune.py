@@ -10,7 +10,6 @@ from densa.search.tuning.tuner import Tuner
 from densa.workflows import Result
 from densa.workflows.notes import Notes
 from densa.workflows.options.common import TuneOptions
-from densa.workflows.outputs.journals import journaling
 from densa.workflows.train import TrainingCommand
 
 
@@ -21,9 +20,9 @@ def tune(source: str, options: TuneOptions, started: float, notes: Notes) -> Res
     command = TrainingCommand(source, options, notes, {"--journal": options.journal})
     train, times, start = command.data.train, command.data.times, command.clock_start(started, options.time_limit)
     estimator = command.estimator()
-    with journaling(options.journal, command.destination, notes, resume=options.resume) as journal:
+    with command.journaling(options.journal) as journal:
         tuner = Tuner(estimator, train.X, np.asarray(train.y), train.groups, times, journal, start)
         model = tuner.run(options.max_trials or math.inf)
         result = command.finish(model)
     result |= {"trials": model.trials_.to_dict("records"), "seconds": time.monotonic() - started}
-    return command.write_report(model, result)
+    return command.write_report(model, result) | notes.as_dict()

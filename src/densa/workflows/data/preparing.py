@@ -16,11 +16,11 @@ from densa.errors import DataWarning, InputError
 from densa.io.dataset import Dataset
 from densa.io.values.cells import distinct
 from densa.io.values.labels import Task, as_numbers, infer_task
+from densa.models.heads import ClassHead
 from densa.workflows.data.sources import read_for_scoring, read_for_training
 from densa.workflows.kinds import KINDS
 from densa.workflows.notes import Notes
 from densa.workflows.options.common import DataOptions
-from densa.workflows.scoring import true_values
 
 
 @dataclass(frozen=True)
@@ -123,6 +123,6 @@ def _check_labels(known: Array, new: Array, task: Task) -> None:
     if task == "regression":
         as_numbers(new)
     elif known.ndim == 1:
-        classes = dict.fromkeys(known.tolist())
-        if classes.keys().isdisjoint(true_values(new, np.array(list(classes), dtype=object)).tolist()):
-            raise InputError(f"None of its labels is among the training data's: {listed(list(classes))}.")
+        classes = list(dict.fromkeys(known.tolist()))
+        if (ClassHead(np.array(classes, dtype=object)).encode(new) < 0).all():
+            raise InputError(f"None of its labels is among the training data's: {listed(classes)}.")

@@ -98,12 +98,16 @@ def files_of(data: Dataset) -> list[Path]:
     return [*data.files, *KINDS[data.kind].files(data.X)]
 
 
-def repeated_identifiers(data: Dataset, identifiers: Sequence[str]) -> list[str]:
-    """List the columns that name something, such as a patient, that several rows are about."""
-    if (table := table_of(data)) is None:
-        return []
-    names = [name for name in table.columns if name in identifiers or names_someone(name)]
-    return [name for name in names if FEWEST_GROUPS <= table[name].nunique() < table[name].count()]
+def suggest_group(data: Dataset, identifiers: Sequence[str]) -> list[str]:
+    """Suggest `--group` if a column names something, such as a patient, that several rows are about."""
+    table = table_of(data)
+    for name, column in table.items() if table is not None and data.groups is None else ():
+        if (name in identifiers or names_someone(name)) and FEWEST_GROUPS <= column.nunique() < column.count():
+            return [
+                f"The identifier {quoted(name)} repeats. If its rows are related, they flatter a validation score: "
+                f"keep them together with --group {quoted(name, 200)}."
+            ]
+    return []
 
 
 def _narrowed(data: Dataset, left: pd.DataFrame, source: str) -> Dataset:

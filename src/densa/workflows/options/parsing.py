@@ -5,12 +5,9 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from densa.errors import InputError
-
-if TYPE_CHECKING:
-    from _typeshed import DataclassInstance
 
 T = TypeVar("T", covariant=True)
 V = TypeVar("V")
@@ -59,12 +56,12 @@ def declare(section: str) -> Callable[..., Any]:
     return option
 
 
-def options_of(group: "type[DataclassInstance]") -> dict[str, Option]:
+def options_of(group: type) -> dict[str, Option]:
     """List a class's options by name, in the order of help."""
     return {item.name: item.metadata["option"] for item in fields(group)}
 
 
-def values_of(group: "type[DataclassInstance]", options: object) -> dict[str, Any]:
+def values_of(group: type, options: object) -> dict[str, Any]:
     """Pick from a command's `options` those that it inherits from `group`, as keyword arguments."""
     return {name: getattr(options, name) for name in options_of(group)}
 
@@ -121,10 +118,6 @@ def _sizes(given: str) -> tuple[int, ...]:
     return tuple(COUNT.convert(part) for part in re.split("[x,]", given.lower()))
 
 
-def _widths(given: str) -> tuple[int, ...]:
-    return () if given.lower() == "none" else _sizes(given)
-
-
 def _image_size(given: str) -> tuple[int, ...]:
     sides = _sizes(given)
     return _checked((sides * 2)[:2], len(sides) <= 2)
@@ -147,7 +140,11 @@ SEED = whole(0, 2**32 - 1)
 POSITIVE = number("a number above 0", lambda value: value > 0)
 NOT_NEGATIVE = number("a number from 0 up", lambda value: value >= 0)
 FRACTION = number("a share from 0 up to, but not, 1", lambda value: 0 <= value < 1)
-WIDTHS = Form("WxW", "the layers' widths, such as 100 or 50x50, or none", _widths)
+WIDTHS = Form(
+    "WxW",
+    "the layers' widths, such as 100 or 50x50, or none",
+    lambda given: () if given.lower() == "none" else _sizes(given),
+)
 IMAGE_SIZE = Form("HxW", "a side or a height and width in pixels, such as 64 or 48x64", _image_size)
 AXIS = Form("NAME=A,B", "a setting and its values, such as lr=0.01,0.1,1", _axis, repeats=True)
 LOSS = Form("NAME", lambda: str(_losses().wanted), lambda given: _losses().convert(given))

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import chain, count
 from pathlib import Path
 from typing import Self
@@ -64,7 +65,10 @@ class Output:
         if self._replaces:
             save(self.path)
             return self.path
-        while not _claim(self.path):
+        while True:
+            with suppress(FileExistsError):
+                self.path.touch(exist_ok=False)
+                break
             self.path = self._free_name()
         try:
             save(self.path)
@@ -73,9 +77,15 @@ class Output:
             raise
         return self.path
 
-    def spare(self) -> "Output":
-        """Choose a free name beside this one."""
-        return Output(self._first, replaces=False)
+    @contextmanager
+    def rescuing(self, save: Callable[[Path], object]) -> Iterator[None]:
+        """On an error, save a trained model under a free name. It is not lost, and an existing one stays as it was."""
+        try:
+            yield
+        except BaseException as error:
+            with suppress(InputError, OSError):
+                error.add_note(f"The model was trained, and is in {Output(self._first, replaces=False).write(save)}.")
+            raise
 
     def _free_name(self) -> Path:
         numbered = (self._first.with_stem(f"{self._first.stem}-{number}") for number in count(2))
@@ -93,14 +103,6 @@ def _stem_of(source: str | Path) -> str:
 
 def _checkpoint_of(path: Path) -> Path:
     return path.with_name(path.name + _CHECKPOINT)
-
-
-def _claim(path: Path) -> bool:
-    try:
-        path.touch(exist_ok=False)
-    except FileExistsError:
-        return False
-    return True
 
 
 def refuse_shared_paths(outputs: dict[str, Path | None]) -> None:
