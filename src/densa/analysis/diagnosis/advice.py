@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from densa.analysis.diagnosis.findings import LARGE_INPUT
 from densa.analysis.diagnosis.rules import HASTY, NO_SIGNAL, Findings, Ruling
-from densa.analysis.diagnosis.run import Run
+from densa.analysis.diagnosis.summary import Run
 
 USUAL_STEPS = 2000  # enough for a small network at a usual rate
 WIDTH = 24

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from densa.analysis.diagnosis.curves import median
-from densa.analysis.diagnosis.run import Run
+from densa.analysis.diagnosis.summary import Run
 
 MOSTLY = 0.5
 SATURATED = 0.6

@@ -7,7 +7,7 @@ from typing import Any
 from densa.analysis.diagnosis.advice import NOTHING, advise
 from densa.analysis.diagnosis.findings import Finding, find
 from densa.analysis.diagnosis.rules import judge
-from densa.analysis.diagnosis.run import Run, read_run
+from densa.analysis.diagnosis.summary import Run, read_run
 
 VERDICTS = ("healthy", "undertrained", "underfit", "overfit", "oscillating", "stalled", "diverged")
 NO_VALIDATION = "Without validation rows, densa can't judge overfitting."

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from densa.analysis.diagnosis.curves import Curves
 from densa.analysis.diagnosis.findings import Finding
-from densa.analysis.diagnosis.run import Run
+from densa.analysis.diagnosis.summary import Run
 
 USELESS = 0.93  # a loss above this is next to no better than a constant's
 NO_SIGNAL = 0.98  # likewise for validation rows, where a weak signal is still worth having
