@@ -1,187 +1,200 @@
 """The one change to try next."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
-from densa.analysis.diagnosis.findings import LARGE_INPUT
-from densa.analysis.diagnosis.rules import HASTY, NO_SIGNAL, Findings, Ruling
-from densa.analysis.diagnosis.summary import Run
+from densa._util.messages import argument
+from densa.analysis.diagnosis.findings import LARGE_INPUT, Findings
+from densa.analysis.diagnosis.rules import HIGH_RATE, NO_SIGNAL, TINY_RATE, Verdict
+from densa.analysis.diagnosis.summary import FitSummary
 
+# Rates are multiples of the usual one.
+STALLING_RATE = 0.05  # low enough to be the first suspect in a stall
+SLOW_RATE = 0.2  # raising it gains more than training for longer
+LOWISH_RATE = 0.3  # a suspect only when there is no other
+WASTEFUL_RATE = 2  # high enough to have put units out of action
+CALM_RATE = 5  # an oscillating run still learns fast, and a much lower rate would leave it undertrained
+BIG_CHANGE = 10  # rates and penalties act on a logarithmic scale
+SMALL_CHANGE = 3  # half of that step
+HIGH_MOMENTUM = 0.97  # a step then echoes for over 30 more
 USUAL_STEPS = 2000  # enough for a small network at a usual rate
-WIDTH = 24
+MORE = 4  # times the epochs or the units: less seldom changes a verdict
+MOST_EPOCHS = 30  # times as many: the next run should still be one that the user waits for
+MORE_PATIENCE = 5  # times as many stale epochs, to outlast a plateau
+FIRM_PENALTY = 30  # the batch size over an alpha that restrains a network
+MILD_PENALTY = 300  # the same for one that only keeps noise from being learnt by heart
+BOTTLENECK = 8  # units: a narrower layer can stall by an unlucky start
+WIDTH = 24  # units: enough for most small problems
+# Common values of these parameters, which suit most data.
+USUAL = {"momentum": 0.9, "dropout": 0.2, "weight_decay": 0.3, "n_iter_no_change": 20}
 
 
 class Advice(NamedTuple):
-    """`change` holds the arguments for `set_params`, and is empty where the remedy is not a setting."""
+    """A sentence, and its `change` as arguments for `set_params`; empty where the remedy is not a setting."""
 
     text: str
-    change: dict[str, Any]
+    change: Mapping[str, object] = {}
 
 
-NOTHING = Advice("Nothing needs changing.", {})
-CHECK_INPUTS = Advice(
-    "The settings look sound, so check that the inputs say something about the target, or add rows.", {}
-)
+NOTHING = Advice("Nothing needs changing.")
+CHECK_INPUTS = Advice("The settings look sound, so check that the inputs say something about the target, or add rows.")
 
 
-def advise(run: Run, ruling: Ruling, findings: Findings) -> Advice:
-    if ruling.verdict == "overfit":
-        return _restrain(run, ruling)
+def advise(fit: FitSummary, verdict: Verdict, findings: Findings) -> Advice:
+    """Choose the change that is likeliest to help."""
+    if verdict.name == "overfit":
+        return _restrain(fit, verdict)
     if "identical_units" in findings:
         return _set("Start from random weights", init="glorot")
-    if rescale := _rescale(run, ruling, findings):
+    if rescale := _rescale(fit, verdict, findings):
         return rescale
-    if ruling.verdict == "healthy":
-        is_wasteful = run.haste > 2 and ("dead_units" in findings or "saturated_units" in findings)
-        return _set_rate(run, "A lower learning rate may keep more units at work") if is_wasteful else NOTHING
-    if ruling.verdict in ("diverged", "oscillating"):
-        return _calm(run, ruling)
-    if ruling.verdict == "stalled":
-        return _unstick(run, findings)
-    return _go_on(run) if ruling.verdict == "undertrained" else _free(run, ruling)
+    if verdict.name == "healthy":
+        is_wasteful = fit.rate_ratio > WASTEFUL_RATE and ("dead_units" in findings or "saturated_units" in findings)
+        return _set_rate(fit, "A lower learning rate may keep more units at work") if is_wasteful else NOTHING
+    if verdict.name in ("diverged", "oscillating"):
+        return _calm(fit, verdict)
+    if verdict.name == "stalled":
+        return _unstick(fit, findings)
+    return _go_on(fit) if verdict.name == "undertrained" else _free(fit, verdict)
 
 
-def as_arguments(change: dict[str, Any]) -> str:
-    """How a sentence of advice spells its change."""
-    return ", ".join(f"{name}={value!r}" for name, value in change.items())
+def as_arguments(change: Mapping[str, object]) -> str:
+    """Spell a change as the user would write it."""
+    return ", ".join(argument(name, value) for name, value in change.items())
 
 
-def _set(action: str, **change: Any) -> Advice:
+def _set(action: str, **change: object) -> Advice:
     return Advice(f"{action}: {as_arguments(change)}.", change)
 
 
-def _set_rate(run: Run, action: str) -> Advice:
-    return _set(action, learning_rate_init=_rounded(run.usual_rate))
+def _set_rate(fit: FitSummary, action: str) -> Advice:
+    return _set(action, learning_rate_init=_rounded(fit.usual_rate))
 
 
 def _rounded(value: float) -> float:
     return float(f"{value:.1g}")
 
 
-def _rescale(run: Run, ruling: Ruling, findings: Findings) -> Advice | None:
+def _rescale(fit: FitSummary, verdict: Verdict, findings: Findings) -> Advice | None:
     """No rate suits badly scaled data, so scaling comes first, unless another cause is plainer."""
     if inputs := findings.get("unscaled_inputs"):
         is_mild = 1 < inputs.value <= LARGE_INPUT
-        if not (is_mild and (run.haste > HASTY or run.haste < 0.01 or ruling.verdict == "underfit")):
-            if run.can_scale:
+        if not (is_mild and (fit.rate_ratio > HIGH_RATE or fit.rate_ratio < TINY_RATE or verdict.name == "underfit")):
+            if fit.ensemble.encoder and hasattr(fit.ensemble.encoder, "scale"):
                 return _set("Scale the inputs", scale="standard")
-            return Advice("Scale the inputs, for example with scikit-learn's StandardScaler.", {})
-    if "unscaled_targets" in findings and ruling.verdict not in ("healthy", "underfit"):
-        return Advice("Scale the targets, for example with scikit-learn's TransformedTargetRegressor.", {})
+            return Advice("Scale the inputs, for example with scikit-learn's StandardScaler.")
+    if "unscaled_targets" in findings and verdict.name not in ("healthy", "underfit"):
+        return Advice("Scale the targets, for example with scikit-learn's TransformedTargetRegressor.")
     return None
 
 
-def _calm(run: Run, ruling: Ruling) -> Advice:
-    if run.momentum > 0.97:
-        return _set("Lower the momentum, so that old steps die away", momentum=0.9)
+def _calm(fit: FitSummary, verdict: Verdict) -> Advice:
+    if fit.momentum > HIGH_MOMENTUM:
+        return _set("Lower the momentum, so that old steps die away", momentum=USUAL["momentum"])
     # An overflow leaves no weights from which to learn the size of the inputs, but at a modest rate they are to blame.
-    if ruling.cause == "overflow" and not run.haste > 1 and not run.is_auto:
-        what = "inputs" if run.is_classifier else "inputs and the targets"
-        return Advice(f"Scale the {what}, for example with scikit-learn's StandardScaler.", {})
-    rate, usual = run.network.params.learning_rate_init, run.usual_rate
-    # A run that only wobbles still learns fast, and too low a rate would leave it undertrained.
-    lower = min(rate / 10, usual) if ruling.verdict == "diverged" else min(rate / 3, 5 * usual)
+    if verdict.cause == "overflow" and not fit.rate_ratio > 1 and not fit.ensemble.encoder:
+        what = "inputs" if fit.is_classifier else "inputs and the targets"
+        return Advice(f"Scale the {what}, for example with scikit-learn's StandardScaler.")
+    rate, usual = fit.params.learning_rate_init, fit.usual_rate
+    lower = min(rate / BIG_CHANGE, usual) if verdict.name == "diverged" else min(rate / SMALL_CHANGE, CALM_RATE * usual)
     return _set("Lower the learning rate", learning_rate_init=_rounded(lower))
 
 
-def _unstick(run: Run, findings: Findings) -> Advice:
-    network = run.network
-    if run.haste < 0.05:
-        return _set_rate(run, "Raise the learning rate")
-    if run.haste > HASTY:
-        return _set_rate(run, "Lower the learning rate")
-    if _has_dwindled(run):
+def _unstick(fit: FitSummary, findings: Findings) -> Advice:
+    if fit.rate_ratio < STALLING_RATE:
+        return _set_rate(fit, "Raise the learning rate")
+    if fit.rate_ratio > HIGH_RATE:
+        return _set_rate(fit, "Lower the learning rate")
+    if _has_dwindled(fit):
         return _set("Stop the learning rate from dwindling", learning_rate="constant")
-    if run.hidden and not (isinstance(network.params.init, str) and network.params.init in ("glorot", "he")):
+    if fit.hidden and not (isinstance(fit.params.init, str) and fit.params.init in ("glorot", "he")):
         return _set("Start from weights of the usual size", init="glorot")
-    if run.hidden and run.activation == "logistic":
+    if fit.hidden and fit.network.activation == "logistic":
         return _set("Use an activation that passes more of the gradient back", activation="tanh")
     if "dead_units" in findings:
         return _set("Use an activation whose units can't die", activation="tanh")
-    if network.params.output_activation != "identity":
+    if fit.params.output_activation != "identity":
         return _set("Let the outputs take any value", output_activation="identity")
-    if min(run.hidden, default=WIDTH) < 8:
-        return _widen(run)
-    return _set_rate(run, "Raise the learning rate") if run.haste < 0.3 else CHECK_INPUTS
+    if min(fit.hidden, default=WIDTH) < BOTTLENECK:
+        return _widen(fit)
+    return _set_rate(fit, "Raise the learning rate") if fit.rate_ratio < LOWISH_RATE else CHECK_INPUTS
 
 
-def _has_dwindled(run: Run) -> bool:
-    return bool(run.network.params.solver == "sgd" and run.network.params.learning_rate == "invscaling")
+def _has_dwindled(fit: FitSummary) -> bool:
+    return fit.is_sgd and fit.params.learning_rate == "invscaling"
 
 
-def _batch_size(run: Run) -> float:
+def _batch_size(fit: FitSummary) -> float:
     """The L2 penalty is divided by this."""
-    return run.curves.n_rows * run.curves.n_epochs / max(run.curves.n_steps, 1)
+    return fit.curves.n_rows * fit.curves.n_epochs / max(fit.curves.n_steps, 1)
 
 
-def _restrain(run: Run, ruling: Ruling) -> Advice:
-    network = run.network
-    if ruling.cause == "no signal" or (run.is_recipe and ruling.cause == "gap"):
+def _restrain(fit: FitSummary, verdict: Verdict) -> Advice:
+    if verdict.cause == "no signal" or (fit.has_recipe and verdict.cause == "gap"):
         return CHECK_INPUTS
-    if (
-        ruling.cause == "late"
-        and network.params.solver != "lbfgs"
-        and not (run.keeps_best and network.params.monitor == "loss")
-    ):
-        if not run.is_auto:
+    keeps_lowest_loss = fit.keeps_best and fit.params.monitor == "loss"
+    if verdict.cause == "late" and fit.optimiser.is_stochastic and not keeps_lowest_loss:
+        if not fit.ensemble.encoder:
             return _set("Keep the epoch with the lowest validation loss", early_stopping=True, monitor="loss")
-        if not run.keeps_best:
-            return _set("Stop early, at the best epoch", early_stopping=True, n_iter_no_change=20)
-    alpha = max(network.params.alpha * 10, _batch_size(run) / 30)
+        if not fit.keeps_best:
+            return _set(
+                "Stop early, at the best epoch", early_stopping=True, n_iter_no_change=USUAL["n_iter_no_change"]
+            )
+    alpha = max(fit.params.alpha * BIG_CHANGE, _batch_size(fit) / FIRM_PENALTY)
     return _set("Add rows if you can, or penalise large weights", alpha=_rounded(alpha))
 
 
-def _go_on(run: Run) -> Advice:
-    c, network = run.curves, run.network
-    if run.is_stream:
-        return Advice("Go on calling partial_fit.", {})
-    if _has_dwindled(run):
+def _go_on(fit: FitSummary) -> Advice:
+    if fit.is_stream:
+        return Advice("Go on calling partial_fit.")
+    if _has_dwindled(fit):
         return _set("Stop the learning rate from dwindling", learning_rate="constant")
-    if run.haste < 0.2:
-        return _set_rate(run, "Raise the learning rate")
-    if network.n_epochs < network.params.max_iter:
-        if network.params.solver == "lbfgs" and network.params.max_time is None:
-            return _set("Ask for closer convergence", tol=_rounded(network.params.tol / 100))
-        if run.keeps_best and not run.is_auto and network.params.monitor == "score" and run.is_classifier:
+    if fit.rate_ratio < SLOW_RATE:
+        return _set_rate(fit, "Raise the learning rate")
+    if fit.member.n_epochs < fit.params.max_iter:
+        if not fit.optimiser.is_stochastic and fit.params.max_time is None:
+            return _set("Ask for closer convergence", tol=_rounded(fit.params.tol / BIG_CHANGE**2))
+        if fit.keeps_best and not fit.ensemble.encoder and fit.params.monitor == "score" and fit.is_classifier:
             return _set("Stop by the validation loss, which moves when accuracy doesn't", monitor="loss")
-        if network.params.n_iter_no_change is not None and run.history["stalled"][-1]:
-            return _set("Wait longer before stopping", n_iter_no_change=int(5 * network.params.n_iter_no_change))
-        return Advice(f"It ran for {network.n_epochs:,} of {network.params.max_iter:,} epochs. Let it go on.", {})
-    factor = min(max(4, USUAL_STEPS / max(c.n_steps, 1)), 30)
-    return _set("Train for longer", max_iter=math.ceil(_rounded(network.params.max_iter * factor)))
+        if fit.params.n_iter_no_change is not None and fit.history["stalled"][-1]:
+            return _set(
+                "Wait longer before stopping", n_iter_no_change=int(MORE_PATIENCE * fit.params.n_iter_no_change)
+            )
+        return Advice(f"It ran for {fit.member.n_epochs:,} of {fit.params.max_iter:,} epochs. Let it go on.")
+    factor = min(max(MORE, USUAL_STEPS / max(fit.curves.n_steps, 1)), MOST_EPOCHS)
+    return _set("Train for longer", max_iter=math.ceil(_rounded(fit.params.max_iter * factor)))
 
 
-def _free(run: Run, ruling: Ruling) -> Advice:
-    network = run.network
-    if ruling.cause in ("alpha", "weight_decay"):
-        # Enough is left that noisy data isn't then learnt by heart.
-        mild = _batch_size(run) / 300 if ruling.cause == "alpha" else 0.3
-        weaker = _rounded(min(getattr(network.params, ruling.cause) / 10, mild))
-        return _set("Weaken the penalty on the weights", **{ruling.cause: weaker})
-    if ruling.cause == "dropout":
-        return _set("Drop fewer units", dropout=0.2)
-    if ruling.cause == "no signal":
+def _free(fit: FitSummary, verdict: Verdict) -> Advice:
+    if verdict.cause in ("alpha", "weight_decay"):
+        mild = _batch_size(fit) / MILD_PENALTY if verdict.cause == "alpha" else USUAL["weight_decay"]
+        weaker = _rounded(min(getattr(fit.params, verdict.cause) / BIG_CHANGE, mild))
+        return _set("Weaken the penalty on the weights", **{verdict.cause: weaker})
+    if verdict.cause == "dropout":
+        return _set("Drop fewer units", dropout=USUAL["dropout"])
+    if verdict.cause == "no signal":
         return CHECK_INPUTS
-    if network.params.output_activation != "identity":
+    if fit.params.output_activation != "identity":
         return _set("Let the outputs take any value", output_activation="identity")
-    if ruling.cause == "one class":
-        if len(network.attributes["classes_"]) == 1:
-            return Advice("Add rows of another class: the training rows all have the same one.", {})
-        if network.network.loss.link == "logistic" and network.network.widths[-1] > 1:
-            return Advice("Give rows with rare labels more sample_weight, or add inputs that tell them apart.", {})
-        if run.curves.val_end > NO_SIGNAL:
+    if verdict.cause == "one class":
+        if len(fit.member.attributes["classes_"]) == 1:
+            return Advice("Add rows of another class: the training rows all have the same one.")
+        if fit.network.loss.link == "logistic" and fit.network.widths[-1] > 1:
+            weight = argument("sample_weight")
+            return Advice(f"Give rows with rare labels more {weight}, or add inputs that tell them apart.")
+        if fit.curves.val_end > NO_SIGNAL:
             return CHECK_INPUTS
         return _set("Give the rarer classes more weight", class_weight="balanced")
-    if run.hidden and run.activation == "identity":
+    if fit.hidden and fit.network.activation == "identity":
         return _set("Use an activation that can bend", activation="relu")
-    return _widen(run)
+    return _widen(fit)
 
 
-def _widen(run: Run) -> Advice:
-    least = max(WIDTH, run.network.network.widths[-1])
-    if not run.hidden:
+def _widen(fit: FitSummary) -> Advice:
+    least = max(WIDTH, fit.network.widths[-1])
+    if not fit.hidden:
         return _set("Add a hidden layer", hidden_layer_sizes=(least,))
-    wider = tuple(
-        width if width > 2 * min(run.hidden) and width >= least else max(least, 4 * width) for width in run.hidden
-    )
+    ample = max(least, 2 * min(fit.hidden) + 1)
+    wider = tuple(width if width >= ample else max(least, MORE * width) for width in fit.hidden)
     return _set("Widen the network", hidden_layer_sizes=wider)

@@ -1,241 +1,307 @@
 """From a run's numbers to a verdict. The first rule that applies decides.
 
-Losses and thresholds are shares of a constant prediction's loss. `benchmarks/diagnosis.py` measures how often the
-rules are right.
+Losses are fractions of a constant prediction's loss, and rates are multiples of the usual one. Each comment says what a
+threshold separates. The values were tuned on planted faults, which `benchmarks/diagnosis.py` measures.
 """
 
 import math
 from typing import NamedTuple
 
-from densa.analysis.diagnosis.curves import Curves
-from densa.analysis.diagnosis.findings import Finding
-from densa.analysis.diagnosis.summary import Run
+from densa.analysis.diagnosis.curves import STANDARD_ERRORS, Curves, anneals
+from densa.analysis.diagnosis.findings import SWOLLEN, Findings
+from densa.analysis.diagnosis.summary import FitSummary
 
-USELESS = 0.93  # a loss above this is next to no better than a constant's
-NO_SIGNAL = 0.98  # likewise for validation rows, where a weak signal is still worth having
-POOR = 0.25
-CLOSE_FIT = 0.14  # below this, too little is left to call a fault
-HASTY = 8  # times the usual learning rate
+ABOVE_CONSTANT = 1.05  # a loss above this is worse than a constant's by more than noise
+COLLAPSED = 0.97  # a run that falls back to this has lost all that it learned
+NO_SIGNAL = 0.98  # like USELESS, for validation rows, where a weak signal is still worth having
+USELESS = 0.93  # next to no better than a constant's
+RUINED = 0.85  # a blow-up that ends below this was survived
+STREAM_LEARNED = 0.7  # a stream below this has hardly stayed with one class
+LEARNED = 0.6  # a run that got below this had something to lose
+UNMOVED = 0.5  # a random start may be this good by chance
+POOR = 0.25  # enough is left for a fault to have cost something
+HELD_BACK = 0.2  # a setting or a narrow layer is blamed only above this
+CLOSE_FIT = 0.14  # below this, longer training has too little to gain
+CLOSER_FIT = 0.1  # and below this, so has a larger network
+MEMORISED = 0.02  # steps are by now too small to be the cause of any swings
 
-Findings = dict[str, Finding]
+HIGH_RATE = 8  # from here the rate is the first suspect, and less evidence is asked for
+TINY_RATE = 0.01  # too low for a short run to be the reason that nothing happened
+FROZEN_RATE = 0.001  # with FROZEN_REACH: the weights are still the starting ones
+FROZEN_REACH = 0.003  # of the distance that it takes to level off
+SGD_DISTANCE = 6  # the sum of the rates by which a loss has usually levelled off
+ADAM_DISTANCE = 0.25  # less, since Adam's steps don't shrink with the gradient
+LBFGS_STEPS = 20  # likewise, in iterations
+FIRST_STEPS = 8  # no rate shows progress in fewer
+FIRST_EPOCHS = 3  # no curve shows a bend in fewer
+
+BLOW_UP = 1.3  # times the first loss: more than the difference between batches
+SPIKE = 2  # the same for a passing peak at a modest rate, which is often harmless
+WILD_PEAK = 1000  # beyond any single hard row
+HARD_BATCH = 3  # deviations of a stream's noise that one batch may add
+GROWN = 1.5  # times a usual start's norm: smaller weights have not blown up
+MOSTLY_RIGHT = 0.7  # of the way from a constant's accuracy to 1: still a working classifier
+RECOVERING = 0.05  # a fall of this fraction of the loss: large weights are being put to use
+FALLING = 0.03  # a fall of this fraction of the loss: slow, but not stalled
+
+# A pair is a floor and a fraction of the loss, which add up to the limit: a higher loss is a noisier one.
+SWINGS = (0.015, 0.04)  # more than shuffling gives the training loss
+VAL_SWINGS = (0.04, 0.04)  # higher, since validation rows are few and see one step's weights
+VAL_CLIMB = (0.05, 0.1)  # a rise from the lowest validation loss that stopping early would repay
+VAL_DRIFT = (0.005, 0.15)  # a rise that is only worth a remark
+VAL_RIPPLE = (0.001, 0.03)  # oscillation that shows in a plot
+RIPPLE = 0.005  # the same in the training loss
+JUMPY = 0.05  # of the loss: a curve that swings this much is not flat
+SAMPLING_NOISE = 1.5  # times its estimate, which is rough
+
+SMALL_GAP = 0.05  # in score: sound fits show this much between training and validation rows
+CLEAR_GAP = 0.1  # a network with this gap is not too small
+WIDE_GAP = 0.2  # overfitting, even if the validation loss never climbs
+SCORE_LOST = 0.03  # since the best epoch: a loss that calibration can't undo
+SCORE_GAINED = 0.02  # over a constant's: more than one class is being predicted
+BASELINE_NOISE = 1.5  # over the root of the rows: three standard errors of a class's fraction, at most
+
+LATE_EPOCH = 0.75  # of the run: an earlier best epoch means that more epochs would not help
+LAST_EPOCHS = 0.9  # of the run: a validation loss that is lowest after this is still falling
+GENERALISED = 0.8  # of a fall: without validation rows, the rest may be rows learnt by heart
+BRIEF_FALL = 0.01  # any fall counts in a run that has barely begun
+USUAL_FALL = 0.05  # worth doubling the training time for
+ANNEALED_FALL = 0.08  # some of a schedule's last gains come from its ending, and would not be repeated
+RECIPE_FALL = 0.1  # a recipe has also chosen its epochs for the data
+FLATTENING = 0.02  # a fall that shows in a plot
+
+STRONG_DECAY = 0.02  # the L2 penalty's pull on each weight in a step, which few gradients can resist
+HEAVY_PENALTY = 0.1  # the penalty is a good part of the loss
+HEAVY_DROPOUT = 0.75  # well past the usual 0.1 to 0.5
+NARROW = 2  # units: too few for most data
+FEW_UNITS = 5  # a layer narrower than both this and the outputs can't tell the classes apart
+PATTERN = 0.05  # the correlation of neighbouring rows' errors that sound fits stay under
+PATTERN_LOSS = 0.03  # the loss that a missed pattern must account for to matter
 
 
-class Ruling(NamedTuple):
-    """`cause` says which form of the verdict it is, and selects the advice."""
+class Verdict(NamedTuple):
+    """What a rule decided. `cause` says which form of the verdict it is, and selects the advice."""
 
-    verdict: str
+    name: str
     cause: str
     remark: str
 
 
-def judge(run: Run, findings: Findings) -> Ruling:
-    rules = (_diverged, _not_learning, _oscillating, _overfit, _undertrained, _underfit, _crippled, _no_use)
-    for rule in rules:
-        if ruling := rule(run, findings):
-            return ruling
-    return _healthy(run)
+def judge(fit: FitSummary, findings: Findings) -> Verdict:
+    """Return the verdict of the first rule that applies."""
+    for rule in (_diverged, _not_learning, _oscillating, _overfit, _undertrained, _underfit, _damaged, _no_use):
+        if verdict := rule(fit, findings):
+            return verdict
+    return _healthy(fit)
 
 
-def _diverged(run: Run, findings: Findings) -> Ruling | None:
-    if run.overflowed:
-        return Ruling("diverged", "overflow", f"The loss overflowed in epoch {run.curves.n_epochs:,.0f}.")
+def _limit(pair: tuple[float, float], loss: float) -> float:
+    return pair[0] + pair[1] * loss
+
+
+def _diverged(fit: FitSummary, findings: Findings) -> Verdict | None:
+    if fit.overflowed:
+        return Verdict("diverged", "overflow", f"The loss overflowed in epoch {fit.curves.n_epochs:,.0f}.")
     # L-BFGS takes no step that raises the loss. One wild network is enough to spoil an ensemble's mean.
-    for c in run.members if run.network.params.solver != "lbfgs" else ():
-        if not (remark := _blow_up(run, c)):
+    for c in fit.member_curves if fit.optimiser.is_stochastic else ():
+        if not (remark := _blow_up(fit, c)):
             continue
-        if run.is_classifier and c.score > 0.7 + 0.3 * c.baseline_score:
-            return Ruling("oscillating", "steps", "The loss swings wildly, though most rows still get the right class.")
-        return Ruling("diverged", "blow-up", remark)
+        if fit.is_classifier and c.score > MOSTLY_RIGHT + (1 - MOSTLY_RIGHT) * c.baseline_score:
+            return Verdict(
+                "oscillating", "steps", "The loss swings wildly, though most rows still get the right class."
+            )
+        return Verdict("diverged", "blow-up", remark)
     return None
 
 
-def _blow_up(run: Run, c: Curves) -> str | None:
+def _blow_up(fit: FitSummary, c: Curves) -> str | None:
     # In a stream, a high loss may be only a hard batch.
-    if run.is_trickle and c.growth < 1.5:
+    if fit.is_trickle and c.growth < GROWN:
         return None
-    start = max(c.start, 1) + (3 * c.noise if run.is_stream and not run.haste > HASTY else 0)
+    start = max(c.start, 1) + (HARD_BATCH * c.noise if fit.is_stream and not fit.rate_ratio > HIGH_RATE else 0)
     # Single rows give a regressor no baseline but its first losses, and those may be the blow-up itself.
-    is_wild = run.is_trickle and run.haste > HASTY and c.growth > 20 and c.peak > 1000 * c.start
-    if c.end + c.penalty > 1.3 * start or is_wild:
+    is_wild = fit.is_trickle and fit.rate_ratio > HIGH_RATE and c.growth > SWOLLEN and c.peak > WILD_PEAK * c.start
+    if c.end + c.penalty > BLOW_UP * start or is_wild:
         return "The loss blows up, and ends above where it began."
-    has_spiked = c.peak > (1.3 if run.haste > HASTY else 2) * start
+    has_spiked = c.peak > (BLOW_UP if fit.rate_ratio > HIGH_RATE else SPIKE) * start
     # Weights that shrank were crushed by a penalty, whose first epoch is too uneven to subtract exactly.
-    has_collapsed = c.lowest < 0.6 and c.end > 0.97 and c.growth > 1 and not run.is_stream
+    has_collapsed = c.lowest < LEARNED and c.end > COLLAPSED and c.growth > 1 and not fit.is_stream
     # Log-loss is clipped, and a blow-up can be over in a few steps, so it may show only in the weights.
-    has_swollen = c.growth > 20 and not c.fall > 0.05 * c.end and (run.is_classifier or run.haste > HASTY)
-    if c.end > 0.85 and (has_spiked or has_collapsed or has_swollen):
+    has_swollen = (
+        c.growth > SWOLLEN and not c.fall > RECOVERING * c.end and (fit.is_classifier or fit.rate_ratio > HIGH_RATE)
+    )
+    if c.end > RUINED and (has_spiked or has_collapsed or has_swollen):
         return "The loss blows up, then sits at about a constant guess's or above."
     return None
 
 
-def _not_learning(run: Run, findings: Findings) -> Ruling | None:
-    c = run.curves
-    has_just_begun = c.n_steps < 8 and _is_brief(run) and not findings and not run.haste < 0.01
+def _not_learning(fit: FitSummary, findings: Findings) -> Verdict | None:
+    c = fit.curves
+    has_just_begun = c.n_steps < FIRST_STEPS and _is_brief(fit) and not findings and not fit.rate_ratio < TINY_RATE
     # Behind a dead layer, a fall is only the last biases finding the constant.
-    is_falling = c.fall > 0.03 * c.end and not ("dead_units" in findings and findings["dead_units"].value == 1)
-    has_not_moved = run.haste < 0.001 and _reach(run) < 0.003 and c.end > 0.5 and not findings
-    if (c.end < USELESS and not has_not_moved) or is_falling or has_just_begun:
+    is_falling = c.fall > FALLING * c.end and not ("dead_units" in findings and findings["dead_units"].value == 1)
+    has_not_moved = fit.rate_ratio < FROZEN_RATE and _reach(fit) < FROZEN_REACH and c.end > UNMOVED and not findings
+    if (c.end < USELESS and not has_not_moved) or is_falling or has_just_begun or _oscillation(fit) > JUMPY * c.end:
         return None
-    if _wobble(run) > 0.05 * c.end:
-        return None
-    is_linear = not run.hidden or run.activation == "identity"
-    is_too_small = not findings and (is_linear or _is_too_small(run)) and c.end < 1.05 and not _is_brief(run)
-    if cause := _restraint(run) or ("size" if is_too_small else None):
-        return Ruling("underfit", cause, "The loss levels off at about a constant guess's.")
-    if c.end > 1.05:
-        return Ruling("stalled", "flat", "The loss is flat, and above a constant guess's.")
-    return Ruling("stalled", "flat", "The loss is flat, at about a constant guess's.")
+    is_linear = not fit.hidden or fit.network.activation == "identity"
+    is_too_small = not findings and (is_linear or _is_too_small(fit)) and c.end < ABOVE_CONSTANT and not _is_brief(fit)
+    if cause := _restraint(fit) or ("size" if is_too_small else None):
+        return Verdict("underfit", cause, "The loss levels off at about a constant guess's.")
+    level = "and above" if c.end > ABOVE_CONSTANT else "at about"
+    return Verdict("stalled", "flat", f"The loss is flat, {level} a constant guess's.")
 
 
-def _reach(run: Run) -> float:
+def _reach(fit: FitSummary) -> float:
     """The sum of the steps, over what it usually takes for a loss to level off."""
-    return run.curves.distance / max(1 - run.momentum, 0.01) / (6 if run.network.params.solver == "sgd" else 0.25)
+    return fit.curves.distance / fit.damping / (SGD_DISTANCE if fit.is_sgd else ADAM_DISTANCE)
 
 
-def _is_brief(run: Run) -> bool:
+def _is_brief(fit: FitSummary) -> bool:
     """Whether training was too short for a level loss to mean that there is nothing more to find."""
-    if run.network.params.solver == "lbfgs":
-        return bool(run.network.params.max_iter <= run.curves.n_steps < 20)
-    return _reach(run) < 1
+    if not fit.optimiser.is_stochastic:
+        return fit.params.max_iter <= fit.curves.n_steps < LBFGS_STEPS
+    return _reach(fit) < 1
 
 
-def _wobble(run: Run) -> float:
-    """Less what comes of measuring each epoch with other dropout masks, or on other rows."""
-    c = run.curves
-    is_sampled = run.is_stream and (run.is_trickle or not run.haste > HASTY)
-    allowed = 1.5 * c.noise if run.network.params.dropout or is_sampled else 0.0
-    return math.sqrt(max(c.wobble**2 - allowed**2, 0))
+def _oscillation(fit: FitSummary) -> float:
+    """Loss oscillation, with the sampling noise of dropout or of a stream subtracted."""
+    c = fit.curves
+    is_sampled = fit.is_stream and (fit.is_trickle or not fit.rate_ratio > HIGH_RATE)
+    allowed = SAMPLING_NOISE * c.noise if fit.params.dropout or is_sampled else 0.0
+    return math.sqrt(max(c.oscillation**2 - allowed**2, 0))
 
 
-def _oscillating(run: Run, findings: Findings) -> Ruling | None:
-    c = run.curves
-    if run.network.params.solver == "lbfgs":
+def _oscillating(fit: FitSummary, findings: Findings) -> Verdict | None:
+    c = fit.curves
+    if not fit.optimiser.is_stochastic:
         return None
-    # An epoch's mean hides most of the swings within it, so a suspect rate needs less proof.
-    slack = 0.5 if run.haste > HASTY else 1.0
-    if _wobble(run) > slack * (0.015 + 0.04 * c.end):
-        return Ruling("oscillating", "steps", "The training loss jumps up and down instead of settling.")
-    if c.val_wobble > slack * (0.04 + 0.04 * c.val_end) and c.end > 0.02 and (slack < 1 or not run.keeps_best):
-        return Ruling("oscillating", "steps", "The validation loss jumps up and down from epoch to epoch.")
+    # An epoch's mean hides most of the swings within it, so a suspect rate needs half the proof.
+    slack = 0.5 if fit.rate_ratio > HIGH_RATE else 1.0
+    if _oscillation(fit) > slack * _limit(SWINGS, c.end):
+        return Verdict("oscillating", "steps", "The training loss jumps up and down instead of settling.")
+    is_swinging = c.val_oscillation > slack * _limit(VAL_SWINGS, c.val_end)
+    if is_swinging and c.end > MEMORISED and (slack < 1 or not fit.keeps_best):
+        return Verdict("oscillating", "steps", "The validation loss jumps up and down from epoch to epoch.")
     return None
 
 
-def _overfit(run: Run, findings: Findings) -> Ruling | None:
-    c = run.curves
-    if not run.is_validated:
+def _overfit(fit: FitSummary, findings: Findings) -> Verdict | None:
+    c = fit.curves
+    if not c.n_val_rows:
         return None
-    gap, rise, luck = _gap(run), c.val_end - c.val_lowest, _score_error(run)
-    is_apart = c.end < 0.5 * c.val_lowest if math.isnan(gap) else gap > 0.05 + luck
+    gap, rise, error = _gap(fit), c.val_end - c.val_lowest, _standard_error(fit)
+    is_apart = c.end < c.val_lowest / 2 if math.isnan(gap) else gap > SMALL_GAP + error
     # A classifier's loss also rises when it only grows surer of the same answers, which a recipe's calibration undoes.
-    is_worse = not run.is_recipe or c.best_val_score - c.val_score > max(0.03, 2 * luck)
-    if rise > 0.05 + 0.1 * c.val_lowest and is_apart and is_worse:
+    is_worse = not fit.has_recipe or c.best_val_score - c.val_score > max(SCORE_LOST, STANDARD_ERRORS * error)
+    if rise > _limit(VAL_CLIMB, c.val_lowest) and is_apart and is_worse:
         remark = f"The validation loss is lowest at epoch {c.best_epoch:,.0f}, then climbs as the training loss falls."
-        return Ruling("overfit", "late", remark)
+        return Verdict("overfit", "late", remark)
     # Where the best epoch was kept, or a recipe holds the network back, a gap is the price of the best score.
-    is_held_back = run.keeps_best or run.is_recipe
-    is_no_use = c.val_score < c.val_baseline_score + luck and c.val_end > USELESS
-    if gap > 0.2 + 2 * luck and c.end < 0.5 * c.val_end and (is_no_use or not is_held_back):
-        return Ruling("overfit", "gap", "It fits the training rows far better than the validation rows.")
+    is_held_back = fit.keeps_best or fit.has_recipe
+    is_no_use = c.val_score < c.val_baseline_score + error and c.val_end > USELESS
+    if gap > WIDE_GAP + STANDARD_ERRORS * error and c.end < c.val_end / 2 and (is_no_use or not is_held_back):
+        return Verdict("overfit", "gap", "It fits the training rows far better than the validation rows.")
     return None
 
 
-def _gap(run: Run) -> float:
-    """Training less validation score. NaN where the classes' shares differ, as when only training rows are weighted."""
-    c = run.curves
-    is_unlike = abs(c.baseline_score - c.val_baseline_score) > 0.05 + 1.5 / math.sqrt(max(c.n_val_rows, 1))
-    return math.nan if is_unlike else c.score - c.val_score
+def _gap(fit: FitSummary) -> float:
+    """Training less validation score. NaN where class frequencies differ, as when only training rows are weighted."""
+    c = fit.curves
+    allowed = SMALL_GAP + BASELINE_NOISE / math.sqrt(max(c.n_val_rows, 1))
+    return math.nan if abs(c.baseline_score - c.val_baseline_score) > allowed else c.score - c.val_score
 
 
-def _score_error(run: Run) -> float:
+def _standard_error(fit: FitSummary) -> float:
     """Roughly the standard error of the validation score."""
-    c = run.curves
-    miss = min(max(1 - c.val_score, 0.0), 1.0)
-    return math.sqrt((miss * (1 - miss) if run.is_classifier else 4 * miss**2) / max(c.n_val_rows, 1))
+    c = fit.curves
+    error = min(max(1 - c.val_score, 0.0), 1.0)
+    return math.sqrt((error * (1 - error) if fit.is_classifier else (2 * error) ** 2) / max(c.n_val_rows, 1))
 
 
-def _undertrained(run: Run, findings: Findings) -> Ruling | None:
-    c = run.curves
+def _undertrained(fit: FitSummary, findings: Findings) -> Verdict | None:
+    c = fit.curves
     # Accuracy on a few rows can stand still, and stop a run, while their loss is falling fast.
-    is_stopped_too_soon = c.best_epoch > 0.9 * c.n_epochs and c.end > POOR
-    if c.end < CLOSE_FIT or (c.kept_epoch <= 0.75 * c.n_epochs and not is_stopped_too_soon):
+    is_stopped_too_soon = c.best_epoch > LAST_EPOCHS * c.n_epochs and c.end > POOR
+    if c.end < CLOSE_FIT or (c.kept_epoch <= LATE_EPOCH * c.n_epochs and not is_stopped_too_soon):
         return None
-    # Without validation rows, some of a fall may be rows learnt by heart.
-    fall = 0.8 * c.fall if math.isnan(c.val_fall) else min(c.fall, c.val_fall)
-    # Some of a schedule's last gains come from its ending, and a longer run would not repeat them.
-    enough = 0.01 if _is_brief(run) or c.end > USELESS else 0.1 if run.is_recipe else 0.08 if run.anneals else 0.05
-    if fall > enough:
-        return Ruling("undertrained", "short", "The loss is still falling when training ends.")
-    if _is_brief(run) and (c.n_epochs < 3 or c.end > USELESS):
-        return Ruling("undertrained", "short", "Training ends too soon for the loss to level off.")
+    fall = GENERALISED * c.fall if math.isnan(c.val_fall) else min(c.fall, c.val_fall)
+    enough = RECIPE_FALL if fit.has_recipe else ANNEALED_FALL if anneals(fit.member) else USUAL_FALL
+    if fall > (BRIEF_FALL if _is_brief(fit) or c.end > USELESS else enough):
+        return Verdict("undertrained", "short", "The loss is still falling when training ends.")
+    if _is_brief(fit) and (c.n_epochs < FIRST_EPOCHS or c.end > USELESS):
+        return Verdict("undertrained", "short", "Training ends too soon for the loss to level off.")
     return None
 
 
-def _underfit(run: Run, findings: Findings) -> Ruling | None:
-    c = run.curves
-    if c.end < 0.1 or _gap(run) > 0.1 + 2 * _score_error(run):
+def _underfit(fit: FitSummary, findings: Findings) -> Verdict | None:
+    if fit.curves.end < CLOSER_FIT or _gap(fit) > CLEAR_GAP + STANDARD_ERRORS * _standard_error(fit):
         return None
-    is_too_small = _is_too_small(run) and not _is_damaged(run, findings)
-    if cause := _restraint(run) or ("size" if is_too_small or "identical_units" in findings else None):
-        return Ruling("underfit", cause, "The loss levels off with the training rows still poorly fitted.")
+    is_too_small = _is_too_small(fit) and not _is_damaged(fit, findings)
+    if cause := _restraint(fit) or ("size" if is_too_small or "identical_units" in findings else None):
+        return Verdict("underfit", cause, "The loss levels off with the training rows still poorly fitted.")
     return None
 
 
-def _restraint(run: Run) -> str | None:
+def _restraint(fit: FitSummary) -> str | None:
     """The setting that holds the network back too hard, if one does."""
-    c, network = run.curves, run.network
-    if c.end < 0.2:
+    c = fit.curves
+    if c.end < HELD_BACK:
         return None
-    pull = network.params.alpha * c.n_steps / c.n_epochs / c.n_rows  # on each weight, in each step
-    if pull > 0.02 and (c.penalty > 0.1 or c.growth < 0.5) and c.growth < 2:
+    pull = fit.params.alpha * c.n_steps / c.n_epochs / c.n_rows
+    # Halved weights show the penalty at work, and doubled ones show that it is not.
+    if pull > STRONG_DECAY and (c.penalty > HEAVY_PENALTY or c.growth < 0.5) and c.growth < 2:
         return "alpha"
-    if network.params.weight_decay >= 1 and c.growth < 1:
+    if fit.params.weight_decay >= 1 and c.growth < 1:
         return "weight_decay"
-    return "dropout" if network.params.dropout >= 0.75 and run.hidden else None
+    return "dropout" if fit.params.dropout >= HEAVY_DROPOUT and fit.hidden else None
 
 
-def _is_too_small(run: Run) -> bool:
-    end, narrowest = run.curves.end, min(run.hidden, default=math.inf)
-    if end > 0.2 and (narrowest <= 2 or narrowest < min(run.network.network.widths[-1], 5)):
+def _is_too_small(fit: FitSummary) -> bool:
+    end, narrowest = fit.curves.end, min(fit.hidden, default=math.inf)
+    if end > HELD_BACK and (narrowest <= NARROW or narrowest < min(fit.network.widths[-1], FEW_UNITS)):
         return True
-    share, error = run.history.get("missed_pattern", (0.0, 0.0))
-    return bool(share > 0.05 + 2 * error and share * end > 0.03)
+    correlation, error = fit.history.get("missed_pattern", (0.0, 0.0))
+    return bool(correlation > PATTERN + STANDARD_ERRORS * error and correlation * end > PATTERN_LOSS)
 
 
-def _is_damaged(run: Run, findings: Findings) -> bool:
+def _is_damaged(fit: FitSummary, findings: Findings) -> bool:
     """Whether steps or inputs that were too large have put most of a layer out of action."""
-    has_cause = run.haste > HASTY or "unscaled_inputs" in findings
+    has_cause = fit.rate_ratio > HIGH_RATE or "unscaled_inputs" in findings
     return has_cause and ("dead_units" in findings or "saturated_units" in findings)
 
 
-def _crippled(run: Run, findings: Findings) -> Ruling | None:
-    if run.curves.end > POOR and _is_damaged(run, findings):
-        return Ruling("stalled", "damage", "The loss stops falling early, with most of a layer out of action.")
+def _damaged(fit: FitSummary, findings: Findings) -> Verdict | None:
+    if fit.curves.end > POOR and _is_damaged(fit, findings):
+        return Verdict("stalled", "damage", "The loss stops falling early, with most of a layer out of action.")
     return None
 
 
-def _no_use(run: Run, findings: Findings) -> Ruling | None:
+def _no_use(fit: FitSummary, findings: Findings) -> Verdict | None:
     """Whatever its curves look like, a model that does no better than a constant is not healthy."""
-    c = run.curves
+    c = fit.curves
     # A stream's predictions are looked at only now and then, and it may have learnt since.
-    has_moved_on = run.is_stream and (c.score > c.baseline_score + 0.02 or run.is_trickle) and c.end < 0.7
-    if run.commonest_prediction == 1 and not has_moved_on:
-        return Ruling("underfit", "one class", "The loss falls, but every row still gets the same class.")
+    has_moved_on = (
+        fit.is_stream and (c.score > c.baseline_score + SCORE_GAINED or fit.is_trickle) and c.end < STREAM_LEARNED
+    )
+    if fit.commonest_prediction == 1 and not has_moved_on:
+        return Verdict("underfit", "one class", "The loss falls, but every row still gets the same class.")
     if c.end > USELESS:
-        return Ruling("stalled", "flat", "The loss ends no lower than a constant guess's.")
-    is_level = c.val_score < c.val_baseline_score + 2 * _score_error(run) and not math.isnan(_gap(run))
+        return Verdict("stalled", "flat", "The loss ends no lower than a constant guess's.")
+    is_level = c.val_score < c.val_baseline_score + STANDARD_ERRORS * _standard_error(fit) and not math.isnan(_gap(fit))
     if c.val_end > NO_SIGNAL and is_level:
-        verdict = "overfit" if _gap(run) > 0.1 else "underfit"
-        return Ruling(verdict, "no signal", "It does no better on the validation rows than a constant guess.")
+        verdict = "overfit" if _gap(fit) > CLEAR_GAP else "underfit"
+        return Verdict(verdict, "no signal", "It does no better on the validation rows than a constant guess.")
     return None
 
 
-def _healthy(run: Run) -> Ruling:
-    c = run.curves
-    if c.kept_epoch < 0.75 * c.n_epochs:
-        return Ruling("healthy", "", f"Validation is best at epoch {c.kept_epoch:,.0f}, whose weights were kept.")
-    if c.val_end > 1.15 * c.val_lowest + 0.005 and not run.keeps_best:
+def _healthy(fit: FitSummary) -> Verdict:
+    c = fit.curves
+    if c.kept_epoch < LATE_EPOCH * c.n_epochs:
+        return Verdict("healthy", "", f"Validation is best at epoch {c.kept_epoch:,.0f}, whose weights were kept.")
+    if c.val_end - c.val_lowest > _limit(VAL_DRIFT, c.val_lowest) and not fit.keeps_best:
         remark = f"The loss levels off. The validation loss drifts up after epoch {c.best_epoch:,.0f}."
-        return Ruling("healthy", "", remark)
-    manner = "with some noise" if c.wobble > 0.005 or c.val_wobble > 0.001 + 0.03 * c.val_end else "smoothly"
-    ending = "is flattening out" if c.fall > 0.02 or c.n_epochs < 3 else "levels off"
-    return Ruling("healthy", "", f"The loss falls {manner} and {ending}.")
+        return Verdict("healthy", "", remark)
+    is_noisy = c.oscillation > RIPPLE or c.val_oscillation > _limit(VAL_RIPPLE, c.val_end)
+    manner = "with some noise" if is_noisy else "smoothly"
+    ending = "is flattening out" if c.fall > FLATTENING or c.n_epochs < FIRST_EPOCHS else "levels off"
+    return Verdict("healthy", "", f"The loss falls {manner} and {ending}.")
