@@ -1,8 +1,7 @@
 """What a model's predictions and history say about it, as plain data."""
 
-from densa.analysis.attributions import attribute
 from densa.analysis.evaluation import Evaluation, evaluate
-from densa.analysis.learned import importance, telling_words, weights
+from densa.analysis.learned import attribute, importance, telling_words, weights
 from densa.analysis.metrics import Estimate, Scores, classification_scores, regression_scores
 from densa.analysis.performance import calibration, confused_pairs, confusion, mistakes, per_class, predictions, roc
 from densa.analysis.slices import failing_slices, find_slices

@@ -1,23 +1,32 @@
 """Labelled rows beside what a model says of them, and whether it had seen them."""
 
-import warnings
+from collections.abc import Sized
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from densa._util.messages import counted
+from densa._util.messages import argument, counted
+from densa._util.types import Array, Floats, Hashes, Indices
+from densa.analysis.kinds import view_of
+from densa.analysis.kinds.base import View
 from densa.analysis.metrics import Scores, classification_scores, regression_scores
-from densa.analysis.subject import Subject, as_subject, count_rows, some_rows, true_values
-from densa.errors import DataWarning, InputError
+from densa.analysis.probing import class_numbers, predict, quietly, some_rows
+from densa.engine.rows import Rows
+from densa.errors import InputError
+from densa.io.dataset import Inputs
+from densa.io.values.labels import as_numbers, match_labels
 from densa.models.duplicates import fingerprint, row_keys, sample_fingerprint
-from densa.models.inputs import blocks, group_numbers, side_column, take
+from densa.models.ensemble import Ensemble
+from densa.models.heads import ClassHead, MultilabelHead
+from densa.models.inputs import blocks, count_rows, group_numbers, side_column, take
+from densa.models.targets import as_labels
 
 Part = Literal["test", "validation", "train"]
 
-_ROWS_COMPARED = 1_000
+_ROWS_COMPARED, _ROWS_COMPARED_IF_PRETRAINED = 1_000, 50
 _BLOCK_ROWS = 2_000
 
 
@@ -34,140 +43,146 @@ class Evaluation:
         predicted them, and otherwise "test"
     """
 
-    subject: Subject
-    X: Any
-    rows: NDArray[np.int64]
-    truth: NDArray[Any]
-    predicted: NDArray[Any]
-    probabilities: NDArray[Any] | None
-    groups: NDArray[np.int64] | None
+    view: View
+    X: Inputs
+    rows: Indices
+    truth: Array
+    predicted: Array
+    probabilities: Array | None
+    groups: Indices | None
     part: Part
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def inputs(self, chosen: NDArray[np.int64]) -> Any:
+    @property
+    def ensemble(self) -> Ensemble:
+        return self.view.ensemble
+
+    @cached_property
+    def classes(self) -> list[object]:
+        return [] if self.ensemble.classes is None else list(self.ensemble.classes.tolist())
+
+    def inputs(self, chosen: Indices) -> Inputs:
         """The inputs of some of the scored rows."""
         return take(self.X, self.rows[chosen])
 
     @cached_property
     def scores(self) -> Scores:
-        subject = self.subject
-        if self.probabilities is None or subject.classes is None:
-            return regression_scores(self.truth, self.predicted, groups=self.groups)
-        origin = getattr(subject.estimator, "metadata_", {}).get("origin")
+        head, classes, origin = self.ensemble.head, self.ensemble.classes, self.ensemble.record.metadata.get("origin")
+        y, probabilities, groups = self.truth, self.probabilities, self.groups
+        if probabilities is None or classes is None:
+            return regression_scores(y, self.predicted, groups=groups)
+        positive = head.positive if isinstance(head, ClassHead) else None
+        rarer = origin.get("rarer") if isinstance(origin, dict) else None
         return classification_scores(
-            self.truth,
-            self.probabilities,
-            subject.classes,
-            predicted=self.predicted,
-            positive=subject.positive,
-            rarer=origin.get("rarer") if isinstance(origin, dict) else None,
-            groups=self.groups,
+            y, probabilities, classes, predicted=self.predicted, positive=positive, rarer=rarer, groups=groups
         )
 
     @cached_property
-    def true_codes(self) -> NDArray[np.intp]:
+    def true_codes(self) -> Indices:
         """Each row's position among the classes, or -1 for a label that the model never saw."""
-        return self.subject.codes(self.truth)
+        return class_numbers(self.truth, self.ensemble.classes)
 
     @cached_property
-    def units(self) -> NDArray[np.float64]:
+    def predicted_codes(self) -> Indices:
+        return class_numbers(self.predicted, self.ensemble.classes)
+
+    @cached_property
+    def units(self) -> Floats:
         """What makes the errors of a regression's outputs comparable: their mean deviations; for one output, 1."""
         truth = self.truth.reshape(len(self), -1)
         deviations = np.abs(truth - truth.mean(axis=0)).mean(axis=0)
         return np.where((deviations > 0) & (len(deviations) > 1), deviations, 1.0)
 
     @cached_property
-    def errors(self) -> NDArray[np.float64]:
+    def errors(self) -> Floats:
         """For each row, 1 for a mistake and 0 for none; or its absolute error."""
         return self.errors_of(self.predicted, np.arange(len(self)))
 
-    def errors_of(self, predicted: NDArray[Any], chosen: NDArray[np.int64]) -> NDArray[np.float64]:
+    def errors_of(self, predicted: Array, chosen: Indices) -> Floats:
         if self.probabilities is not None:
-            return np.asarray(self.subject.codes(predicted) != self.true_codes[chosen], np.float64)
+            return np.asarray(class_numbers(predicted, self.ensemble.classes) != self.true_codes[chosen], np.float64)
         gaps = predicted.reshape(len(chosen), -1) - self.truth[chosen].reshape(len(chosen), -1)
         return np.asarray((np.abs(gaps) / self.units).mean(axis=1))
 
     @cached_property
     def seen_share(self) -> float | None:
-        """About what share of the rows have the inputs of a training row. Only a model not yet saved can tell."""
-        known = getattr(self.subject.estimator, "row_keys_", None)
-        if known is None:
+        """About what fraction of the rows have the inputs of a training row. Only a model not yet saved can tell."""
+        if (known := self.ensemble.record.row_keys) is None:
             return None
-        n_compared = 50 if self.subject.is_pretrained else _ROWS_COMPARED
-        return float(np.isin(keys_of(self.subject, self.inputs(some_rows(len(self), n_compared))), known).mean())
+        n_compared = _ROWS_COMPARED_IF_PRETRAINED if self.view.is_pretrained else _ROWS_COMPARED
+        return float(np.isin(keys_of(self.ensemble, self.inputs(some_rows(len(self), n_compared))), known).mean())
 
 
-@dataclass(frozen=True, eq=False)
-class Labelled:
+class Labelled(NamedTuple):
     """Checked data: inputs whose rows can be picked, labels spelt as the model's classes, and numbered groups."""
 
-    X: Any
-    truth: NDArray[Any]
-    groups: NDArray[np.int64] | None
+    X: Inputs
+    truth: Array
+    groups: Indices | None
 
 
-def labelled(subject: Subject, X: Any, y: Any, groups: Any = None) -> Labelled:
-    inputs = subject.inputs(X)
+def labelled(ensemble: Ensemble, X: object, y: ArrayLike | None, groups: ArrayLike | None = None) -> Labelled:
+    """Check a user's rows, labels and groups against the model and each other."""
+    inputs, classes = ensemble.inputs(X), ensemble.classes
     n_rows, n_labels = count_rows(inputs), 0 if y is None or not np.ndim(y) else np.shape(y)[0]
-    if n_rows != n_labels or not n_rows:
+    if y is None or n_rows != n_labels or not n_rows:
         raise InputError(f"X has {counted(n_rows, 'row')}, and y has {n_labels:,}. Give rows, and a label for each.")
-    if subject.is_multilabel and np.ndim(y) == 2 and (np.asarray(y).sum(axis=1) != 1).any():
+    if isinstance(ensemble.head, MultilabelHead) and (y := np.asarray(y)).ndim == 2 and (y.sum(axis=1) != 1).any():
         raise InputError("Some rows of y have several labels or none. A report needs exactly one class for each row.")
-    if groups is not None:
-        groups = group_numbers(side_column(X if isinstance(groups, str) else range(n_rows), groups, "groups"))
-    return Labelled(inputs, true_values(np.asarray(y) if subject.is_multilabel else y, subject.classes), groups)
+    table = X if isinstance(groups, str) and isinstance(X, Sized) else range(n_rows)
+    numbers = None if groups is None else group_numbers(side_column(table, groups, "groups"))
+    return Labelled(inputs, as_numbers(y) if classes is None else match_labels(as_labels(y), classes), numbers)
 
 
-def evaluate(model: Any, X: Any, y: Any, *, groups: Any = None, scored_on: Part | None = None) -> Evaluation:
-    """Predict `X`. `groups` and `scored_on` are as for `densa.report`."""
+def evaluate(
+    model: object, X: object, y: ArrayLike | None, *, groups: ArrayLike | None = None, scored_on: Part | None = None
+) -> Evaluation:
+    """Predict `X`, and set the answers beside `y`. `groups` and `scored_on` are as for `densa.report`."""
     if scored_on not in (None, "test", "validation", "train"):
-        raise InputError(f"scored_on is {scored_on!r}. Choose from: test, validation, train.")
-    subject = as_subject(model)
-    data = labelled(subject, X, y, groups)
+        raise InputError(f"{argument('scored_on')} is {scored_on!r}. Choose from: test, validation, train.")
+    view = view_of(model)
+    data = labelled(view.ensemble, X, y, groups)
     if scored_on == "validation":
-        return from_validation(subject, data)
-    predicted, probabilities = subject.predict(data.X)
+        if held := held_out(view, data):
+            return held
+        raise InputError(
+            f"{argument('scored_on', scored_on)} needs an Auto estimator that held rows out and has not been saved and "
+            "loaded since, with the X and y that it was fitted on. Otherwise give rows that it has not seen."
+        )
+    predicted, probabilities = predict(view.ensemble, data.X)
     n_rows = len(predicted)
     if predicted.size != data.truth.size:
         raise InputError(
             f"The model predicts {counted(predicted.size // n_rows, 'value')} for each row, but y has "
             f"{data.truth.size // n_rows}. Give the same targets as in training."
         )
-    part = scored_on or ("train" if is_training_data(subject, data.X) else "test")
-    return Evaluation(subject, data.X, np.arange(n_rows), data.truth, predicted, probabilities, data.groups, part)
+    part = scored_on or ("train" if is_training_data(view.ensemble, data.X) else "test")
+    return Evaluation(view, data.X, np.arange(n_rows), data.truth, predicted, probabilities, data.groups, part)
 
 
-def from_validation(subject: Subject, data: Labelled) -> Evaluation:
-    """The model's training data, as the networks that held it out predicted it."""
-    held = held_out_predictions(subject, data.truth)
-    if held is None:
-        raise InputError(
-            "scored_on='validation' needs an Auto estimator that held rows out and has not been saved and loaded "
-            "since, with the X and y that it was fitted on. Otherwise give rows that it has not seen."
-        )
+def held_out(view: View, data: Labelled) -> Evaluation | None:
+    """Return the model's own validation, if it has one and `data` holds its training labels, in their order."""
+    held, keys = view.ensemble.record.validation, view.ensemble.record.row_keys
+    if held is None or keys is None or len(keys) != len(data.truth):
+        return None
+    if not np.array_equal(np.ravel(held.y), np.ravel(data.truth[held.rows])):
+        return None
     groups = None if data.groups is None else data.groups[held.rows]
-    return Evaluation(subject, data.X, held.rows, held.y, held.predictions, held.probabilities, groups, "validation")
+    return Evaluation(view, data.X, held.rows, held.y, held.predictions, held.probabilities, groups, "validation")
 
 
-def is_training_data(subject: Subject, X: Any) -> bool:
-    """An Auto estimator knows its training rows in any order, and a bare network only in their own."""
-    stored = getattr(subject.estimator, "fingerprint_", None)
+def is_training_data(ensemble: Ensemble, X: Inputs) -> bool:
+    """Recognise an Auto estimator's training rows in any order, and an MLP's only in their own."""
+    stored = ensemble.record.fingerprint
     if not isinstance(stored, str) or not stored.startswith(f"{count_rows(X)}:"):
         return False
-    return stored == (fingerprint(keys_of(subject, X)) if subject.encoder else sample_fingerprint(X))
+    return stored == (fingerprint(keys_of(ensemble, X)) if ensemble.encoder else sample_fingerprint(Rows(X).data))
 
 
-def held_out_predictions(subject: Subject, truth: NDArray[Any]) -> Any:
-    """The model's `validation_`, if it has one and `truth` holds the labels that it was fitted on, in that order."""
-    held, keys = getattr(subject.estimator, "validation_", None), getattr(subject.estimator, "row_keys_", None)
-    if held is None or keys is None or len(keys) != len(truth):
-        return None
-    return held if np.array_equal(np.ravel(held.y), np.ravel(truth[held.rows])) else None
-
-
-def keys_of(subject: Subject, X: Any) -> NDArray[np.uint64]:
-    """A hash of each row as an Auto estimator encodes it."""
-    with warnings.catch_warnings(action="ignore", category=DataWarning):
-        return np.concatenate([row_keys(subject.encoder.transform(block)) for _, block in blocks(X, _BLOCK_ROWS)])
+@quietly()
+def keys_of(ensemble: Ensemble, X: Inputs) -> Hashes:
+    """Hash each row as the model encodes it."""
+    encode = ensemble.encoder.transform if ensemble.encoder else Rows
+    return np.concatenate([row_keys(encode(block)) for _, block in blocks(X, _BLOCK_ROWS)])

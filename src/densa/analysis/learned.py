@@ -1,121 +1,148 @@
-"""What the model learned: the inputs that it relies on, the words that sway it, and the weights of a single layer."""
-
-from typing import Any
+"""What the model learned: the reasons for its answers, the inputs and words that it relies on, and its weights."""
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import stats
 
-from densa.analysis import parts
+from densa._util.messages import argument, listed
+from densa._util.types import Floats, Indices
 from densa.analysis.evaluation import Evaluation
-from densa.analysis.subject import Subject, as_subject, count_rows, some_rows
-from densa.encoding.text.encoder import as_texts
+from densa.analysis.kinds import view_of
+from densa.analysis.kinds.base import FEWEST_TRIALS, SHUFFLING_BUDGET
+from densa.analysis.probing import class_numbers, predict, quietly, responses, some_rows
+from densa.errors import InputError
+from densa.models.ensemble import Ensemble
+from densa.models.heads import ClassHead, RegressionHead
 
 INTERCEPT = "(intercept)"
 
-_WORK = 4e10
-_MOST_TRIALS, _FEWEST_TRIALS = 4_000, 60
+_MOST_TRIALS, _MOST_REPEATS = 4_000, 10
 _SMALLEST_PROBABILITY = 1e-7
-_TEXTS_READ, _WORDS_TRIED, _FEWEST_SIGHTINGS = 2_000, 2_000, 5
+
+
+def attribute(
+    model: object, X: object, *, towards: object = None, against: object = None, background: object = None
+) -> pd.DataFrame:
+    """Measure the effect of each column, word or region of each row of `X`, by occlusion (Zeiler and Fergus, 2014).
+
+    An effect is how far the log-odds of `towards` over `against`, or the predicted target, falls without that part.
+
+    Parameters
+    ----------
+    towards : a class for each row, by default the predicted one; for regression, the number of an output
+    against : a class for each row, by default the likeliest other
+    background : for a table, rows whose values stand in for a column that is taken away. By default these are the
+        training medians and a spread of categories; for an MLP estimator, zeros.
+
+    Returns
+    -------
+    A frame of `row` (a position in `X`), `input` and `effect`, with each row's largest effect first. A table adds the
+    `value` as written; a text the `spans` where the word stands; an image the region's `top`, `bottom`, `left` and
+    `right`, in pixels of the picture that the model sees.
+    """
+    view = view_of(model)
+    inputs = view.ensemble.inputs(X)
+    effects = view.effects(inputs, _contrasts(view.ensemble, inputs, towards, against), background)
+    return effects.sort_values(["row", "effect"], ascending=[True, False], kind="stable", ignore_index=True)
+
+
+@quietly()
+def _contrasts(ensemble: Ensemble, X: object, towards: object, against: object) -> Floats:
+    """For each row, the weights of the responses whose sum is explained."""
+    said, classes = responses(ensemble, X), ensemble.classes
+    contrasts, rows = np.zeros(said.shape), np.arange(len(said))
+    if classes is None:
+        contrasts[rows, 0 if towards is None else np.asarray(towards)] = 1
+        return contrasts
+    pair = (predict(ensemble, X).values if towards is None else towards, against)
+    first, second = (class_numbers(np.broadcast_to(np.asarray(labels, object), len(rows)), classes) for labels in pair)
+    if (first < 0).any():
+        choices = listed(classes.tolist())
+        raise InputError(f"{argument('towards')} names a class that the model lacks. Choose from: {choices}.")
+    said[rows, first] = -np.inf
+    contrasts[rows, first] = 1
+    contrasts[rows, np.where((second < 0) | (second == first), said.argmax(axis=1), second)] = -1
+    return contrasts
 
 
 def importance(evaluation: Evaluation) -> pd.DataFrame | None:
-    """Permutation importance (Breiman, 2001) of each original column, or of each region of the pictures; largest first.
+    """Rank the original columns, or the regions of the pictures, by permutation importance (Breiman, 2001).
 
     `importance` is the rise in log loss, or in mean absolute error, when that `input` comes from another row, and
     `standard_error` is its uncertainty. `accuracy_lost` is the same fall in accuracy. It is None for texts, and for
     pretrained networks, which would take minutes.
     """
-    subject = evaluation.subject
-    if subject.kind == "text" or subject.is_pretrained or len(evaluation) < 2:
+    if (cost := evaluation.view.shuffling_cost()) is None or len(evaluation) < 2:
         return None
-    across = 7 if _WORK / subject.cost > 49 * 2 * _FEWEST_TRIALS else 4
-    n_parts = across**2 if subject.kind == "image" else min(len(parts.strengths(subject)), parts.MOST_COLUMNS)
-    n_trials = int(np.clip(_WORK / subject.cost / n_parts, _FEWEST_TRIALS, _MOST_TRIALS))
+    n_trials = int(np.clip(SHUFFLING_BUDGET / cost, FEWEST_TRIALS, _MOST_TRIALS))
     chosen = some_rows(len(evaluation), n_trials)
-    X = evaluation.inputs(chosen)
-    cut = parts.regions_of(subject, X, across) if subject.kind == "image" else parts.columns_of(subject, X)
-    tried = parts.worth_trying(subject, cut) if isinstance(cut, parts.Columns) else np.arange(len(cut.names))
-    n_repeats, rng = min(max(1, n_trials // len(chosen)), 10), np.random.default_rng(0)
-    donors = np.concatenate([rng.permutation(len(chosen)) for _ in range(n_repeats * len(tried))])
-    rows, which = np.tile(np.arange(len(chosen)), n_repeats * len(tried)), tried.repeat(n_repeats * len(chosen))
-    found, done = [], 0
-    for batch in cut.batches(rows, which, donors):
-        found.append(_losses(evaluation, batch, chosen[rows[done : (done := done + count_rows(batch))]]))
-    shuffled = np.concatenate(found, axis=1).reshape(2, len(tried), n_repeats, len(chosen)).mean(axis=2)
-    rises, more_errors = shuffled - _losses(evaluation, cut.values, chosen)[:, None]
-    frame = pd.DataFrame({"input": [cut.names[at] for at in tried]})
-    if isinstance(cut, parts.Regions):
-        frame[["top", "bottom", "left", "right"]] = cut.boxes
-    unit = np.abs(rises).max() or 1  # keeps the squares of huge amounts finite
+    cut, n_rows = evaluation.view.parts(evaluation.inputs(chosen)), len(chosen)
+    frame, n_repeats = cut.labels.copy(), min(max(1, n_trials // n_rows), _MOST_REPEATS)
+    rng, parts = np.random.default_rng(0), frame.index.to_numpy().repeat(n_repeats)
+    donors = np.concatenate([rng.permutation(n_rows) for _ in parts])
+    batches = cut.batches(np.tile(np.arange(n_rows), len(parts)), parts.repeat(n_rows), donors)
+    shuffled = np.hstack([_losses(evaluation, X, chosen[rows]) for rows, X in batches]).reshape(
+        2, -1, n_repeats, n_rows
+    )
+    rises, more_errors = shuffled.mean(axis=2) - _losses(evaluation, cut.values, chosen)[:, None]
+    unit = np.abs(rises).max() or 1  # keeps the squares of huge targets finite
     frame["importance"], frame["standard_error"] = rises.mean(axis=1), unit * stats.sem(rises / unit, axis=1)
-    if subject.classes is not None:
+    if evaluation.probabilities is not None:
         frame["accuracy_lost"] = more_errors.mean(axis=1)
     return frame.sort_values("importance", ascending=False, kind="stable", ignore_index=True)
 
 
-def weights(model: Any) -> pd.DataFrame | None:
-    """With no hidden layer: a line for each feature and then the intercept, and a column for each class or output.
+def weights(model: object) -> pd.DataFrame | None:
+    """Tabulate a single layer: a line for each feature and then the intercept, and a column for each class or output.
 
     Two classes share one column, the second's. An ensemble's weights are averaged, as its outputs are. They apply to
     the encoded features, and give calibrated logits or the target's own units. It is None with a hidden layer.
     """
-    subject = as_subject(model)
-    if any(len(widths) > 2 for widths in subject.layers):
+    view = view_of(model)
+    ensemble, head, first = view.ensemble, view.ensemble.head, view.ensemble.members[0]
+    if any(len(member.network.widths) > 2 for member in ensemble.members):
         return None
-    total = np.zeros((subject.n_features + 1, subject.layers[0][-1]))
-    for columns, layer in subject.first_layers():
-        total[:-1][columns] += layer
-    total[-1] = sum(network.intercepts_[0] for network in subject.networks)
-    factor, shift = _output_units(subject)
-    total *= factor / len(subject.networks)
-    total[-1] += shift
-    return _by_output(subject, total, pd.Index([*subject.names(), INTERCEPT], name="feature"))
+    total = np.zeros((ensemble.n_features + 1, head.n_outputs))
+    for member in ensemble.members:
+        total[:-1][slice(None) if member.columns is None else member.columns] += member.weights.coefs[0]
+        total[-1] += member.weights.intercepts[0]
+    total /= len(ensemble.members)
+    # The head's step is included as far as it is linear.
+    if first.network.output_activation == "identity":
+        if isinstance(head, ClassHead):
+            total /= head.temperature
+        elif isinstance(head, RegressionHead) and (scale := head.scale):
+            is_log = first.network.loss.link == "exp"
+            total *= np.where(scale.heavy | is_log, 1.0, scale.spread)
+            total[-1] += np.log(scale.spread) if is_log else np.where(scale.heavy, 0.0, scale.centre)
+    return _by_output(ensemble, total, pd.Index([*view.feature_names(), INTERCEPT], name="feature"))
 
 
 def telling_words(evaluation: Evaluation) -> pd.DataFrame | None:
-    """For the texts' commonest words, how far each alone moves the model from its answer for an empty text.
+    """Measure how far each of the texts' commonest words, alone, moves the model from its answer for an empty text.
 
     The columns are as in `weights`. It is None for tables, images and pretrained networks.
     """
-    subject = evaluation.subject
-    if subject.kind != "text" or subject.is_pretrained:
+    if (words := evaluation.view.common_words(evaluation.X, evaluation.rows)) is None:
         return None
-    tokens = parts.tokeniser(subject)(as_texts(evaluation.inputs(some_rows(len(evaluation), _TEXTS_READ))), frozenset())
-    counts = np.bincount(np.concatenate([codes for codes, _ in tokens.blocks]), minlength=len(tokens.words))
-    commonest = np.argsort(-counts, kind="stable")[:_WORDS_TRIED]
-    words = [tokens.words[code] for code in commonest if counts[code] >= _FEWEST_SIGHTINGS]
-    outputs = subject.outputs(["", *words])
+    outputs = responses(evaluation.ensemble, ["", *words])
     moves = outputs[1:] - outputs[0]
-    if subject.classes is not None:
+    if evaluation.probabilities is not None:
         moves = moves[:, 1:] - moves[:, :1] if moves.shape[1] == 2 else moves - moves.mean(axis=1, keepdims=True)
-    return _by_output(subject, moves, pd.Index(words, name="word"))
+    return _by_output(evaluation.ensemble, moves, pd.Index(words, name="word"))
 
 
-def _output_units(subject: Subject) -> tuple[Any, Any]:
-    """The factor and shift from a network's last layer to the model's output, as far as that step is linear."""
-    estimator = subject.estimator
-    if subject.encoder is None or estimator.output_activation not in (None, "identity"):
-        return 1.0, 0.0
-    if subject.classes is not None:
-        return 1 / estimator.temperature_, 0.0
-    scale = estimator.target_scale_
-    if estimator.loss == "poisson":
-        return 1.0, np.log(scale.spread)
-    return np.where(scale.heavy, 1.0, scale.spread), np.where(scale.heavy, 0.0, scale.centre)
-
-
-def _by_output(subject: Subject, values: NDArray[Any], index: pd.Index) -> pd.DataFrame:
+def _by_output(ensemble: Ensemble, values: Floats, index: pd.Index) -> pd.DataFrame:
     n_outputs = values.shape[1]
-    if subject.classes is not None:
-        return pd.DataFrame(values, index, subject.classes[-n_outputs:].tolist())
+    if ensemble.classes is not None:
+        return pd.DataFrame(values, index, ensemble.classes[-n_outputs:].tolist())
     return pd.DataFrame(values, index, ["target"] if n_outputs == 1 else [f"output {at}" for at in range(n_outputs)])
 
 
-def _losses(evaluation: Evaluation, X: Any, chosen: NDArray[np.int64]) -> NDArray[np.float64]:
+@quietly()
+def _losses(evaluation: Evaluation, X: object, chosen: Indices) -> Floats:
     """Two lines: the loss and the error of each row of `X`, whose labels are those of the scored rows `chosen`."""
-    predicted, probabilities = evaluation.subject.probe(X)
+    predicted, probabilities = predict(evaluation.ensemble, X)
     errors = evaluation.errors_of(predicted, chosen)
     if probabilities is None:
         return np.array([errors, errors])

@@ -6,6 +6,7 @@ from sklearn.metrics import auc, roc_curve
 
 from densa.analysis.evaluation import Evaluation
 from densa.analysis.metrics import wilson
+from densa.models.scores import METRICS
 
 _CALIBRATION_BINS = 10
 _MOST_ROC_POINTS = 150
@@ -13,7 +14,7 @@ _MOST_ROC_CLASSES = 100
 
 
 def predictions(evaluation: Evaluation) -> pd.DataFrame:
-    """A line for each row: `row`, `true`, `predicted`, and `confidence` with `true_probability`, or else `error`.
+    """Tabulate each row's `row`, `true`, `predicted`, and `confidence` with `true_probability`, or else `error`.
 
     With several outputs there is a line for each `output` of each row.
     """
@@ -25,19 +26,14 @@ def predictions(evaluation: Evaluation) -> pd.DataFrame:
         error = values["predicted"] - values["true"]
         return pd.DataFrame({"row": e.rows.repeat(n_outputs), **output, **values, "error": error})
     at = np.arange(n)
-    return pd.DataFrame(
-        {
-            "row": e.rows,
-            "true": e.truth,
-            "predicted": e.predicted,
-            "confidence": e.probabilities[at, e.subject.codes(e.predicted)],
-            "true_probability": np.where(e.true_codes >= 0, e.probabilities[at, e.true_codes], 0),
-        }
-    )
+    lines = pd.DataFrame({"row": e.rows, "true": e.truth, "predicted": e.predicted})
+    lines["confidence"] = e.probabilities[at, e.predicted_codes]
+    lines["true_probability"] = np.where(e.true_codes >= 0, e.probabilities[at, e.true_codes], 0)
+    return lines
 
 
 def mistakes(evaluation: Evaluation) -> pd.DataFrame:
-    """The wrong lines of `predictions`, most confident first. For amounts: each row's worst output, worst first."""
+    """List the wrong `predictions`, most confident first; for regression, each row's worst output, worst first."""
     lines = predictions(evaluation)
     if evaluation.probabilities is not None:
         wrong = lines[evaluation.errors > 0]
@@ -48,40 +44,41 @@ def mistakes(evaluation: Evaluation) -> pd.DataFrame:
 
 
 def per_class(evaluation: Evaluation) -> pd.DataFrame:
-    """For each class, its `rows`, how often it was `predicted`, and its `precision`, `recall` and `f1` (NaN if 0/0)."""
-    e, n_classes = evaluation, len(_classes(evaluation))
+    """Tabulate each class: `rows`, how often it was `predicted`, `precision`, `recall` and `f1` (NaN if 0/0)."""
+    e, n_classes = evaluation, len(evaluation.classes)
     rows = np.bincount(e.true_codes[e.true_codes >= 0], minlength=n_classes)
-    predicted = np.bincount(e.subject.codes(e.predicted), minlength=n_classes)
+    predicted = np.bincount(e.predicted_codes, minlength=n_classes)
     hits = np.bincount(e.true_codes[e.errors == 0], minlength=n_classes)
+    f1 = METRICS["f1"](hits, predicted - hits, rows - hits, len(e) - rows - predicted + hits)
     with np.errstate(invalid="ignore"):
-        shares = {"precision": hits / predicted, "recall": hits / rows, "f1": 2 * hits / (rows + predicted)}
-    return pd.DataFrame({"rows": rows, "predicted": predicted, **shares}, pd.Index(_classes(e), name="class"))
+        rates = {"precision": hits / predicted, "recall": hits / rows, "f1": np.where(rows + predicted, f1, np.nan)}
+    return pd.DataFrame({"rows": rows, "predicted": predicted, **rates}, pd.Index(e.classes, name="class"))
 
 
 def confusion(evaluation: Evaluation) -> pd.DataFrame:
-    """Counts, with a line for each true label and a column for each predicted class. Unseen labels come last."""
-    e, classes = evaluation, _classes(evaluation)
+    """Count rows, with a line for each true label and a column for each prediction. Unseen labels come last."""
+    e, classes = evaluation, evaluation.classes
     lines = e.true_codes.copy()
     unseen_codes, unseen = pd.factorize(e.truth[lines < 0])
     lines[lines < 0] = len(classes) + unseen_codes
     counts = np.zeros((len(classes) + len(unseen), len(classes)), np.int64)
-    np.add.at(counts, (lines, e.subject.codes(e.predicted)), 1)
+    np.add.at(counts, (lines, e.predicted_codes), 1)
     return pd.DataFrame(counts, pd.Index([*classes, *unseen], name="true"), pd.Index(classes, name="predicted"))
 
 
 def confused_pairs(evaluation: Evaluation) -> pd.DataFrame:
-    """Each `true` and `predicted` pair among the mistakes, with its `rows`, commonest first."""
+    """List each `true` and `predicted` pair among the mistakes, with its `rows`, commonest first."""
     wrong = predictions(evaluation)[evaluation.errors > 0]
     counts = wrong.groupby(["true", "predicted"], sort=False).size().rename("rows")
     return counts.sort_values(ascending=False, kind="stable").reset_index()
 
 
 def roc(evaluation: Evaluation) -> pd.DataFrame:
-    """Each class against the rest, as points of `false_positive_rate` and `true_positive_rate`, with the class's `auc`.
+    """Trace each class against the rest, as `false_positive_rate` and `true_positive_rate`, with its `auc`.
 
     Two classes have one curve between them. Past 100 classes, the commonest get one.
     """
-    e, classes, curves = evaluation, _classes(evaluation), []
+    e, classes, curves = evaluation, evaluation.classes, []
     assert e.probabilities is not None
     counts = np.bincount(e.true_codes[e.true_codes >= 0], minlength=len(classes))
     chosen = [positive_code(e)] if len(classes) == 2 else np.sort(np.argsort(-counts)[:_MOST_ROC_CLASSES]).tolist()
@@ -95,28 +92,23 @@ def roc(evaluation: Evaluation) -> pd.DataFrame:
 
 
 def calibration(evaluation: Evaluation) -> pd.DataFrame:
-    """For each tenth of the range: the mean `probability` given, the `share` that came true (95% `low` to `high`).
+    """Compare the mean `probability` in each tenth of the range with the `share` that came true (`low` to `high`).
 
     The probability is that of the positive class of two, and otherwise that of the likeliest class.
     """
     e = evaluation
     assert e.probabilities is not None
-    about = np.full(len(e), positive_code(e)) if len(_classes(e)) == 2 else e.probabilities.argmax(axis=1)
+    about = np.full(len(e), positive_code(e)) if len(e.classes) == 2 else e.probabilities.argmax(axis=1)
     given = e.probabilities[np.arange(len(e)), about].astype(np.float64)
     bins = np.minimum(given * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
     lines = []
     for inside in (bins == number for number in np.unique(bins)):
-        n_rows, share = int(inside.sum()), float((e.true_codes == about)[inside].mean())
-        lines.append((given[inside].mean(), share, *wilson(share, n_rows), n_rows))
+        n_rows, rate = int(inside.sum()), float((e.true_codes == about)[inside].mean())
+        lines.append((given[inside].mean(), rate, *wilson(rate, n_rows), n_rows))
     return pd.DataFrame(lines, columns=["probability", "share", "low", "high", "rows"])
 
 
 def positive_code(evaluation: Evaluation) -> int:
-    """Of two classes, the one that the scores are about, or else the second."""
+    """Return the number of the class, of two, that the scores are about, or else the second."""
     positive = evaluation.scores.positive
-    return 1 if positive is None else _classes(evaluation).index(positive)
-
-
-def _classes(evaluation: Evaluation) -> list[object]:
-    assert evaluation.subject.classes is not None
-    return list(evaluation.subject.classes.tolist())
+    return 1 if positive is None else evaluation.classes.index(positive)

@@ -1,17 +1,17 @@
 """Which kinds of input fail: sets of rows whose error is higher than chance can explain."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from scipy import stats
 
+from densa._util.types import Array, Floats, Indices, Mask
 from densa.analysis import wording
 from densa.analysis.evaluation import Evaluation
-from densa.analysis.measures import Ends, measure
+from densa.analysis.kinds.base import Ends
 
 FALSE_ALARM_RATE = 0.001
 """The most often that a search finds any slice at all, where errors have nothing to do with the inputs."""
@@ -25,30 +25,29 @@ _MOST_OVERLAP = 0.8
 _COLUMNS = ["slice", "input", "rows", "error", "error_elsewhere", "p_value"]
 
 
-@dataclass(frozen=True)
-class _Candidates:
+class _Candidates(NamedTuple):
     """One input's rows dealt into bins. A candidate is the bins from its `first` to its `last`."""
 
     name: str
-    bins: NDArray[np.intp]
-    first: NDArray[np.intp]
-    last: NDArray[np.intp]
+    bins: Indices
+    first: Indices
+    last: Indices
     describe: Callable[[int, int], str]
 
 
 def failing_slices(evaluation: Evaluation) -> pd.DataFrame:
-    """`find_slices` over a table's columns, the pictures' brightness, contrast and oddness, or the texts' words."""
-    chosen, measures, ends = measure(evaluation)
+    """Run `find_slices` over a table's columns, the pictures' brightness, contrast and oddness, or the texts' words."""
+    chosen, measures, ends = evaluation.view.measure(evaluation.X, evaluation.rows)
     groups = None if evaluation.groups is None else evaluation.groups[chosen]
     return find_slices(measures, evaluation.errors[chosen], groups=groups, ends=ends)
 
 
 def find_slices(
-    measures: pd.DataFrame, errors: NDArray[Any], *, groups: Any = None, ends: Mapping[str, Ends] | None = None
+    measures: pd.DataFrame, errors: Array, *, groups: ArrayLike | None = None, ends: Mapping[str, Ends] | None = None
 ) -> pd.DataFrame:
-    """The ranges and categories of `measures` where `errors` are significantly higher than elsewhere, surest first.
+    """Find the ranges and categories of `measures` where `errors` are significantly higher, surest first.
 
-    Errors of 0 and 1 get Fisher's exact test, and amounts the rank-sum test. Each `p_value` is multiplied by the number
+    Errors of 0 and 1 get Fisher's exact test, and others the rank-sum test. Each `p_value` is multiplied by the number
     of slices tried (Bonferroni). With `groups`, a slice must also pass a test in which each group counts once. For a
     measure in `ends`, only its lowest and highest values are tried, under the names given there.
 
@@ -64,12 +63,13 @@ def find_slices(
         z = _z_scores(candidates, ranks)
         n_tried += int(np.count_nonzero(np.isfinite(z)))
         found += [(z[at], candidates, candidates.first[at], candidates.last[at]) for at in _best(candidates, z)]
-    lines: list[tuple[Any, ...]] = []
-    kept: list[NDArray[np.bool_]] = []
+    lines: list[tuple[object, ...]] = []
+    kept: list[Mask] = []
     for z_score, candidates, first, last in sorted(found, key=lambda one: -one[0]):
         inside = (first <= candidates.bins) & (candidates.bins <= last)
         error, elsewhere = errors[inside].mean(), errors[~inside].mean()
-        if error < _SMALLEST_RATIO * elsewhere or any(_overlap(inside, other) > _MOST_OVERLAP for other in kept):
+        is_repeat = any((inside & other).sum() / (inside | other).sum() > _MOST_OVERLAP for other in kept)
+        if error < _SMALLEST_RATIO * elsewhere or is_repeat:
             continue
         if (p_value := n_tried * _p_value(z_score, inside, errors, ranks, groups)) <= FALSE_ALARM_RATE:
             kept.append(inside)
@@ -90,8 +90,8 @@ def _candidates(name: str, values: pd.Series, ends: Ends | None) -> _Candidates:
     return _Candidates(name, bins, np.arange(len(levels)), np.arange(len(levels)), describe)
 
 
-def _ranges(name: str, values: NDArray[Any], ends: Ends | None) -> _Candidates:
-    """Every run of neighbouring bins, and the missing values, which have the last bin to themselves."""
+def _ranges(name: str, values: Array, ends: Ends | None) -> _Candidates:
+    """Every range of neighbouring bins, and the missing values, which have the last bin to themselves."""
     missing = pd.isna(values)
     ordered = np.sort(values[~missing])
     tops = np.unique(ordered)
@@ -111,7 +111,7 @@ def _ranges(name: str, values: NDArray[Any], ends: Ends | None) -> _Candidates:
     def describe(first: int, last: int) -> str:
         if first == n_bins:
             return f"{name} is missing"
-        low, high = _edge(values[bins == first].min()), _edge(tops[last])
+        low, high = map(wording.cell if tops.dtype.kind == "M" else wording.amount, (ordered[reach[first]], tops[last]))
         if first == 0 and last == n_bins - 1:
             return f"{name} is not missing"
         if low == high:
@@ -123,11 +123,7 @@ def _ranges(name: str, values: NDArray[Any], ends: Ends | None) -> _Candidates:
     return _Candidates(name, bins, np.append(first, n_bins), np.append(last, n_bins), describe)
 
 
-def _edge(value: Any) -> str:
-    return wording.cell(value) if isinstance(value, np.datetime64) else wording.amount(value)
-
-
-def _z_scores(candidates: _Candidates, ranks: NDArray[Any]) -> NDArray[np.float64]:
+def _z_scores(candidates: _Candidates, ranks: Array) -> Floats:
     """How many deviations each candidate's sum of ranks lies above that of as many random rows; -inf if too few."""
     n, n_bins = len(ranks), candidates.last.max() + 1
     sizes, sums = (np.append(0, np.bincount(candidates.bins, w, n_bins).cumsum()) for w in (None, ranks))
@@ -137,7 +133,7 @@ def _z_scores(candidates: _Candidates, ranks: NDArray[Any]) -> NDArray[np.float6
     return np.where(np.minimum(size, n - size) >= _FEWEST_ROWS, z, -np.inf)
 
 
-def _best(candidates: _Candidates, z: NDArray[np.float64]) -> Iterator[int]:
+def _best(candidates: _Candidates, z: Floats) -> Iterator[int]:
     """The strongest that share no row, of those that could pass even with no correction."""
     left, needed = z.copy(), stats.norm.isf(FALSE_ALARM_RATE)
     for _ in range(_MOST_PER_INPUT):
@@ -147,7 +143,7 @@ def _best(candidates: _Candidates, z: NDArray[np.float64]) -> Iterator[int]:
         left[(candidates.first <= candidates.last[at]) & (candidates.last >= candidates.first[at])] = -np.inf
 
 
-def _p_value(z: float, inside: NDArray[np.bool_], errors: NDArray[Any], ranks: NDArray[Any], groups: Any) -> float:
+def _p_value(z: float, inside: Mask, errors: Array, ranks: Array, groups: ArrayLike | None) -> float:
     p_value = stats.norm.sf(z)
     if np.isin(errors, (0, 1)).all():
         p_value = stats.hypergeom.sf(errors[inside].sum() - 1, len(errors), errors.sum(), inside.sum())
@@ -155,7 +151,3 @@ def _p_value(z: float, inside: NDArray[np.bool_], errors: NDArray[Any], ranks: N
         totals = np.bincount(pd.factorize(np.asarray(groups))[0], (inside - inside.mean()) * ranks)
         p_value = max(p_value, stats.norm.sf(totals.sum() / np.linalg.norm(totals)))
     return float(p_value)
-
-
-def _overlap(one: NDArray[np.bool_], other: NDArray[np.bool_]) -> float:
-    return float((one & other).sum() / (one | other).sum())

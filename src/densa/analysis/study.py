@@ -1,27 +1,21 @@
 """Every analysis of one model on one set of rows, gathered as frames."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from densa.analysis import learned, performance, suspects
-from densa.analysis.attributions import attribute
-from densa.analysis.diagnosis import Diagnosis, diagnose
-from densa.analysis.evaluation import Evaluation, Labelled
+from densa.analysis import learned, performance
+from densa.analysis.diagnosis import diagnose
+from densa.analysis.evaluation import Evaluation
+from densa.analysis.probing import some_rows
 from densa.analysis.slices import failing_slices
-from densa.analysis.subject import Subject, some_rows
-from densa.encoding.table.column_fitting import DROPPED
+from densa.analysis.suspects import rank_suspects
 
-MISTAKES_EXPLAINED = {"table": 12, "text": 12, "image": 24}
 MOST_CLASSES_IN_MATRIX = 1_000
 
-_BACKGROUND_ROWS = 64
-_NEGLIGIBLE_SHARE = 0.05
+_CURVES = ("loss", "score", "val_loss", "val_score")
+_BACKGROUND_ROWS, _FEWEST_BACKGROUND_ROWS = 64, 5
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class Study:
     """The parts of a report. One that does not apply to the model is None. `row` is always a position in the data.
 
@@ -38,71 +32,32 @@ class Study:
     suspects : `suspect_labels` of the training data if that was given, and otherwise of the scored rows
     """
 
-    scored_on: str
-    scores: pd.DataFrame
-    diagnosis: Diagnosis | None
-    inputs: pd.DataFrame | None
-    history: pd.DataFrame | None
-    predictions: pd.DataFrame
-    mistakes: pd.DataFrame
-    attributions: pd.DataFrame | None
-    slices: pd.DataFrame
-    suspects: pd.DataFrame | None
-    importance: pd.DataFrame | None
-    weights: pd.DataFrame | None
-    words: pd.DataFrame | None
-    per_class: pd.DataFrame | None = None
-    confusion: pd.DataFrame | None = None
-    confused_pairs: pd.DataFrame | None = None
-    roc: pd.DataFrame | None = None
-    calibration: pd.DataFrame | None = None
-    evaluation: Evaluation
-    out_of_fold: Evaluation | None
-
-
-def study(evaluation: Evaluation, out_of_fold: Evaluation | None, *, explain: bool = True) -> Study:
-    """Run every analysis. `out_of_fold` gives the suspect labels, and `explain` asks for attributions."""
-    e, subject = evaluation, evaluation.subject
-    history, mistakes = getattr(subject.estimator, "history_", None), performance.mistakes(e)
-    found = Study(
-        scored_on=e.part,
-        scores=_scores(e),
-        diagnosis=diagnose(subject.estimator) if history else None,
-        inputs=_treatments(subject),
-        history=_epochs(history) if history else None,
-        predictions=performance.predictions(e),
-        mistakes=mistakes,
-        attributions=_explain(e, mistakes.head(MISTAKES_EXPLAINED[subject.kind]))
-        if explain and len(mistakes)
-        else None,
-        slices=failing_slices(e),
-        suspects=suspects.rank_suspects(out_of_fold) if out_of_fold else None,
-        importance=learned.importance(e),
-        weights=learned.weights(subject),
-        words=learned.telling_words(e),
-        evaluation=e,
-        out_of_fold=out_of_fold,
-    )
-    if subject.classes is not None:
-        found.per_class, found.confused_pairs = performance.per_class(e), performance.confused_pairs(e)
-        found.roc, found.calibration = performance.roc(e), performance.calibration(e)
-        if len(subject.classes) + len(e.scores.unseen_labels) <= MOST_CLASSES_IN_MATRIX:
-            found.confusion = performance.confusion(e)
-    return found
-
-
-def find_out_of_fold(
-    evaluation: Evaluation, data: Labelled, *, is_training: bool, is_unseen: bool, refit: bool
-) -> Evaluation | None:
-    """Predictions for `data` by networks that did not train on it: at no cost, or with `refit` at any."""
-    subject = evaluation.subject
-    if is_training and (known := suspects.known_out_of_fold(subject, data)):
-        return known
-    if not refit:
-        return None
-    share = None if is_training else evaluation.seen_share
-    is_new = not is_training and (is_unseen if share is None else share < _NEGLIGIBLE_SHARE)
-    return evaluation if is_new else suspects.refit_out_of_fold(subject, data)
+    def __init__(self, evaluation: Evaluation, out_of_fold: Evaluation | None, *, explain: bool = True) -> None:
+        """Run every analysis. `out_of_fold` gives the suspect labels, and `explain` asks for attributions."""
+        self.evaluation = e = evaluation
+        self.out_of_fold = out_of_fold
+        history, classes = e.ensemble.record.history, e.ensemble.classes
+        self.scored_on = e.part
+        self.scores = _scores(e)
+        self.diagnosis = diagnose(e.ensemble) if history else None
+        self.inputs = e.view.treatments()
+        curves = pd.DataFrame({name: pd.Series(history[name]) for name in _CURVES if name in history})
+        self.history = curves.rename(lambda at: at + 1).rename_axis("epoch") if history else None
+        self.predictions = performance.predictions(e)
+        self.mistakes = performance.mistakes(e)
+        explained = self.mistakes.head(e.view.n_explained)
+        self.attributions = _explain(e, explained) if explain and len(explained) else None
+        self.slices = failing_slices(e)
+        self.suspects = rank_suspects(out_of_fold) if out_of_fold else None
+        self.importance = learned.importance(e)
+        self.weights = learned.weights(e.view)
+        self.words = learned.telling_words(e)
+        self.per_class = None if classes is None else performance.per_class(e)
+        self.confused_pairs = None if classes is None else performance.confused_pairs(e)
+        self.roc = None if classes is None else performance.roc(e)
+        self.calibration = None if classes is None else performance.calibration(e)
+        has_matrix = classes is not None and len(classes) + len(e.scores.unseen_labels) <= MOST_CLASSES_IN_MATRIX
+        self.confusion = performance.confusion(e) if has_matrix else None
 
 
 def _scores(evaluation: Evaluation) -> pd.DataFrame:
@@ -111,28 +66,11 @@ def _scores(evaluation: Evaluation) -> pd.DataFrame:
     return pd.DataFrame(lines, pd.Index(metrics, name="score"), ["value", "low", "high", "baseline"])
 
 
-def _treatments(subject: Subject) -> pd.DataFrame | None:
-    """A column that the user dropped is not so much as named."""
-    if not subject.encoder:
-        return None
-    dropped = {c.name for c in getattr(subject.encoder, "columns", ()) if getattr(c, "reason", None) == DROPPED}
-    return pd.DataFrame([line for line in subject.encoder.describe() if line["input"] not in dropped])
-
-
-def _epochs(history: dict[str, Any]) -> pd.DataFrame:
-    curves = {name: history[name] for name in ("loss", "score", "val_loss", "val_score") if name in history}
-    return (
-        pd.DataFrame({name: pd.Series(values) for name, values in curves.items()})
-        .rename(lambda at: at + 1)
-        .rename_axis("epoch")
-    )
-
-
 def _explain(evaluation: Evaluation, mistakes: pd.DataFrame) -> pd.DataFrame:
     e, rows = evaluation, mistakes["row"].to_numpy()
     contrast = {"towards": mistakes.get("output")}
     if e.probabilities is not None:
         contrast = {"towards": mistakes["predicted"], "against": mistakes["true"]}
-    background = e.inputs(some_rows(len(e), _BACKGROUND_ROWS)) if e.subject.kind == "table" and len(e) > 4 else None
-    effects = attribute(e.subject, e.inputs(np.searchsorted(e.rows, rows)), background=background, **contrast)
+    background = e.inputs(some_rows(len(e), _BACKGROUND_ROWS)) if len(e) >= _FEWEST_BACKGROUND_ROWS else None
+    effects = learned.attribute(e.view, e.inputs(np.searchsorted(e.rows, rows)), background=background, **contrast)
     return effects.assign(row=rows[effects["row"]])

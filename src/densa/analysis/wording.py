@@ -1,7 +1,6 @@
-"""How scores, amounts and cells are written, alike in a terminal, a page and a plot."""
+"""How scores, numbers and cells are written, alike in a terminal, a page and a plot."""
 
 import math
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +22,7 @@ _PERCENTAGES = ("accuracy", "balanced_accuracy", "precision", "recall")
 
 
 def score(name: str, value: float, like: float | None = None) -> str:
-    """A score as text, with the decimals that suit the score `like`, so that a row's figures line up."""
+    """Write a score, with the decimals that suit the score `like`, so that a row's figures line up."""
     if name in _PERCENTAGES:
         # Only a perfect score may read as 100%.
         is_close = 0.99 <= (like or value) < 1 or 0.999 < value < 1
@@ -34,8 +33,8 @@ def score(name: str, value: float, like: float | None = None) -> str:
     return f"{value:,.{max(0, 3 - math.floor(math.log10(size)))}f}" if 1e-4 < size < 1e12 else f"{value:.4g}"
 
 
-def amount(value: Any, digits: int = 4) -> str:
-    """A number to about `digits` figures, never rounded left of the decimal point. A year gets no comma."""
+def amount(value: float, digits: int = 4) -> str:
+    """Write a number to about `digits` figures, never rounded left of the decimal point. A year gets no comma."""
     if not 1e-4 <= abs(value) < 1e12:
         return f"{value:.{digits}g}"
     decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))
@@ -44,33 +43,29 @@ def amount(value: Any, digits: int = 4) -> str:
 
 
 def signed(value: float, largest: float) -> str:
-    """An effect or a weight, with its sign, and with the decimals that give `largest` three figures."""
-    return f"{value:+,.{_decimals(largest)}f}" if 1e-4 < largest < 1e12 else f"{value:+.3g}"
+    """Write an effect or a weight with its sign, and with the decimals that give `largest` three figures."""
+    return f"{value:+,.{max(0, 2 - math.floor(math.log10(largest)))}f}" if 1e-4 < largest < 1e12 else f"{value:+.3g}"
 
 
 def beside(value: float, largest: float) -> str:
-    """The same, with a sign only where what is written is below zero."""
+    """Write a value as `signed` does, with a sign only where what is written is below zero."""
     written = signed(value, largest)
     return written[1:] if value >= 0 or not written.strip("-0.") else written
 
 
-def _decimals(largest: float) -> int:
-    return max(0, 2 - math.floor(math.log10(largest)))
-
-
-def cell(value: Any) -> str:
-    """A table's cell, as its owner would write it."""
+def cell(value: object) -> str:
+    """Write a table's cell as its owner would."""
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return "(missing)"
     if isinstance(value, float | np.floating):
-        return amount(value, 6).replace(",", "")
+        return amount(float(value), 6).replace(",", "")
     if isinstance(value, np.datetime64 | pd.Timestamp):
         return str(pd.Timestamp(value).round("s")).removesuffix(" 00:00:00")
     return str(value)
 
 
 def about_unseen(labels: dict[str, int]) -> list[str]:
-    """A caution, if there are `labels` that training never saw; each has its number of rows."""
+    """Return a caution if there are `labels` that training never saw; each has its number of rows."""
     caution = (
         f"The label of {counted(sum(labels.values()), 'row')} is one that training never saw: "
         f"{listed(list(labels))}. Such a row counts as a mistake, and is left out of the log loss."

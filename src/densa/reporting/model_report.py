@@ -1,30 +1,27 @@
 """`densa.report`: a model and labelled rows to frames and a page."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from densa._util import progress
-from densa.analysis.evaluation import Labelled, Part, evaluate, labelled
-from densa.analysis.study import Study, find_out_of_fold, study
-from densa.analysis.subject import Subject, as_subject
+from densa._util.messages import argument
+from densa.analysis.evaluation import Part, evaluate, labelled
+from densa.analysis.kinds import view_of
+from densa.analysis.study import Study
+from densa.analysis.suspects import known_out_of_fold, refit_out_of_fold
 from densa.errors import InputError
 from densa.io.dataset import Dataset
+from densa.models.ensemble import ensemble_of
 from densa.reporting.page import Page
 from densa.reporting.sections import Presentation, page_context
 
+_NEGLIGIBLE_FRACTION = 0.05  # of rows that the model has seen, among rows that count as new
 
-@dataclass(eq=False, repr=False, kw_only=True)
+
 class Report(Study, Page):
     """A page, with each of its parts as a frame (see `densa.analysis.Study`). `save(path)` writes the page."""
-
-    _shown: dict[str, Any] = field(default_factory=dict)
-    _template = "report.html"
-
-    def _context(self) -> dict[str, Any]:
-        return self._shown
 
     def __repr__(self) -> str:
         name, value = self.scores.index[0], self.scores["value"].iloc[0]
@@ -32,7 +29,7 @@ class Report(Study, Page):
 
 
 def report(
-    model: Any,
+    model: object,
     X: Any,
     y: Any,
     *,
@@ -57,43 +54,39 @@ def report(
     groups : a value for each row, or a column's name. Related rows widen the intervals, and share a fold.
     examples : False leaves out every row, text, word and picture, so that the page can go to those who may not see them
     suspects : look for wrong labels even where that means fitting three copies of the model
-    image_shape, feature_names : what a bare network's columns are. The first is not needed if `X` holds images.
+    image_shape, feature_names : what an MLP estimator's columns are. The first is not needed if `X` holds images.
     """
-    if image_shape is None and isinstance(X, np.ndarray) and X.ndim > 2 and not hasattr(model, "encoder_"):
+    if image_shape is None and isinstance(X, np.ndarray) and X.ndim > 2 and not ensemble_of(model).encoder:
         image_shape = X.shape[1:]
-    subject = as_subject(model, image_shape, feature_names)
+    view = view_of(model, image_shape, feature_names)
     if isinstance(training, tuple) and len(training) == 2:
-        training = Dataset(*training, kind=subject.kind)
+        training = Dataset(*training, kind=view.kind)
     if not isinstance(training, Dataset | None):
-        raise InputError(f"training is a {type(training).__name__}. Give (X, y), or a Dataset.")
-    presentation = Presentation(title or _title(subject, getattr(y, "name", None)), examples)
-    return build(subject, Dataset(X, y, subject.kind, groups=groups), training, scored_on, presentation, refit=suspects)
+        raise InputError(f"{argument('training')} is a {type(training).__name__}. Give (X, y), or a Dataset.")
+    if isinstance(target := getattr(y, "name", None), str):
+        title = title or f"Predicting {target}"
+    task = "regression" if view.ensemble.classes is None else "classification"
+    presentation = Presentation(title or f"{view.kind.capitalize()} {task}", examples)
+    data = Dataset(X, y, view.kind, groups=groups)
+    return build(view, data, training, scored_on, presentation, refit=suspects)
 
 
 def build(
-    subject: Subject,
-    data: Dataset,
-    training: Dataset | None,
-    scored_on: Part | None,
-    presentation: Presentation,
-    *,
-    refit: bool,
+    model: object, data: Dataset, training: Dataset | None, part: Part | None, presentation: Presentation, refit: bool
 ) -> Report:
-    """Everything is worked out now, so that fitting the model again can't change a report of it."""
-    evaluation = evaluate(subject, data.X, data.y, groups=data.groups, scored_on=scored_on)
-    if evaluation.part != "test":
-        training = data
+    """Work a whole report out now, so that nothing done to the model or the data later can change it."""
+    view = view_of(model)
+    evaluation = evaluate(view, data.X, data.y, groups=data.groups, scored_on=part)
+    training = training if evaluation.part == "test" else data
     doubted = training or data
-    checked: Labelled = labelled(subject, doubted.X, doubted.y, doubted.groups)
-    out_of_fold = find_out_of_fold(
-        evaluation, checked, is_training=training is not None, is_unseen=scored_on == "test", refit=refit
-    )
+    checked = labelled(view.ensemble, doubted.X, doubted.y, doubted.groups)
+    out_of_fold = known_out_of_fold(view, checked) if training else None
+    if refit and not out_of_fold:
+        seen = 1.0 if training else evaluation.seen_share
+        is_new = part == "test" if seen is None else seen < _NEGLIGIBLE_FRACTION
+        out_of_fold = evaluation if is_new else refit_out_of_fold(view, checked)
     with progress.step("Making the report"):
-        found = study(evaluation, out_of_fold, explain=presentation.examples)
-        shown = page_context(found, presentation, data, training, checked.truth if training else None)
-    return Report(**vars(found), _shown=shown)
-
-
-def _title(subject: Subject, target: object) -> str:
-    what = {"table": "Table", "image": "Image", "text": "Text"}[subject.kind]
-    return f"Predicting {target}" if isinstance(target, str) else f"{what} {subject.task}"
+        found = Report(evaluation, out_of_fold, explain=presentation.examples)
+        context = page_context(found, presentation, data, training, checked.truth if training else None)
+        Page.__init__(found, "report.html", context)
+    return found

@@ -5,8 +5,8 @@ import os
 import re
 import warnings
 from collections.abc import Callable
-from functools import cache, cached_property
-from typing import Any, ClassVar
+from functools import cache
+from typing import Any
 
 import jinja2
 import matplotlib.style
@@ -17,7 +17,13 @@ import densa
 from densa._util.atomic import replace_atomically
 from densa._util.messages import counted, printable
 from densa.analysis import wording
+from densa.reporting import plots
 from densa.reporting.colours import GREY, INK, PALE
+
+Context = dict[str, object]
+"""What a template is given, by name."""
+
+MOST_LINES = 300  # of any one table; the frames hold the rest
 
 _NOTEBOOK_HEIGHT = 760
 _STYLE: dict[Any, Any] = {
@@ -40,17 +46,11 @@ _GROUP_ID = re.compile(r'<g id="[^"]*"')
 
 
 class Page:
-    """A report. It shows inline in Jupyter."""
+    """A report, as `html`. It shows inline in Jupyter. Another page can include it by its `context`."""
 
-    _template: ClassVar[str]
-
-    def _context(self) -> dict[str, Any]:
-        raise NotImplementedError
-
-    @cached_property
-    def html(self) -> str:
-        """The whole page."""
-        return _environment().get_template(self._template).render(self._context())
+    def __init__(self, template: str, context: Context) -> None:
+        self.context = context
+        self.html = str(render(template, context))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page to one file. A failure leaves any earlier file as it was."""
@@ -64,8 +64,8 @@ class Page:
         return f'<iframe title="densa report" sandbox srcdoc="{escape(page)}" style="{style}"></iframe>'
 
 
-def svg(plot: Callable[..., object], *data: Any, height: float = 3.0, **options: Any) -> Markup:
-    """A plot as an element of the page, half its width on a desk and all of it on a phone."""
+def svg(plot: Callable[..., object], *data: object, height: float = 3.0, **options: object) -> Markup:
+    """Draw a plot as an element of the page, half its width on a desk and all of it on a phone."""
     drawn = io.StringIO()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
@@ -76,6 +76,11 @@ def svg(plot: Callable[..., object], *data: Any, height: float = 3.0, **options:
     box = opening.partition('viewBox="')[2].partition('"')[0]
     # Matplotlib has escaped the text. Its group names would repeat from one figure to the next.
     return Markup(f'<svg role="img" viewBox="{box}">' + _GROUP_ID.sub("<g", body))
+
+
+def render(template: str, context: Context) -> Markup:
+    """Fill a template in, with every value escaped."""
+    return Markup(_environment().get_template(template).render(context))
 
 
 def _as_text(value: object) -> object:
@@ -91,12 +96,13 @@ def _environment() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         lstrip_blocks=True,
     )
-    environment.globals |= {"version": densa.__version__, "score": wording.score}
+    environment.globals |= {"version": densa.__version__, "score": wording.score, "svg": svg, "plots": plots}
     environment.filters |= {
         "amount": wording.amount,
         "cell": wording.cell,
         "counted": counted,
-        "percent": lambda share: wording.score("accuracy", share, like=0.5),
+        "percent": lambda fraction: wording.score("accuracy", fraction, like=0.5),
+        "records": lambda frame: frame.head(MOST_LINES).to_dict("records"),
         "beside": wording.beside,
         "signed": wording.signed,
         "whole": "{:,}".format,

@@ -1,35 +1,31 @@
-"""From the analyses' frames to what each section of the page shows."""
+"""What the sections of a page need beyond the study's own frames, which the templates read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from densa._util.messages import counted
-from densa.analysis import performance
+from densa._util.types import Array, State
 from densa.analysis.evaluation import Evaluation
+from densa.analysis.kinds.base import View
+from densa.analysis.performance import positive_code
+from densa.analysis.probing import class_numbers
 from densa.analysis.study import Study
-from densa.analysis.subject import Subject
 from densa.analysis.wording import SCORE_NAMES, about_unseen
 from densa.io.dataset import Dataset
 from densa.io.values.guess import names_someone
-from densa.reporting import plots
-from densa.reporting.examples import NOUNS, examples_context
-from densa.reporting.page import svg
-from densa.reporting.reliance import reliance_context
-
-Context = dict[str, Any]
-
-MOST_LINES = 300
-"""Of any one table. The frames hold the rest."""
+from densa.models.ensemble import Ensemble
+from densa.models.params import optimiser_of
+from densa.reporting.kinds import DISPLAYS
+from densa.reporting.kinds.base import Display
+from densa.reporting.page import Context, render
 
 _LOWER_IS_BETTER = ("log_loss", "rmse", "mae")
-_MOST_OUTPUTS_DRAWN = 3
 _MOST_CLASSES_IN_ORDER = 12
-_NOTABLE_SHARE = 0.01
+_NOTABLE_FRACTION = 0.01
+_MOST_LISTS, _LINES_FOR_ONE_OUTPUT, _LINES_FOR_EACH_OUTPUT = 12, 12, 8
 _SETTINGS = {
     "activation": "activation",
     "solver": "solver",
@@ -59,44 +55,40 @@ class Presentation:
     examples: bool = True
     source: str | None = None
     is_command: bool = False
-    diagnosis: Context | None = None
+    diagnosis: State | None = None
     cautions: Sequence[str] = ()
 
 
 def page_context(
-    study: Study, presentation: Presentation, data: Dataset, training: Dataset | None, trained_on: NDArray[Any] | None
+    study: Study, presentation: Presentation, data: Dataset, training: Dataset | None, trained_on: Array | None
 ) -> Context:
-    """`trained_on` holds the labels of `training`, spelt as the model's classes."""
-    e, subject = study.evaluation, study.evaluation.subject
-    examples = examples_context(study, data, training, int(presentation.is_command)) if presentation.examples else None
-    return {
-        "has_model": True,
-        "title": presentation.title,
-        "source": presentation.source,
-        "about": _about(subject),
-        "kind": subject.kind,
-        "noun": NOUNS[subject.kind],
-        "is_classification": subject.classes is not None,
+    """Render the `sections`, beside what a page's header says. `trained_on` holds the checked labels of `training`."""
+    e, ensemble, may_quote = study.evaluation, study.evaluation.ensemble, presentation.examples
+    display, held = DISPLAYS[e.view.kind](e.view, study), ensemble.record.validation
+    cautions = presentation.cautions if presentation.is_command else _cautions(e)
+    n_trained = str(ensemble.record.fingerprint if trained_on is None else len(trained_on)).partition(":")[0]
+    # Rows held out of one fold trained the other folds' networks. Only a single hold-out stays unseen.
+    is_hold_out = e.part == "validation" and held and held.method.startswith("a hold-out")
+    header: Context = {**vars(presentation), "about": _about(ensemble), "noun": display.noun}
+    body = {
+        "study": study,
+        "ensemble": ensemble,
+        "display": display,
+        "is_classification": ensemble.classes is not None,
         "part": e.part,
-        "has_learned_rows": _has_learned_rows(e),
+        "has_learned_rows": e.part != "test" and not is_hold_out,
         "n_rows": len(e),
-        "answer": _answer(study, presentation),
+        "n_trained": int(n_trained) if n_trained.isdecimal() else None,
+        "scores": _scores(study.scores),
+        "cautions": list(dict.fromkeys([*display.cautions(), *cautions])),
         "diagnosis": presentation.diagnosis or (study.diagnosis and study.diagnosis.to_dict()),
-        "is_command": presentation.is_command,
-        "data": _data(study, trained_on, presentation.examples),
-        "training": _training(subject),
-        "quality": _regression(study) if subject.classes is None else _classification(study),
-        "n_mistakes": len(study.mistakes),
-        "slices": records(study.slices if presentation.examples else _anonymous(study.slices)),
-        "in_deviations": len(e.units) > 1 if subject.classes is None else False,
-        "suspects": _suspects(study, training is not None and training is not data),
-        "reliance": reliance_context(study, quotes_words=presentation.examples),
-        "examples": examples,
+        "training": _training(ensemble),
+        "slices": (study.slices if may_quote else _anonymous(study.slices)).to_dict("records"),
+        "suspects_are_other_rows": training is not None and training is not data,
+        "reliance": _reliance(display, may_quote),
+        "examples": display.examples(data, training, int(presentation.is_command)) if may_quote else None,
     }
-
-
-def records(frame: pd.DataFrame) -> list[Context]:
-    return list(frame.head(MOST_LINES).to_dict("records"))
+    return header | {"sections": render("sections.html", header | body | _targets(study, trained_on))}
 
 
 def _anonymous(slices: pd.DataFrame) -> pd.DataFrame:
@@ -105,133 +97,86 @@ def _anonymous(slices: pd.DataFrame) -> pd.DataFrame:
     return slices.assign(slice=slices["slice"].mask(names.map(names_someone).astype(bool), "part of " + names))
 
 
-def _has_learned_rows(evaluation: Evaluation) -> bool:
-    """Rows held out of one fold trained the other folds' networks. Only a single hold-out stays unseen."""
-    if evaluation.part != "validation":
-        return evaluation.part == "train"
-    return not evaluation.subject.estimator.validation_.method.startswith("a hold-out")
+def _about(ensemble: Ensemble) -> str:
+    classes = "Regression" if ensemble.classes is None else f"{len(ensemble.classes):,} classes"
+    shapes = dict.fromkeys("-".join(map(str, member.network.widths)) for member in ensemble.members)
+    return f"{classes} · {counted(len(ensemble.members), 'network')} of {' or '.join(shapes)}"
 
 
-def _about(subject: Subject) -> str:
-    classes = "Regression" if subject.classes is None else f"{len(subject.classes):,} classes"
-    shapes = dict.fromkeys("-".join(map(str, widths)) for widths in subject.layers)
-    return f"{classes} · {counted(len(subject.layers), 'network')} of {' or '.join(shapes)}"
-
-
-def _answer(study: Study, presentation: Presentation) -> Context:
-    e, estimator = study.evaluation, study.evaluation.subject.estimator
-    lines = []
-    for name in (name for name in SCORE_NAMES if name in study.scores.index):
-        value, low, high, baseline = study.scores.loc[name]
-        above, below = low > baseline, high < baseline
-        is_better, is_worse = (below, above) if name in _LOWER_IS_BETTER else (above, below)
-        lines.append(
-            {"name": name, "title": SCORE_NAMES[name], "value": value, "baseline": baseline}
-            | {"interval": None if np.isnan(low) else (low, high), "is_better": is_better, "is_worse": is_worse}
-        )
-    held = getattr(estimator, "validation_", None)
-    return {
-        "scores": lines,
-        "guess": e.scores.guess,
-        "positive": e.scores.positive,
-        "threshold": getattr(estimator, "threshold_", None),
-        "method": held and held.method,
-        "cautions": list(
-            dict.fromkeys([*e.subject.leaks, *(presentation.cautions if presentation.is_command else _cautions(e))])
-        ),
-    }
+def _scores(scores: pd.DataFrame) -> list[Context]:
+    lines = scores.loc[[name for name in SCORE_NAMES if name in scores.index]]
+    above, below = lines["low"] > lines["baseline"], lines["high"] < lines["baseline"]
+    is_loss = lines.index.isin(_LOWER_IS_BETTER)
+    lines = lines.assign(is_better=below.where(is_loss, above), is_worse=above.where(is_loss, below))
+    lines = lines.assign(name=lines.index, title=lines.index.map(SCORE_NAMES), has_interval=lines["low"].notna())
+    return list(lines.to_dict("records"))
 
 
 def _cautions(evaluation: Evaluation) -> list[str]:
-    cautions, share = [], evaluation.seen_share if evaluation.part == "test" else None
-    if share and share >= _NOTABLE_SHARE:
+    cautions, seen = [], evaluation.seen_share if evaluation.part == "test" else None
+    if seen and seen >= _NOTABLE_FRACTION:
         cautions.append(
-            f"{'All' if share == 1 else f'About {share:.0%}'} of these rows have the same inputs as a row of the "
+            f"{'All' if seen == 1 else f'About {seen:.0%}'} of these rows have the same inputs as a row of the "
             "training data. Unless new data repeats them too, that flatters the score."
         )
     return cautions + about_unseen(evaluation.scores.unseen_labels)
 
 
-def _data(study: Study, trained_on: NDArray[Any] | None, quotes_cells: bool) -> Context:
-    e, subject = study.evaluation, study.evaluation.subject
-    stored = getattr(subject.estimator, "fingerprint_", None)
-    n_trained = len(trained_on) if trained_on is not None else str(stored).partition(":")[0]
-    shown: Context = {
-        "n_trained": int(n_trained) if str(n_trained).isdecimal() else None,
-        "n_features": subject.n_features,
-        "inputs": [] if study.inputs is None else records(study.inputs),
-        "n_inputs": 0 if study.inputs is None else len(study.inputs),
-        "notes": getattr(subject.estimator, "notes_", []) if quotes_cells else [],
-    }
-    if study.per_class is None:
-        return shown | {"target": svg(plots.target_spread, _outputs(study)[0], height=2.3)}
-    balance = study.per_class[["rows"]].assign(share=study.per_class["rows"] / len(e), trained=None)
+def _targets(study: Study, trained_on: Array | None) -> Context:
+    """Each output's predictions; or the classes' balance."""
+    e, lines, per_class = study.evaluation, study.predictions, study.per_class
+    if per_class is None:
+        return {"outputs": [one for _, one in lines.groupby("output")] if "output" in lines else [lines]}
+    balance, is_sorted = per_class.assign(trained=None), len(per_class) > _MOST_CLASSES_IN_ORDER
     if trained_on is not None and e.part == "test":
-        codes = subject.codes(trained_on)
+        codes = class_numbers(trained_on, e.ensemble.classes)
         balance["trained"] = np.bincount(codes[codes >= 0], minlength=len(balance))
-    if len(balance) > _MOST_CLASSES_IN_ORDER:
-        balance = balance.sort_values("rows", ascending=False, kind="stable")
-    return shown | {"balance": records(balance.reset_index()), "largest_share": balance["share"].max()}
+    return {
+        "balance": (
+            balance.sort_values("rows", ascending=False, kind="stable") if is_sorted else balance
+        ).reset_index(),
+        "per_class": (per_class.sort_values("f1", kind="stable") if is_sorted else per_class).reset_index(),
+        "is_sorted": is_sorted,
+        "calibrated": per_class.index[positive_code(e)] if len(per_class) == 2 else None,
+    }
 
 
-def _training(subject: Subject) -> Context | None:
-    history, network = getattr(subject.estimator, "history_", None), subject.networks[0]
+def _training(ensemble: Ensemble) -> Context | None:
+    history, first = ensemble.record.history, ensemble.members[0]
     if not history or not len(history["loss"]):
         return None
-    chosen = subject.estimator.settings_ if subject.encoder else network.get_params()
-    names = ("activation", "solver", "alpha") if network.solver == "lbfgs" else tuple(_SETTINGS)
-    names = names if len(network.coefs_) > 1 else names[1:]  # only hidden layers have an activation
-    score = "R²" if subject.classes is None else "accuracy"
-    has_scores = any(np.isfinite(history.get(name, [])).any() for name in ("score", "val_score"))
+    chosen = ensemble.record.settings or ensemble.record.params
+    names = tuple(_SETTINGS) if optimiser_of(first.params).is_stochastic else ("activation", "solver", "alpha")
+    names = names if len(first.network.widths) > 2 else names[1:]  # only hidden layers have an activation
     return {
-        "n_epochs": len(history["loss"]),
-        "n_networks": len(subject.networks),
         "settings": {_SETTINGS[name]: chosen[name] for name in names if chosen.get(name)},
-        "has_dropout": bool(network.dropout) and "val_loss" in history,
-        "losses": svg(plots.loss_curves, history, height=2.6),
-        "score": score,
-        "scores": svg(plots.score_curves, history, score=score, height=2.6) if has_scores else None,
+        "has_dropout": bool(first.params.dropout) and "val_loss" in history,
+        "has_scores": any(np.isfinite(history.get(name, [])).any() for name in ("score", "val_score")),
     }
 
 
-def _classification(study: Study) -> Context:
-    assert study.per_class is not None
-    assert study.confused_pairs is not None
-    assert study.roc is not None
-    per_class, n_classes = study.per_class, len(study.per_class)
-    is_sorted = n_classes > _MOST_CLASSES_IN_ORDER
-    height = 2.9 if n_classes <= 4 else 4.2
-    return {
-        "confusion": None if study.confusion is None else svg(plots.confusion_matrix, study.confusion, height=height),
-        "per_class": records((per_class.sort_values("f1", kind="stable") if is_sorted else per_class).reset_index()),
-        "is_sorted": is_sorted,
-        "n_classes": n_classes,
-        "pairs": records(study.confused_pairs.head(8)) if is_sorted else [],
-        "positive": per_class.index[performance.positive_code(study.evaluation)] if n_classes == 2 else None,
-        "roc": svg(plots.roc_curves, study.roc) if len(study.roc) else None,
-        "calibration": svg(plots.calibration_curve, study.calibration),
-    }
+def _reliance(display: Display[View], may_quote: bool) -> Context:
+    """What the display shows, with its frames as lists. The intercept is the last line of the weights."""
+    shown, classes = display.learned(may_quote=may_quote), display.view.ensemble.classes
+    for name, end in (("weights", -1), ("words", None)):
+        if isinstance(frame := shown.get(name), pd.DataFrame):
+            shown[name] = _weight_lists(classes, frame.iloc[:end])
+    return {name: part for name, part in shown.items() if part}
 
 
-def _regression(study: Study) -> Context:
-    outputs = _outputs(study)
-    drawn = outputs[:_MOST_OUTPUTS_DRAWN]
-    return {
-        "n_outputs": len(outputs),
-        "outputs": [(svg(plots.predicted_against_true, one), svg(plots.residuals, one)) for one in drawn],
-    }
-
-
-def _outputs(study: Study) -> list[pd.DataFrame]:
-    lines = study.predictions
-    return [one for _, one in lines.groupby("output")] if "output" in lines else [lines]
-
-
-def _suspects(study: Study, is_other_data: bool) -> Context | None:
-    if study.suspects is None or study.out_of_fold is None:
-        return None
-    return {
-        "n_found": len(study.suspects),
-        "n_rows": len(study.out_of_fold),
-        "is_other_data": is_other_data,
-    }
+def _weight_lists(classes: Array | None, weights: pd.DataFrame) -> list[tuple[object, ...]]:
+    """(how, output, weights, largest of all): for one output's two directions, or for each output."""
+    if weights.shape[1] == 1:
+        values = weights.iloc[:, 0]
+        ends = values[values > 0].nlargest(_LINES_FOR_ONE_OUTPUT), values[values < 0].nsmallest(_LINES_FOR_ONE_OUTPUT)
+        other = ("away from", values.name) if classes is None else ("towards", classes[0])
+        lists = [("towards", values.name, ends[0]), (*other, ends[1])]
+    else:
+        # Among thousands of words, a class is known by those in its favour. Among a few columns, by all of them.
+        rank = np.abs if len(weights) <= 4 * _LINES_FOR_EACH_OUTPUT else np.positive
+        lists = [
+            ("for", name, values.iloc[np.argsort(-rank(values.to_numpy()), kind="stable")[:_LINES_FOR_EACH_OUTPUT]])
+            for name, values in weights.iloc[:, :_MOST_LISTS].items()
+        ]
+    largest = max((values.abs().max() for *_, values in lists if len(values)), default=0) or 1
+    return [(*one, largest) for one in lists if len(one[-1])]

@@ -1,16 +1,15 @@
 """The report of a sweep: its table, and its curves on shared axes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from densa.analysis import wording
+from densa.engine.history import History
 from densa.errors import InputError
-from densa.reporting.page import Page, svg
-from densa.reporting.plots.curves import History, sweep_colours, sweep_losses, sweep_scores
+from densa.reporting.page import Page
+from densa.reporting.plots.curves import sweep_colours
 
 _HEADINGS = {
     "train_loss": "training loss",
@@ -19,57 +18,6 @@ _HEADINGS = {
     "val_score": "validation {}",
     "val_score_std": "its deviation",
 }
-
-
-@dataclass(eq=False, repr=False)
-class SweepReport(Page):
-    """What `sweep_report` returns."""
-
-    table: pd.DataFrame
-    labels: Sequence[object]
-    histories: Sequence[History | None]
-    title: str
-    score: str
-    best: int | None
-    notes: Sequence[str]
-    best_report: Page | None
-
-    _template = "sweep.html"
-
-    def _context(self) -> dict[str, Any]:
-        runs = (self.labels, self.histories)
-        names = list(self.table.columns)
-        cells = [[self._written(name, value) for value in self.table[name]] for name in names]
-        has_best = self.best is not None and "val_score" in names
-        sweep = {
-            "title": self.title,
-            "score": self.score,
-            "best": self.best,
-            "best_label": None if self.best is None else self.labels[self.best],
-            "best_score": cells[names.index("val_score")][self.best or 0] if has_best else None,
-            "headings": [_HEADINGS[name].format(self.score) if name in _HEADINGS else name for name in names],
-            "numeric": [pd.api.types.is_numeric_dtype(dtype) for dtype in self.table.dtypes],
-            "rows": list(zip(*cells, strict=True)),
-            "colours": sweep_colours(self.histories),
-            "notes": self.notes,
-            "has_repeats": "val_score_std" in names,
-            "losses": svg(sweep_losses, *runs, legend=False),
-            "scores": svg(sweep_scores, *runs, score=self.score, legend=False),
-        }
-        return {"sweep": sweep, "has_model": False} | (self.best_report._context() if self.best_report else {})
-
-    def _written(self, name: str, value: Any) -> str:
-        if not isinstance(value, float):
-            return ("x".join(map(str, value)) or "none") if isinstance(value, tuple) else str(value)
-        if np.isnan(value):
-            return ""
-        if "score" in str(name):
-            return wording.score("accuracy", value, 0.5) if self.score == "accuracy" else wording.score("r2", value)
-        return (
-            wording.score("log_loss", value)
-            if "loss" in str(name) and 0.01 <= value < 100
-            else wording.amount(value, 3)
-        )
 
 
 def sweep_report(
@@ -82,8 +30,8 @@ def sweep_report(
     best: int | None = None,
     notes: Sequence[str] = (),
     best_report: Page | None = None,
-) -> SweepReport:
-    """A page with the settings' table and overlaid curves. `.save(path)` writes it.
+) -> Page:
+    """Make a page with the settings' table and overlaid curves. `.save(path)` writes it.
 
     Parameters
     ----------
@@ -101,4 +49,28 @@ def sweep_report(
         )
     if best is None and "val_score" in table and table["val_score"].notna().any():
         best = int(table["val_score"].argmax())
-    return SweepReport(table, labels, histories, title, score, best, notes, best_report)
+    sweep = {
+        "title": title,
+        "score": score,
+        "best": best,
+        "labels": labels,
+        "histories": histories,
+        "notes": notes,
+        "names": list(table.columns),
+        "headings": [_HEADINGS[name].format(score) if name in _HEADINGS else name for name in table],
+        "numeric": [pd.api.types.is_numeric_dtype(dtype) for dtype in table.dtypes],
+        "rows": list(zip(*([_written(name, value, score) for value in table[name]] for name in table), strict=True)),
+        "colours": sweep_colours(histories),
+    }
+    return Page("sweep.html", {"sweep": sweep, **(best_report.context if best_report else {})})
+
+
+def _written(name: object, value: object, score: str) -> str:
+    if not isinstance(value, float):
+        return ("x".join(map(str, value)) or "none") if isinstance(value, tuple) else str(value)
+    if np.isnan(value):
+        return ""
+    if "score" in str(name):
+        return wording.score("accuracy", value, 0.5) if score == "accuracy" else wording.score("r2", value)
+    is_usual_loss = "loss" in str(name) and 0.01 <= value < 100
+    return wording.score("log_loss", value) if is_usual_loss else wording.amount(value, 3)

@@ -21,7 +21,7 @@ from densa.workflows.outputs.paths import Output
 from densa.workflows.train import TrainingCommand
 
 if TYPE_CHECKING:
-    from densa.reporting import SweepReport
+    from densa.reporting import Page
 
 CHOSEN_ON = "The best setting was chosen on these rows, which flatters its score. For a fair one, add --test."
 _OPTIONS = options_of(RecipeOptions)
@@ -96,7 +96,7 @@ def _run(command: TrainingCommand, grid: dict[str, list[object]], options: Sweep
     return replace(found, table=found.table.rename(columns=_SPELLINGS), settings=settings)
 
 
-def _page(found: Sweep, command: TrainingCommand, result: Result) -> "SweepReport":
+def _page(found: Sweep, command: TrainingCommand, result: Result) -> "Page":
     from densa.reporting import sweep_report
 
     remarks = [f"Every setting was scored by {found.metric.replace('_', ' ')} on {found.method}."]

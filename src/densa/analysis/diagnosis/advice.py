@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from densa._util.messages import argument
 from densa.analysis.diagnosis.findings import LARGE_INPUT, Findings
-from densa.analysis.diagnosis.rules import HIGH_RATE, NO_SIGNAL, TINY_RATE, Verdict
-from densa.analysis.diagnosis.summary import FitSummary
+from densa.analysis.diagnosis.rules import NO_SIGNAL, TINY_RATE, Verdict
+from densa.analysis.diagnosis.summary import HIGH_RATE, FitSummary
 
 # Rates are multiples of the usual one.
 STALLING_RATE = 0.05  # low enough to be the first suspect in a stall
@@ -22,7 +22,7 @@ USUAL_STEPS = 2000  # enough for a small network at a usual rate
 MORE = 4  # times the epochs or the units: less seldom changes a verdict
 MOST_EPOCHS = 30  # times as many: the next run should still be one that the user waits for
 MORE_PATIENCE = 5  # times as many stale epochs, to outlast a plateau
-FIRM_PENALTY = 30  # the batch size over an alpha that restrains a network
+FIRM_PENALTY = 30  # the batch size, which divides alpha, over an alpha that restrains a network
 MILD_PENALTY = 300  # the same for one that only keeps noise from being learnt by heart
 BOTTLENECK = 8  # units: a narrower layer can stall by an unlucky start
 WIDTH = 24  # units: enough for most small problems
@@ -106,7 +106,7 @@ def _unstick(fit: FitSummary, findings: Findings) -> Advice:
         return _set_rate(fit, "Raise the learning rate")
     if fit.rate_ratio > HIGH_RATE:
         return _set_rate(fit, "Lower the learning rate")
-    if _has_dwindled(fit):
+    if fit.rate_dwindles:
         return _set("Stop the learning rate from dwindling", learning_rate="constant")
     if fit.hidden and not (isinstance(fit.params.init, str) and fit.params.init in ("glorot", "he")):
         return _set("Start from weights of the usual size", init="glorot")
@@ -121,15 +121,6 @@ def _unstick(fit: FitSummary, findings: Findings) -> Advice:
     return _set_rate(fit, "Raise the learning rate") if fit.rate_ratio < LOWISH_RATE else CHECK_INPUTS
 
 
-def _has_dwindled(fit: FitSummary) -> bool:
-    return fit.is_sgd and fit.params.learning_rate == "invscaling"
-
-
-def _batch_size(fit: FitSummary) -> float:
-    """The L2 penalty is divided by this."""
-    return fit.curves.n_rows * fit.curves.n_epochs / max(fit.curves.n_steps, 1)
-
-
 def _restrain(fit: FitSummary, verdict: Verdict) -> Advice:
     if verdict.cause == "no signal" or (fit.has_recipe and verdict.cause == "gap"):
         return CHECK_INPUTS
@@ -141,14 +132,14 @@ def _restrain(fit: FitSummary, verdict: Verdict) -> Advice:
             return _set(
                 "Stop early, at the best epoch", early_stopping=True, n_iter_no_change=USUAL["n_iter_no_change"]
             )
-    alpha = max(fit.params.alpha * BIG_CHANGE, _batch_size(fit) / FIRM_PENALTY)
+    alpha = max(fit.params.alpha * BIG_CHANGE, fit.batch_size / FIRM_PENALTY)
     return _set("Add rows if you can, or penalise large weights", alpha=_rounded(alpha))
 
 
 def _go_on(fit: FitSummary) -> Advice:
     if fit.is_stream:
         return Advice("Go on calling partial_fit.")
-    if _has_dwindled(fit):
+    if fit.rate_dwindles:
         return _set("Stop the learning rate from dwindling", learning_rate="constant")
     if fit.rate_ratio < SLOW_RATE:
         return _set_rate(fit, "Raise the learning rate")
@@ -168,7 +159,7 @@ def _go_on(fit: FitSummary) -> Advice:
 
 def _free(fit: FitSummary, verdict: Verdict) -> Advice:
     if verdict.cause in ("alpha", "weight_decay"):
-        mild = _batch_size(fit) / MILD_PENALTY if verdict.cause == "alpha" else USUAL["weight_decay"]
+        mild = fit.batch_size / MILD_PENALTY if verdict.cause == "alpha" else USUAL["weight_decay"]
         weaker = _rounded(min(getattr(fit.params, verdict.cause) / BIG_CHANGE, mild))
         return _set("Weaken the penalty on the weights", **{verdict.cause: weaker})
     if verdict.cause == "dropout":

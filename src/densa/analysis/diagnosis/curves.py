@@ -197,11 +197,8 @@ def median(values: ArrayLike) -> float:
 
 def _running_median(values: Array) -> Array:
     """Over three points, so that one outlying epoch counts for nothing. A steady curve is left as it is."""
-    if len(values) < 3:
-        return values
-    before, own, after = values[:-2], values[1:-1], values[2:]
-    middle = np.maximum(np.minimum(before, own), np.minimum(np.maximum(before, own), after))
-    return np.concatenate([values[:1], middle, values[-1:]])
+    padded = np.concatenate([values[:1], values, values[-1:]])
+    return np.asarray(np.sort([padded[:-2], values, padded[2:]], axis=0)[1])
 
 
 def _fall(curve: Array, times: Array) -> float:

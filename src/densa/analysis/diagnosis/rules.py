@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from densa.analysis.diagnosis.curves import STANDARD_ERRORS, Curves, anneals
 from densa.analysis.diagnosis.findings import SWOLLEN, Findings
-from densa.analysis.diagnosis.summary import FitSummary
+from densa.analysis.diagnosis.summary import HIGH_RATE, SMALL_GAP, FitSummary
 
 ABOVE_CONSTANT = 1.05  # a loss above this is worse than a constant's by more than noise
 COLLAPSED = 0.97  # a run that falls back to this has lost all that it learned
@@ -25,13 +25,9 @@ CLOSE_FIT = 0.14  # below this, longer training has too little to gain
 CLOSER_FIT = 0.1  # and below this, so has a larger network
 MEMORISED = 0.02  # steps are by now too small to be the cause of any swings
 
-HIGH_RATE = 8  # from here the rate is the first suspect, and less evidence is asked for
 TINY_RATE = 0.01  # too low for a short run to be the reason that nothing happened
 FROZEN_RATE = 0.001  # with FROZEN_REACH: the weights are still the starting ones
 FROZEN_REACH = 0.003  # of the distance that it takes to level off
-SGD_DISTANCE = 6  # the sum of the rates by which a loss has usually levelled off
-ADAM_DISTANCE = 0.25  # less, since Adam's steps don't shrink with the gradient
-LBFGS_STEPS = 20  # likewise, in iterations
 FIRST_STEPS = 8  # no rate shows progress in fewer
 FIRST_EPOCHS = 3  # no curve shows a bend in fewer
 
@@ -52,14 +48,11 @@ VAL_DRIFT = (0.005, 0.15)  # a rise that is only worth a remark
 VAL_RIPPLE = (0.001, 0.03)  # oscillation that shows in a plot
 RIPPLE = 0.005  # the same in the training loss
 JUMPY = 0.05  # of the loss: a curve that swings this much is not flat
-SAMPLING_NOISE = 1.5  # times its estimate, which is rough
 
-SMALL_GAP = 0.05  # in score: sound fits show this much between training and validation rows
 CLEAR_GAP = 0.1  # a network with this gap is not too small
 WIDE_GAP = 0.2  # overfitting, even if the validation loss never climbs
 SCORE_LOST = 0.03  # since the best epoch: a loss that calibration can't undo
 SCORE_GAINED = 0.02  # over a constant's: more than one class is being predicted
-BASELINE_NOISE = 1.5  # over the root of the rows: three standard errors of a class's fraction, at most
 
 LATE_EPOCH = 0.75  # of the run: an earlier best epoch means that more epochs would not help
 LAST_EPOCHS = 0.9  # of the run: a validation loss that is lowest after this is still falling
@@ -89,7 +82,7 @@ class Verdict(NamedTuple):
 
 def judge(fit: FitSummary, findings: Findings) -> Verdict:
     """Return the verdict of the first rule that applies."""
-    for rule in (_diverged, _not_learning, _oscillating, _overfit, _undertrained, _underfit, _damaged, _no_use):
+    for rule in (_diverged, _not_learning, _oscillating, _overfit, _undertrained, _underfit, _no_use):
         if verdict := rule(fit, findings):
             return verdict
     return _healthy(fit)
@@ -137,38 +130,18 @@ def _blow_up(fit: FitSummary, c: Curves) -> str | None:
 
 def _not_learning(fit: FitSummary, findings: Findings) -> Verdict | None:
     c = fit.curves
-    has_just_begun = c.n_steps < FIRST_STEPS and _is_brief(fit) and not findings and not fit.rate_ratio < TINY_RATE
+    has_just_begun = c.n_steps < FIRST_STEPS and fit.is_brief and not findings and not fit.rate_ratio < TINY_RATE
     # Behind a dead layer, a fall is only the last biases finding the constant.
     is_falling = c.fall > FALLING * c.end and not ("dead_units" in findings and findings["dead_units"].value == 1)
-    has_not_moved = fit.rate_ratio < FROZEN_RATE and _reach(fit) < FROZEN_REACH and c.end > UNMOVED and not findings
-    if (c.end < USELESS and not has_not_moved) or is_falling or has_just_begun or _oscillation(fit) > JUMPY * c.end:
+    has_not_moved = fit.rate_ratio < FROZEN_RATE and fit.reach < FROZEN_REACH and c.end > UNMOVED and not findings
+    if (c.end < USELESS and not has_not_moved) or is_falling or has_just_begun or fit.oscillation > JUMPY * c.end:
         return None
     is_linear = not fit.hidden or fit.network.activation == "identity"
-    is_too_small = not findings and (is_linear or _is_too_small(fit)) and c.end < ABOVE_CONSTANT and not _is_brief(fit)
+    is_too_small = not findings and (is_linear or _is_too_small(fit)) and c.end < ABOVE_CONSTANT and not fit.is_brief
     if cause := _restraint(fit) or ("size" if is_too_small else None):
         return Verdict("underfit", cause, "The loss levels off at about a constant guess's.")
     level = "and above" if c.end > ABOVE_CONSTANT else "at about"
     return Verdict("stalled", "flat", f"The loss is flat, {level} a constant guess's.")
-
-
-def _reach(fit: FitSummary) -> float:
-    """The sum of the steps, over what it usually takes for a loss to level off."""
-    return fit.curves.distance / fit.damping / (SGD_DISTANCE if fit.is_sgd else ADAM_DISTANCE)
-
-
-def _is_brief(fit: FitSummary) -> bool:
-    """Whether training was too short for a level loss to mean that there is nothing more to find."""
-    if not fit.optimiser.is_stochastic:
-        return fit.params.max_iter <= fit.curves.n_steps < LBFGS_STEPS
-    return _reach(fit) < 1
-
-
-def _oscillation(fit: FitSummary) -> float:
-    """Loss oscillation, with the sampling noise of dropout or of a stream subtracted."""
-    c = fit.curves
-    is_sampled = fit.is_stream and (fit.is_trickle or not fit.rate_ratio > HIGH_RATE)
-    allowed = SAMPLING_NOISE * c.noise if fit.params.dropout or is_sampled else 0.0
-    return math.sqrt(max(c.oscillation**2 - allowed**2, 0))
 
 
 def _oscillating(fit: FitSummary, findings: Findings) -> Verdict | None:
@@ -177,7 +150,7 @@ def _oscillating(fit: FitSummary, findings: Findings) -> Verdict | None:
         return None
     # An epoch's mean hides most of the swings within it, so a suspect rate needs half the proof.
     slack = 0.5 if fit.rate_ratio > HIGH_RATE else 1.0
-    if _oscillation(fit) > slack * _limit(SWINGS, c.end):
+    if fit.oscillation > slack * _limit(SWINGS, c.end):
         return Verdict("oscillating", "steps", "The training loss jumps up and down instead of settling.")
     is_swinging = c.val_oscillation > slack * _limit(VAL_SWINGS, c.val_end)
     if is_swinging and c.end > MEMORISED and (slack < 1 or not fit.keeps_best):
@@ -186,14 +159,12 @@ def _oscillating(fit: FitSummary, findings: Findings) -> Verdict | None:
 
 
 def _overfit(fit: FitSummary, findings: Findings) -> Verdict | None:
-    c = fit.curves
-    if not c.n_val_rows:
-        return None
-    gap, rise, error = _gap(fit), c.val_end - c.val_lowest, _standard_error(fit)
+    """Without validation rows its figures are NaN, so it never applies."""
+    c, gap, error = fit.curves, fit.gap, fit.standard_error
     is_apart = c.end < c.val_lowest / 2 if math.isnan(gap) else gap > SMALL_GAP + error
     # A classifier's loss also rises when it only grows surer of the same answers, which a recipe's calibration undoes.
     is_worse = not fit.has_recipe or c.best_val_score - c.val_score > max(SCORE_LOST, STANDARD_ERRORS * error)
-    if rise > _limit(VAL_CLIMB, c.val_lowest) and is_apart and is_worse:
+    if c.val_end - c.val_lowest > _limit(VAL_CLIMB, c.val_lowest) and is_apart and is_worse:
         remark = f"The validation loss is lowest at epoch {c.best_epoch:,.0f}, then climbs as the training loss falls."
         return Verdict("overfit", "late", remark)
     # Where the best epoch was kept, or a recipe holds the network back, a gap is the price of the best score.
@@ -204,20 +175,6 @@ def _overfit(fit: FitSummary, findings: Findings) -> Verdict | None:
     return None
 
 
-def _gap(fit: FitSummary) -> float:
-    """Training less validation score. NaN where class frequencies differ, as when only training rows are weighted."""
-    c = fit.curves
-    allowed = SMALL_GAP + BASELINE_NOISE / math.sqrt(max(c.n_val_rows, 1))
-    return math.nan if abs(c.baseline_score - c.val_baseline_score) > allowed else c.score - c.val_score
-
-
-def _standard_error(fit: FitSummary) -> float:
-    """Roughly the standard error of the validation score."""
-    c = fit.curves
-    error = min(max(1 - c.val_score, 0.0), 1.0)
-    return math.sqrt((error * (1 - error) if fit.is_classifier else (2 * error) ** 2) / max(c.n_val_rows, 1))
-
-
 def _undertrained(fit: FitSummary, findings: Findings) -> Verdict | None:
     c = fit.curves
     # Accuracy on a few rows can stand still, and stop a run, while their loss is falling fast.
@@ -226,15 +183,15 @@ def _undertrained(fit: FitSummary, findings: Findings) -> Verdict | None:
         return None
     fall = GENERALISED * c.fall if math.isnan(c.val_fall) else min(c.fall, c.val_fall)
     enough = RECIPE_FALL if fit.has_recipe else ANNEALED_FALL if anneals(fit.member) else USUAL_FALL
-    if fall > (BRIEF_FALL if _is_brief(fit) or c.end > USELESS else enough):
+    if fall > (BRIEF_FALL if fit.is_brief or c.end > USELESS else enough):
         return Verdict("undertrained", "short", "The loss is still falling when training ends.")
-    if _is_brief(fit) and (c.n_epochs < FIRST_EPOCHS or c.end > USELESS):
+    if fit.is_brief and (c.n_epochs < FIRST_EPOCHS or c.end > USELESS):
         return Verdict("undertrained", "short", "Training ends too soon for the loss to level off.")
     return None
 
 
 def _underfit(fit: FitSummary, findings: Findings) -> Verdict | None:
-    if fit.curves.end < CLOSER_FIT or _gap(fit) > CLEAR_GAP + STANDARD_ERRORS * _standard_error(fit):
+    if fit.curves.end < CLOSER_FIT or fit.gap > CLEAR_GAP + STANDARD_ERRORS * fit.standard_error:
         return None
     is_too_small = _is_too_small(fit) and not _is_damaged(fit, findings)
     if cause := _restraint(fit) or ("size" if is_too_small or "identical_units" in findings else None):
@@ -270,15 +227,11 @@ def _is_damaged(fit: FitSummary, findings: Findings) -> bool:
     return has_cause and ("dead_units" in findings or "saturated_units" in findings)
 
 
-def _damaged(fit: FitSummary, findings: Findings) -> Verdict | None:
-    if fit.curves.end > POOR and _is_damaged(fit, findings):
-        return Verdict("stalled", "damage", "The loss stops falling early, with most of a layer out of action.")
-    return None
-
-
 def _no_use(fit: FitSummary, findings: Findings) -> Verdict | None:
-    """Whatever its curves look like, a model that does no better than a constant is not healthy."""
+    """Whatever its curves look like, a damaged model, or one that does no better than a constant, is not healthy."""
     c = fit.curves
+    if c.end > POOR and _is_damaged(fit, findings):
+        return Verdict("stalled", "damage", "The loss stops falling early, with most of a layer out of action.")
     # A stream's predictions are looked at only now and then, and it may have learnt since.
     has_moved_on = (
         fit.is_stream and (c.score > c.baseline_score + SCORE_GAINED or fit.is_trickle) and c.end < STREAM_LEARNED
@@ -287,9 +240,9 @@ def _no_use(fit: FitSummary, findings: Findings) -> Verdict | None:
         return Verdict("underfit", "one class", "The loss falls, but every row still gets the same class.")
     if c.end > USELESS:
         return Verdict("stalled", "flat", "The loss ends no lower than a constant guess's.")
-    is_level = c.val_score < c.val_baseline_score + STANDARD_ERRORS * _standard_error(fit) and not math.isnan(_gap(fit))
+    is_level = c.val_score < c.val_baseline_score + STANDARD_ERRORS * fit.standard_error and not math.isnan(fit.gap)
     if c.val_end > NO_SIGNAL and is_level:
-        verdict = "overfit" if _gap(fit) > CLEAR_GAP else "underfit"
+        verdict = "overfit" if fit.gap > CLEAR_GAP else "underfit"
         return Verdict(verdict, "no signal", "It does no better on the validation rows than a constant guess.")
     return None
 

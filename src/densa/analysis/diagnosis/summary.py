@@ -1,7 +1,7 @@
 """What the rules know of a fit."""
 
 from copy import copy
-from math import nan
+from math import nan, sqrt
 
 import numpy as np
 
@@ -9,19 +9,27 @@ from densa.analysis.diagnosis.curves import Curves, is_stream, median, with_an_e
 from densa.models.ensemble import Ensemble
 from densa.models.params import optimiser_of, stops_early
 
+HIGH_RATE = 8  # times the usual one: the rate is then the first suspect, and less evidence is asked for
+SMALL_GAP = 0.05  # in score: sound fits show this much between training and validation rows
+BASELINE_NOISE = 1.5  # over the root of the rows: three standard errors of a class's fraction, at most
+SAMPLING_NOISE = 1.5  # times its estimate, which is rough
 TRICKLE_ROWS = 64  # with fewer in each call of `partial_fit`, the statistics of the units are mostly chance
 MIN_DAMPING = 0.01  # stands in for 1 - momentum, which may be 0
 LINEAR_ADAM_FACTOR = 10  # with no hidden layer the loss is convex, and bears longer steps
 REGRESSION_SGD_FACTOR = 0.3  # squared error has no bound on its gradient, as log loss has
+SGD_DISTANCE = 6  # the sum of the rates by which a loss has usually levelled off
+ADAM_DISTANCE = 0.25  # less, since Adam's steps don't shrink with the gradient
+LBFGS_STEPS = 20  # likewise, in iterations
 
 
 class FitSummary:
     """An ensemble's median curves, and the settings of its first member."""
 
+    @np.errstate(all="ignore")
     def __init__(self, ensemble: Ensemble) -> None:
         histories = [with_an_epoch(member) for member in ensemble.members]
         self.member_curves = list(map(Curves, ensemble.members, histories))
-        self.curves = _typical(self.member_curves)
+        self.curves = c = _typical(self.member_curves)
         self.overflowed = any(curves.overflowed for curves in self.member_curves)
         # An Auto classifier records how its own decisions fell, which a threshold can set apart from its networks'.
         commonest = median([history.get("commonest_prediction", [nan])[0] for history in histories])
@@ -34,21 +42,38 @@ class FitSummary:
         self.network = member.network
         self.hidden = member.network.widths[1:-1]
         self.is_classifier = member.network.loss.is_classification
+        self.batch_size = c.n_rows * c.n_epochs / max(c.n_steps, 1)
         self.is_stream = is_stream(member)
-        self.is_trickle = self.is_stream and self.curves.n_rows < TRICKLE_ROWS
+        self.is_trickle = self.is_stream and c.n_rows < TRICKLE_ROWS
         self.keeps_best = "best_epoch" in self.history or stops_early(params)
         self.has_recipe = ensemble.encoder is not None and not ensemble.record.params["plain"]
 
         self.optimiser = optimiser_of(params)
-        self.is_sgd = params.solver == "sgd"
-        self.momentum = params.momentum if self.is_sgd else 0.0
-        self.damping = max(1 - self.momentum, MIN_DAMPING)
-        if self.is_sgd:
+        is_sgd = params.solver == "sgd"
+        self.momentum = params.momentum if is_sgd else 0.0
+        damping = max(1 - self.momentum, MIN_DAMPING)
+        if is_sgd:
             factor = 1 if self.is_classifier else REGRESSION_SGD_FACTOR
         else:
             factor = 1 if self.hidden else LINEAR_ADAM_FACTOR
-        self.usual_rate = self.optimiser.usual_rate * factor * self.damping
+        self.usual_rate = self.optimiser.usual_rate * factor * damping
         self.rate_ratio = params.learning_rate_init / self.usual_rate  # NaN for L-BFGS, which has no rate
+        self.rate_dwindles = is_sgd and params.learning_rate == "invscaling"
+        # In a brief fit, a level loss does not mean that there is nothing more to find.
+        self.reach = c.distance / damping / (SGD_DISTANCE if is_sgd else ADAM_DISTANCE)
+        is_cut_short = params.max_iter <= c.n_steps < LBFGS_STEPS
+        self.is_brief = self.reach < 1 if self.optimiser.is_stochastic else is_cut_short
+
+        # Loss oscillation, with the sampling noise of dropout or of a stream subtracted.
+        is_sampled = params.dropout or self.is_trickle or (self.is_stream and not self.rate_ratio > HIGH_RATE)
+        noise = SAMPLING_NOISE * c.noise if is_sampled else 0.0
+        self.oscillation = sqrt(max(np.square(c.oscillation) - np.square(noise), 0))
+        # Scores can't be compared where class frequencies differ, as when only the training rows are weighted.
+        is_unlike = abs(c.baseline_score - c.val_baseline_score) > SMALL_GAP + BASELINE_NOISE / sqrt(c.n_val_rows or 1)
+        self.gap = nan if is_unlike else c.score - c.val_score
+        error = min(max(1 - c.val_score, 0.0), 1.0)
+        variance = error * (1 - error) if self.is_classifier else (2 * error) ** 2
+        self.standard_error = sqrt(variance / max(c.n_val_rows, 1))  # of the validation score, roughly
 
 
 def _typical(members: list[Curves]) -> Curves:

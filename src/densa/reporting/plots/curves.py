@@ -1,18 +1,19 @@
 """What happened during training, from `history_`."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
-from numpy.typing import NDArray
 
+from densa._util.types import Array, Floats
+from densa.engine.history import History
 from densa.reporting.colours import BLUE, GREY, ORANGE, PALE, PALETTE
 from densa.reporting.plots.style import add_legend, as_percentages, literal, prepared, scale_losses
 
-History = Mapping[str, NDArray[Any]]
+Histories = Sequence[History | None]
 
 _MOST_EPOCHS_DRAWN = 1_000
 _MOST_STEPS_DRAWN = 200
@@ -23,27 +24,23 @@ _LARGEST_DRAWN = 1e30
 
 
 def loss_curves(history: History, ax: Axes | None = None) -> Axes:
-    """The training and validation loss of each epoch."""
+    """Plot the training and validation loss of each epoch."""
     ax = prepared(ax, "epoch", "loss")
     scale_losses(ax, _training_and_validation(ax, history, "loss"))
     return ax
 
 
 def score_curves(history: History, ax: Axes | None = None, *, score: str = "accuracy") -> Axes:
-    """The training and validation score of each epoch. `score` names it: "accuracy" or "R²"."""
+    """Plot the training and validation score of each epoch. `score` names it: "accuracy" or "R²"."""
     ax = prepared(ax, "epoch", score)
     _scale_scores(ax, _training_and_validation(ax, history, "score"), score)
     return ax
 
 
 def sweep_curves(
-    labels: Sequence[object],
-    histories: Sequence[History | None],
-    axes: Sequence[Axes] | None = None,
-    *,
-    score: str = "score",
+    labels: Sequence[object], histories: Histories, axes: Sequence[Axes] | None = None, *, score: str = "score"
 ) -> tuple[Axes, Axes]:
-    """Two panels with a curve for each run: `sweep_losses` and `sweep_scores`. A run with no history is passed over."""
+    """Plot two panels with a curve for each run: `sweep_losses` and `sweep_scores`, for those with a history."""
     if axes is None:
         from matplotlib import pyplot
 
@@ -58,13 +55,13 @@ def sweep_curves(
 
 
 def sweep_losses(
-    labels: Sequence[object], histories: Sequence[History | None], ax: Axes | None = None, *, legend: bool = True
+    labels: Sequence[object], histories: Histories, ax: Axes | None = None, *, legend: bool = True
 ) -> Axes:
-    """Each run's loss by step. Over many steps the line joins means of neighbours, and the steps lie pale behind it."""
+    """Plot each run's loss by step. Over many steps the line joins means of neighbours, with the steps pale behind."""
     ax = prepared(ax, "step", "training loss")
     curves = [_steps(history or {}) for history in histories]
     means = [_means(*curve, _MOST_STEPS_DRAWN) for curve in curves]
-    _overlay(ax, labels, histories, means, legend)
+    _overlay(ax, labels, sweep_colours(histories), means, legend)
     scale_losses(ax, [losses for _, losses in means])
     low, high = ax.get_ylim()
     if len(curves) <= _MOST_RUNS_WITH_EVERY_STEP:
@@ -80,48 +77,42 @@ def sweep_losses(
 
 
 def sweep_scores(
-    labels: Sequence[object],
-    histories: Sequence[History | None],
-    ax: Axes | None = None,
-    *,
-    score: str = "score",
-    legend: bool = True,
+    labels: Sequence[object], histories: Histories, ax: Axes | None = None, *, score: str = "score", legend: bool = True
 ) -> Axes:
-    """Each run's validation score by epoch; its training score if no run has validation rows."""
+    """Plot each run's validation score by epoch; its training score if no run has validation rows."""
     key = _score_key(histories)
     ax = prepared(ax, "epoch", f"{'validation' if key == 'val_score' else 'training'} {score}")
     curves = [_epochs(history or {}, key) for history in histories]
-    _overlay(ax, labels, histories, curves, legend)
+    _overlay(ax, labels, sweep_colours(histories), curves, legend)
     _scale_scores(ax, [values for _, values in curves], score)
     return ax
 
 
-def sweep_colours(histories: Sequence[History | None]) -> list[str]:
-    """A colour for each run. Past ten, only those that reach the best scores get their own, and the rest are pale."""
+def sweep_colours(histories: Histories) -> list[str]:
+    """Choose a colour for each run. Past ten, only those with the best scores get their own; the rest are pale."""
     key = _score_key(histories)
-    best = [np.nanmax(_finite((history or {}).get(key, [])), initial=-np.inf) for history in histories]
+    best = [np.nanmax(_finite((history or {}).get(key, np.ones(0))), initial=-np.inf) for history in histories]
     chosen = np.sort(np.argsort(np.negative(best), kind="stable")[: len(PALETTE)])
     colours = dict(zip(chosen.tolist(), PALETTE, strict=False))
     return [colours.get(run, PALE) for run in range(len(histories))]
 
 
-def _score_key(histories: Sequence[History | None]) -> str:
+def _score_key(histories: Histories) -> str:
     return "val_score" if any(history and "val_score" in history for history in histories) else "score"
 
 
 def _overlay(
-    ax: Axes, labels: Sequence[object], histories: Sequence[History | None], curves: Sequence[Any], legend: bool
+    ax: Axes, labels: Sequence[object], colours: list[str], curves: Sequence[tuple[Array, Array]], legend: bool
 ) -> None:
-    named: dict[Any, str] = {}
-    for label, (x, y), colour in zip(labels, curves, sweep_colours(histories), strict=True):
+    named: dict[Line2D, str] = {}
+    for label, (x, y), colour in zip(labels, curves, colours, strict=True):
         if len(x):
             line = _line(ax, x, y, colour, zorder=1.5 if colour == PALE else 2)
             named |= {} if colour == PALE else {line: literal(label, 48)}
-    if legend and named:
-        add_legend(ax, list(named), named.values())
+    add_legend(ax, named if legend else {})
 
 
-def _training_and_validation(ax: Axes, history: History, key: str) -> list[NDArray[Any]]:
+def _training_and_validation(ax: Axes, history: History, key: str) -> list[Array]:
     curves, named = [], {}
     for name, prefix, colour in (("training", "", BLUE), ("validation", "val_", ORANGE)):
         epochs, values = _epochs(history, prefix + key)
@@ -130,18 +121,17 @@ def _training_and_validation(ax: Axes, history: History, key: str) -> list[NDArr
             named[_line(ax, epochs, values, colour)] = name
     if "best_epoch" in history:
         named[ax.axvline(history["best_epoch"][0], color=GREY, linewidth=0.8, linestyle=":")] = "epoch kept"
-    if named:
-        add_legend(ax, list(named), named.values())
+    add_legend(ax, named)
     return curves
 
 
-def _line(ax: Axes, x: NDArray[Any], y: NDArray[Any], colour: str, zorder: float = 2) -> Any:
+def _line(ax: Axes, x: Array, y: Array, colour: str, zorder: float = 2) -> Line2D:
     ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     marker = "o" if len(x) <= 15 else ""
     return ax.plot(x, y, color=colour, linewidth=1.5, marker=marker, markersize=3, zorder=zorder)[0]
 
 
-def _scale_scores(ax: Axes, curves: Sequence[NDArray[Any]], score: str) -> None:
+def _scale_scores(ax: Axes, curves: Sequence[Array], score: str) -> None:
     values = np.concatenate([np.ones(0), *curves])
     if np.nanmin(values, initial=0) < -1 and np.nanmax(values, initial=-1) > -1:
         ax.set_ylim(-1, 1.05)  # R² has no floor
@@ -149,18 +139,18 @@ def _scale_scores(ax: Axes, curves: Sequence[NDArray[Any]], score: str) -> None:
         as_percentages(ax.yaxis)
 
 
-def _epochs(history: History, key: str) -> tuple[NDArray[Any], NDArray[Any]]:
+def _epochs(history: History, key: str) -> tuple[Array, Array]:
     values = history.get(key, np.ones(0))
     return _means(np.arange(1, len(values) + 1), values, _MOST_EPOCHS_DRAWN)
 
 
-def _steps(history: History) -> tuple[NDArray[Any], NDArray[Any]]:
+def _steps(history: History) -> tuple[Array, Array]:
     losses = history["batch_loss"] if len(history.get("batch_loss", ())) else history.get("loss", np.ones(0))
     steps = history.get("batch_step", np.ones(0))
     return (steps if len(steps) == len(losses) else np.arange(1, len(losses) + 1)), losses
 
 
-def _means(x: NDArray[Any], y: NDArray[Any], most: int) -> tuple[NDArray[Any], NDArray[Any]]:
+def _means(x: Array, y: Array, most: int) -> tuple[Array, Array]:
     """At most `most` points, each the mean of some neighbours."""
     if len(x) <= most:
         return x, _finite(y)
@@ -169,5 +159,5 @@ def _means(x: NDArray[Any], y: NDArray[Any], most: int) -> tuple[NDArray[Any], N
     return np.add.reduceat(x, starts) / sizes, np.add.reduceat(_finite(y), starts) / sizes
 
 
-def _finite(values: Any) -> NDArray[np.float64]:
+def _finite(values: Array) -> Floats:
     return np.where(np.abs(values) < _LARGEST_DRAWN, values, np.nan)

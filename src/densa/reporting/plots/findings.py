@@ -1,47 +1,46 @@
 """Classes, slices, reasons and weights. The page draws most of these as tables, whose long labels can wrap."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from numpy.typing import NDArray
+from PIL.Image import Image
 
+from densa._util.types import Array
 from densa.reporting import pictures
 from densa.reporting.colours import BLUE, INK, ORANGE, PALE
 from densa.reporting.plots.style import add_legend, as_percentages, literal, prepared
 
-_SHARES = (("precision", "o", BLUE), ("recall", "x", ORANGE))
+_RATES = (("precision", "o", BLUE), ("recall", "x", ORANGE))
 
 
 def class_balance(per_class: pd.DataFrame, ax: Axes | None = None, *, most: int = 20) -> Axes:
-    """The rows of the commonest classes."""
+    """Plot the rows of the commonest classes."""
     rows = per_class["rows"].nlargest(most)
     return _bars(prepared(ax, "rows"), rows.index, rows, BLUE)
 
 
 def precision_and_recall(per_class: pd.DataFrame, ax: Axes | None = None, *, most: int = 20) -> Axes:
-    """For the classes with the lowest F1."""
+    """Plot the precision and recall of the classes with the lowest F1."""
     ax, worst = prepared(ax), per_class.sort_values("f1", kind="stable").head(most)
-    dots = [ax.plot(worst[name], range(len(worst)), mark, color=colour)[0] for name, mark, colour in _SHARES]
-    add_legend(ax, dots, [name for name, _, _ in _SHARES])
+    dots = {ax.plot(worst[name], range(len(worst)), mark, color=colour)[0]: name for name, mark, colour in _RATES}
+    add_legend(ax, dots)
     as_percentages(ax.xaxis)
     return _name_lines(ax, worst.index)
 
 
 def slice_errors(slices: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Each slice's mean error, beside that of the other rows."""
+    """Plot each slice's mean error, beside that of the other rows."""
     ax, at = prepared(ax, "mean error"), np.arange(len(slices))
     inside = ax.barh(at - 0.2, slices["error"].astype(float), 0.4, color=ORANGE)
     outside = ax.barh(at + 0.2, slices["error_elsewhere"].astype(float), 0.4, color=PALE)
-    if len(slices):
-        add_legend(ax, [inside, outside], ["in the slice", "elsewhere"])
+    add_legend(ax, {inside: "in the slice", outside: "elsewhere"} if len(slices) else {})
     return _name_lines(ax, slices["slice"])
 
 
 def importance(importance: pd.DataFrame, ax: Axes | None = None, *, most: int = 20) -> Axes:
-    """Bars with 95% intervals for a table's columns, or a map of a picture's regions."""
+    """Plot bars with 95% intervals for a table's columns, or a map of a picture's regions."""
     if "top" in importance:
         return _picture(ax, pictures.signed(pictures.region_map(importance, "importance")))
     top = importance.head(most)
@@ -50,10 +49,8 @@ def importance(importance: pd.DataFrame, ax: Axes | None = None, *, most: int = 
     return ax
 
 
-def attribution(
-    effects: pd.DataFrame, ax: Axes | None = None, *, picture: NDArray[Any] | None = None, most: int = 12
-) -> Axes:
-    """One row's lines of `attribute`: bars, or for an image a map, laid over `picture` if that is given."""
+def attribution(effects: pd.DataFrame, ax: Axes | None = None, *, picture: Array | None = None, most: int = 12) -> Axes:
+    """Plot one row's lines of `attribute`: bars, or for an image a map, laid over `picture` if that is given."""
     if "top" in effects:
         heat = pictures.region_map(effects, "effect")
         return _picture(ax, pictures.signed(heat) if picture is None else pictures.tinted(pictures.of(picture), heat))
@@ -64,14 +61,14 @@ def weights(
     weights: pd.DataFrame,
     ax: Axes | None = None,
     *,
-    output: Any = None,
+    output: object = None,
     image_shape: Sequence[int] | None = None,
     most: int = 20,
 ) -> Axes:
-    """One column (the first by default) of a report's `weights` or `words`: the largest, or with `image_shape` all."""
+    """Plot one column (by default the first) of `weights` or `words`: the largest, or with `image_shape` all."""
     values = weights.iloc[:, 0] if output is None else weights[output]
     if image_shape is not None:
-        return _picture(ax, pictures.signed(pictures.weight_map(values, image_shape)))
+        return _picture(ax, pictures.weight_map(values, image_shape))
     return _signed_bars(prepared(ax, f"weight towards {literal(values.name)}"), values, most)
 
 
@@ -81,7 +78,7 @@ def _signed_bars(ax: Axes, values: pd.Series, most: int) -> Axes:
     return _bars(ax, shown.index, shown, [ORANGE if value > 0 else BLUE for value in shown])
 
 
-def _bars(ax: Axes, names: Iterable[object], values: pd.Series, colour: Any) -> Axes:
+def _bars(ax: Axes, names: Iterable[object], values: pd.Series, colour: str | list[str]) -> Axes:
     ax.barh(range(len(values)), values, 0.7, color=colour)
     return _name_lines(ax, names)
 
@@ -94,7 +91,7 @@ def _name_lines(ax: Axes, names: Iterable[object]) -> Axes:
     return ax
 
 
-def _picture(ax: Axes | None, image: Any) -> Axes:
+def _picture(ax: Axes | None, image: Image) -> Axes:
     ax = prepared(ax)
     ax.imshow(np.asarray(image), interpolation="nearest")
     ax.set_axis_off()

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 from rich.cells import cell_len
 
-from densa.analysis.subject import some_rows
+from densa.analysis.probing import some_rows
 from densa.reporting.colours import BLUE, GREY, INK, PALE, PALETTE
-from densa.reporting.plots.style import BLUES, add_legend, as_amounts, as_percentages, literal, prepared
+from densa.reporting.plots.style import BLUES, add_legend, as_numbers, as_percentages, literal, prepared
 
 _MOST_CLASSES_WITH_COUNTS, _MOST_CLASSES_WITH_NAMES = 12, 26
 _ROC_CURVES_NAMED = 3
@@ -18,10 +18,10 @@ _MOST_POINTS = 5_000
 
 
 def confusion_matrix(confusion: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Shaded by each true class's shares, on a scale that lets small ones show."""
+    """Plot the counts, shaded by their fraction of each true class, on a scale that lets small ones show."""
     ax, counts, n = prepared(ax, "predicted", "true"), confusion.to_numpy(), len(confusion)
-    shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
-    ax.imshow(shares, cmap=BLUES, norm=PowerNorm(0.5 if n > 4 else 1, 0, 1), interpolation="nearest")
+    fractions = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+    ax.imshow(fractions, cmap=BLUES, norm=PowerNorm(0.5 if n > 4 else 1, 0, 1), interpolation="nearest")
     ax.spines[:].set(visible=True, color=PALE)
     ax.tick_params(length=0)
     if n > _MOST_CLASSES_WITH_NAMES:
@@ -37,13 +37,13 @@ def confusion_matrix(confusion: pd.DataFrame, ax: Axes | None = None) -> Axes:
         room = 210 if is_crowded else 320
         points = np.clip(room / n / max(3, len(str(counts.max()))), 5.5, 11)
         for row, column in np.argwhere((counts > 0) | (n <= 4)):
-            colour = "white" if shares[row, column] > (0.3 if n > 4 else 0.5) else INK
+            colour = "white" if fractions[row, column] > (0.3 if n > 4 else 0.5) else INK
             ax.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour, fontsize=points)
     return ax
 
 
 def roc_curves(roc: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Each class against the rest. The three with the least area are named, and the others are pale."""
+    """Plot each class against the rest. The three with the least area are named, and the others are pale."""
     ax, named = _unit_square(ax, "false positive rate", "true positive rate"), {}
     curves = sorted(roc.groupby("class", sort=False), key=lambda pair: pair[1]["auc"].iloc[0])
     for rank, (label, curve) in enumerate(curves):
@@ -52,13 +52,12 @@ def roc_curves(roc: pd.DataFrame, ax: Axes | None = None) -> Axes:
             line.set(color=PALETTE[rank], linewidth=1.5, zorder=3)
             area = curve["auc"].iloc[0]
             named[line] = f"AUC {area:.{4 if 0.999 < area < 1 else 3}f} for “{literal(label, 18)}”"
-    if named:
-        add_legend(ax, list(named), named.values(), loc="lower right")
+    add_legend(ax, named, "lower right")
     return ax
 
 
 def calibration_curve(calibration: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Points on the diagonal mean that the probabilities can be taken at their word. Bars are 95% intervals."""
+    """Plot how often each probability came true, with 95% intervals. Honest ones lie on the diagonal."""
     ax = _unit_square(ax, "probability given", "how often that came true")
     given, rows = calibration["probability"], calibration["rows"]
     ax.vlines(given, calibration["low"], calibration["high"], color=BLUE, alpha=0.3, linewidth=1.5)
@@ -67,6 +66,7 @@ def calibration_curve(calibration: pd.DataFrame, ax: Axes | None = None) -> Axes
 
 
 def predicted_against_true(predictions: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Plot each prediction against its true value."""
     ax = _scatter(prepared(ax, "true", "predicted"), predictions["true"], predictions["predicted"])
     low, high = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
     ax.plot([low, high], [low, high], color=GREY, linewidth=0.8, linestyle="--")
@@ -75,21 +75,21 @@ def predicted_against_true(predictions: pd.DataFrame, ax: Axes | None = None) ->
 
 
 def residuals(predictions: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Plot each residual against its prediction."""
     ax = _scatter(prepared(ax, "predicted", "true less predicted"), predictions["predicted"], -predictions["error"])
     ax.axhline(0, color=GREY, linewidth=0.8, linestyle="--")
     return ax
 
 
 def target_spread(predictions: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """A histogram of the true values."""
+    """Plot a histogram of the true values."""
     ax, values = prepared(ax, "true value", "rows"), predictions["true"].to_numpy()
     low, high = values.min(), values.max()
     margin = max(abs(low), 1) / 100 if high - low <= 1e-9 * abs(high) else 0
-    ax.hist(
-        values, int(np.clip(np.sqrt(len(values)), 5, 40)), range=(low - margin, high + margin), color=BLUE, rwidth=0.9
-    )
+    n_bins = int(np.clip(np.sqrt(len(values)), 5, 40))
+    ax.hist(values, n_bins, range=(low - margin, high + margin), color=BLUE, rwidth=0.9)
     ax.locator_params(nbins=5)
-    as_amounts(ax.xaxis, ax.yaxis)
+    as_numbers(ax.xaxis, ax.yaxis)
     return ax
 
 
@@ -100,7 +100,7 @@ def _scatter(ax: Axes, x: pd.Series, y: pd.Series) -> Axes:
     alpha = float(np.clip(12 / np.sqrt(len(shown)), 0.2, 0.8))
     ax.scatter(x.iloc[shown], y.iloc[shown], 12, BLUE, alpha=alpha, linewidths=0, rasterized=len(shown) > 500)
     ax.locator_params(nbins=5)
-    as_amounts(ax.xaxis, ax.yaxis)
+    as_numbers(ax.xaxis, ax.yaxis)
     return ax
 
 

@@ -1,16 +1,18 @@
 """What the plots share: axes, and labels that stay text."""
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentFormatter
 from rich.cells import cell_len, set_cell_size
 
 from densa._util.messages import printable
+from densa._util.types import Array
 from densa.analysis.wording import amount
 from densa.reporting.colours import BLUE
 
@@ -18,7 +20,7 @@ BLUES = LinearSegmentedColormap.from_list("blues", ["#ffffff", "#9dbfe3", BLUE, 
 
 
 def prepared(ax: Axes | None, x: str = "", y: str = "") -> Axes:
-    """`ax`, or the axes of a new figure, with its labels and without its box."""
+    """Return `ax`, or the axes of a new figure, with its labels and without its box."""
     if ax is None:
         from matplotlib import pyplot
 
@@ -29,7 +31,7 @@ def prepared(ax: Axes | None, x: str = "", y: str = "") -> Axes:
 
 
 def literal(value: object, width: int = 32) -> str:
-    """A user's words as Matplotlib must get them to draw them as they are. A long label keeps both of its ends."""
+    """Escape a user's words, so that Matplotlib draws them as they are. A long label keeps both of its ends."""
     text = printable(value)
     if cell_len(text) > width:
         tail = set_cell_size(text[::-1], width // 3)[::-1]
@@ -37,22 +39,23 @@ def literal(value: object, width: int = 32) -> str:
     return text.replace("$", r"\$")
 
 
-def add_legend(ax: Axes, handles: Sequence[Any], labels: Iterable[str], **options: Any) -> None:
-    ax.legend(handles, list(labels), frameon=False, fontsize="small", handlelength=1.4, **options)
+def add_legend(ax: Axes, labels: Mapping[Any, str], loc: Literal["lower right"] | None = None) -> None:
+    if labels:
+        ax.legend(list(labels), list(labels.values()), loc=loc, frameon=False, fontsize="small", handlelength=1.4)
 
 
-def as_percentages(*axes: Any) -> None:
+def as_percentages(*axes: Axis) -> None:
     for axis in axes:
         axis.set_major_formatter(PercentFormatter(1, decimals=None))
 
 
-def as_amounts(*axes: Any) -> None:
+def as_numbers(*axes: Axis) -> None:
     for axis in axes:
         axis.set_major_formatter(FuncFormatter(lambda value, _: amount(value, 6)))
 
 
-def scale_losses(ax: Axes, curves: Sequence[Any]) -> None:
-    """Losses that span more than a factor of 20 get a logarithmic axis."""
+def scale_losses(ax: Axes, curves: Sequence[Array]) -> None:
+    """Give losses that span more than a factor of 20 a logarithmic axis."""
     values = np.concatenate([np.ones(0), *curves])
     values = values[np.isfinite(values) & (values > 0)]
     if len(values) and values.max() > 20 * values.min():

@@ -32,7 +32,6 @@ def make_report(
     model: Estimator, data: Dataset, train: Dataset | None, source: str, result: Result, options: ReportOptions
 ) -> "Report":
     """Make the page for the main score of a job's `result`, which was measured on `data`."""
-    from densa.analysis.subject import as_subject
     from densa.reporting.model_report import build
     from densa.reporting.sections import Presentation
 
@@ -49,4 +48,4 @@ def make_report(
         cautions=scored["cautions"],
         diagnosis=diagnosis_with_flags(model) if model.ensemble_.record.history else None,
     )
-    return build(as_subject(model), data, train, part, presentation, refit=options.suspects)
+    return build(model, data, train, part, presentation, refit=options.suspects)

@@ -1,0 +1,67 @@
+"""Texts, as words."""
+
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+
+from densa._util.types import Floats, Indices
+from densa.analysis.kinds.base import Ends, View
+from densa.analysis.probing import responses, some_rows
+from densa.encoding.text.encoder import TextEncoder, as_texts
+from densa.encoding.text.tokens import PLAIN, RICH, Tokeniser
+from densa.io.dataset import Inputs
+from densa.models.inputs import take
+
+_MOST_WORDS, _MOST_WORDS_IF_PRETRAINED, _FEWEST_WORDS = 600, 40, 8
+_CHARACTERS_PER_TEXT = 3_000_000
+_TEXTS_MEASURED, _TEXTS_READ, _WORDS_TRIED, _FEWEST_SIGHTINGS = 20_000, 2_000, 2_000, 5
+_ENDS = {"words": ("short texts", "long texts"), "share of unknown words": ("", "texts with many unknown words")}
+
+
+class TextView(View):
+    kind = "text"
+
+    @property
+    def encoder(self) -> TextEncoder:
+        assert isinstance(self.ensemble.encoder, TextEncoder)
+        return self.ensemble.encoder
+
+    @property
+    def tokeniser(self) -> Tokeniser:
+        return PLAIN if self.encoder.plain else RICH
+
+    def effects(self, X: Inputs, contrasts: Floats, background: object) -> pd.DataFrame:
+        """Delete each word from everywhere at once, since a bag of words would not notice the loss of one of two."""
+        lines = []
+        for row, text in enumerate(as_texts(X)):
+            spans: dict[str, list[tuple[int, int]]] = defaultdict(list)
+            for word, start, end in self.tokeniser.spans(text):
+                spans[word].append((start, end))
+            affordable = min(_MOST_WORDS, max(_FEWEST_WORDS, _CHARACTERS_PER_TEXT // (len(text) + 1)))
+            words = list(spans)[: _MOST_WORDS_IF_PRETRAINED if self.is_pretrained else affordable]
+            said = responses(self.ensemble, [text, *(_without(text, spans[word]) for word in words)]) @ contrasts[row]
+            lines += [(row, word, spans[word], said[0] - left) for word, left in zip(words, said[1:], strict=True)]
+        return pd.DataFrame(lines, columns=["row", "input", "spans", "effect"]).astype({"row": int, "effect": float})
+
+    def measure(self, X: Inputs, rows: Indices) -> tuple[Indices, pd.DataFrame, dict[str, Ends]]:
+        chosen = some_rows(len(rows), _TEXTS_MEASURED)
+        texts = as_texts(take(X, rows[chosen]))
+        blocks = self.tokeniser(texts, frozenset()).blocks
+        measures = pd.DataFrame({"words": np.concatenate([np.diff(starts) for _, starts in blocks])})
+        if not self.is_pretrained:
+            measures["share of unknown words"] = self.encoder.unknown_share(texts)
+        return chosen, measures, _ENDS
+
+    def common_words(self, X: Inputs, rows: Indices) -> list[str] | None:
+        if self.is_pretrained:
+            return None
+        tokens = self.tokeniser(as_texts(take(X, rows[some_rows(len(rows), _TEXTS_READ)])), frozenset())
+        counts = np.bincount(np.concatenate([codes for codes, _ in tokens.blocks]), minlength=len(tokens.words))
+        commonest = np.argsort(-counts, kind="stable")[:_WORDS_TRIED]
+        return [tokens.words[code] for code in commonest if counts[code] >= _FEWEST_SIGHTINGS]
+
+
+def _without(text: str, spans: list[tuple[int, int]]) -> str:
+    starts, ends = [0, *(end for _, end in spans)], [*(start for start, _ in spans), len(text)]
+    return " ".join(text[start:end] for start, end in zip(starts, ends, strict=True))

@@ -1,0 +1,87 @@
+"""What an ensemble says of rows, and of rows with one part taken from another, as occlusion and permutation ask."""
+
+import math
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from densa._util import progress
+from densa._util.types import Array, Floats, Indices
+from densa.errors import DataWarning
+from densa.io.dataset import Inputs
+from densa.models.ensemble import Ensemble
+from densa.models.heads import ClassHead, MultilabelHead, Predictions
+from densa.models.scores import class_logits
+
+BATCH_VALUES = 2**22
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Show no warning or progress bar for rows that an analysis made up, or has already read."""
+    with warnings.catch_warnings(action="ignore", category=DataWarning), progress.shown_by(None):
+        yield
+
+
+def predict(ensemble: Ensemble, X: object) -> Predictions:
+    """Predict one class or one set of targets a row. An MLP's one-hot outputs stand for the likeliest class."""
+    found = ensemble.predict(X)
+    if not isinstance(ensemble.head, MultilabelHead) or found.probabilities is None:
+        return found
+    each = found.probabilities.clip(min=np.finfo(np.float64).tiny)
+    return Predictions(ensemble.head.classes[each.argmax(axis=1)], each / each.sum(axis=1, keepdims=True))
+
+
+@quietly()
+def responses(ensemble: Ensemble, X: object) -> Floats:
+    """Return each class's calibrated logit, or each predicted target, as (n, n_classes or n_targets)."""
+    head, outputs = ensemble.head, np.concatenate(list(ensemble.blocks(ensemble.inputs(X))))
+    if ensemble.classes is None:
+        return np.asarray(head.decide(outputs), np.float64).reshape(outputs.shape)
+    return class_logits(outputs) / (head.temperature if isinstance(head, ClassHead) else 1)
+
+
+def class_numbers(labels: ArrayLike, classes: ArrayLike | None) -> Indices:
+    """Return each label's position among `classes`, or -1."""
+    return np.asarray(pd.Index(classes, dtype=object).get_indexer(pd.Index(labels, dtype=object)))
+
+
+def some_rows(n_rows: int, most: int) -> Indices:
+    """Return all the rows, or a fixed random choice of `most`, in order."""
+    return np.arange(n_rows) if n_rows <= most else np.sort(np.random.default_rng(0).choice(n_rows, most, False))
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """Rows that the model takes, cut into the parts that a person would name.
+
+    `labels` has a line for each part that is worth trying, under its number, with its name as `input`.
+    """
+
+    values: pd.DataFrame | sparse.csr_matrix | Array
+    labels: pd.DataFrame
+
+    def mixed(self, rows: Indices, parts: Indices, donors: Indices) -> Inputs:
+        """For each i, the row `rows[i]` with its part `parts[i]` taken from the row `donors[i]`."""
+        raise NotImplementedError
+
+    def batches(self, rows: Indices, parts: Indices, donors: Indices) -> Iterator[tuple[Indices, Inputs]]:
+        """Yield `rows` and what `mixed` makes of them, a few megabytes at a time."""
+        values = self.values
+        width = values.size // values.shape[0] + 1 if sparse.issparse(values) else math.prod(values.shape[1:])
+        size = min(max(16, BATCH_VALUES // width), 16_384)
+        for batch in (slice(start, start + size) for start in range(0, len(rows), size)):
+            yield rows[batch], self.mixed(rows[batch], parts[batch], donors[batch])
+
+    def effects(self, ensemble: Ensemble, contrasts: Floats, rows: Indices, parts: Indices, donors: Indices) -> Floats:
+        """Return the mean fall in each row's contrast when its part comes from each of its line of `donors`."""
+        n_donors, whole = donors.shape[1], responses(ensemble, self.values[: len(contrasts)])
+        batches = self.batches(rows.repeat(n_donors), parts.repeat(n_donors), donors.ravel())
+        falls = [((whole[own] - responses(ensemble, X)) * contrasts[own]).sum(axis=1) for own, X in batches]
+        return np.asarray(np.concatenate([np.zeros(0), *falls]).reshape(-1, n_donors).mean(axis=1))
