@@ -4,7 +4,7 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 from densa.reporting import plots
-from densa.reporting.plots.style import literal
+from densa.reporting.style import literal
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from densa._util.atomic import replace_atomically
 from densa._util.messages import counted, printable
 from densa.analysis import wording
 from densa.reporting import plots
-from densa.reporting.colours import GREY, INK, PALE
+from densa.reporting.style import GREY, INK, PALE
 
 Context = dict[str, object]
 """What a template is given, by name."""

@@ -9,7 +9,7 @@ import pandas as pd
 from PIL import Image, ImageColor
 
 from densa._util.types import Array, Floats
-from densa.reporting.colours import BLUE, ORANGE
+from densa.reporting.style import BLUE, ORANGE
 
 THUMBNAIL_SIDE = 220
 COARSE_SIDE = 48

@@ -9,7 +9,7 @@ from densa.analysis import wording
 from densa.engine.history import History
 from densa.errors import InputError
 from densa.reporting.page import Page
-from densa.reporting.plots.curves import sweep_colours
+from densa.reporting.plots import sweep_colours
 
 _HEADINGS = {
     "train_loss": "training loss",

@@ -1,4 +1,4 @@
-"""What the plots share: axes, and labels that stay text."""
+"""What plots and pictures share: colours, axes, and labels that stay text."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,8 +14,11 @@ from rich.cells import cell_len, set_cell_size
 from densa._util.messages import printable
 from densa._util.types import Array
 from densa.analysis.wording import amount
-from densa.reporting.colours import BLUE
 
+# Orange pushes towards an answer and blue against it, a pair that colour-blind eyes can tell.
+INK, GREY, PALE = "#1d2430", "#6b7482", "#d5d9e0"
+BLUE, ORANGE = "#2763a6", "#d4690f"
+PALETTE = (BLUE, ORANGE, "#22896b", "#b5407a", "#7a5cc0", "#4aa8d8", "#b89b12", "#8a5a3c", "#c73e35", "#4b5563")
 BLUES = LinearSegmentedColormap.from_list("blues", ["#ffffff", "#9dbfe3", BLUE, "#143a66"])
 
 
