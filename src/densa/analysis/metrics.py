@@ -126,11 +126,10 @@ def regression_scores(y: ArrayLike, predictions: ArrayLike, *, groups: ArrayLike
     squared, variation = ((errors / unit) ** 2).mean(axis=1), ((deviations / unit) ** 2).mean(axis=1)
     spread, every_row = _Spread(groups), np.ones(len(truth), dtype=bool)
 
-    mse = spread.positive_mean(squared, every_row, variation.mean())
-    mae = spread.positive_mean(np.abs(errors / unit).mean(axis=1), every_row, np.abs(deviations / unit).mean())
+    absolute = np.abs(errors / unit).mean(axis=1)
     metrics = {
-        "rmse": _transformed(mse, lambda value: math.sqrt(value) * unit),
-        "mae": _transformed(mae, lambda value: value * unit),
+        "rmse": spread.positive_mean(squared, every_row, variation.mean(), lambda mean: math.sqrt(mean) * unit),
+        "mae": spread.positive_mean(absolute, every_row, np.abs(deviations / unit).mean(), lambda mean: mean * unit),
         # With nothing to explain, R² is by convention 1 for no error and 0 for any.
         "r2": Estimate(0.0 if squared.any() else 1.0, None, 1.0),
     }
@@ -181,11 +180,11 @@ class _Spread:
             n_rows = int(among.sum()) if self._groups is None else len(np.unique(self._groups[among]))
         return Estimate(float(value), wilson(value, n_rows), float(baseline))
 
-    def positive_mean(self, values: Floats, among: Mask, baseline: float) -> Estimate:
-        """The mean of `values` over `among`. Losses are skewed, so the interval is symmetric in the logarithm."""
+    def positive_mean(self, values: Floats, among: Mask, baseline: float, f: Callable[[float], float]) -> Estimate:
+        """`f` of the mean of `values` over `among`. Losses are skewed, so its interval is symmetric in logarithms."""
         mean = float(values[among].mean())
-        variance = self.variance(among * (values - mean) / among.sum())
-        return Estimate(mean, _log_interval(mean, variance), float(baseline))
+        interval = _log_interval(mean, self.variance(among * (values - mean) / among.sum()))
+        return Estimate(f(mean), interval and (f(interval[0]), f(interval[1])), f(float(baseline)))
 
 
 def wilson(fraction: float, n_rows: float) -> tuple[float, float]:
@@ -203,16 +202,11 @@ def _log_interval(value: float, variance: float | None) -> tuple[float, float] |
     return value / factor, value * factor
 
 
-def _transformed(estimate: Estimate, increasing: Callable[[float], float]) -> Estimate:
-    interval = estimate.interval and (increasing(estimate.interval[0]), increasing(estimate.interval[1]))
-    return Estimate(increasing(estimate.value), interval, increasing(estimate.baseline))
-
-
 def _log_loss(truth: Indices, probabilities: Array, counts: Indices, spread: _Spread) -> Estimate:
     given = probabilities[np.arange(len(truth)), truth].astype(np.float64)
     losses = np.abs(np.log(np.clip(given, np.finfo(probabilities.dtype).eps, 1)))
     fractions = counts[counts > 0] / counts.sum()
-    return spread.positive_mean(losses, truth >= 0, abs(fractions @ np.log(fractions)))
+    return spread.positive_mean(losses, truth >= 0, abs(fractions @ np.log(fractions)), float)
 
 
 def _auc(truth: Indices, probabilities: Array, classes: Indices, spread: _Spread) -> Estimate:

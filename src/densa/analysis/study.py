@@ -36,9 +36,10 @@ class Study:
         """Run every analysis. `out_of_fold` gives the suspect labels, and `explain` asks for attributions."""
         self.evaluation = e = evaluation
         self.out_of_fold = out_of_fold
-        history, classes = e.ensemble.record.history, e.ensemble.classes
+        history, classes, metrics = e.ensemble.record.history, e.ensemble.classes, e.scores.metrics
         self.scored_on = e.part
-        self.scores = _scores(e)
+        lines = [(one.value, *(one.interval or (np.nan, np.nan)), one.baseline) for one in metrics.values()]
+        self.scores = pd.DataFrame(lines, pd.Index(metrics, name="score"), ["value", "low", "high", "baseline"])
         self.diagnosis = diagnose(e.ensemble) if history else None
         self.inputs = e.view.treatments()
         curves = pd.DataFrame({name: pd.Series(history[name]) for name in _CURVES if name in history})
@@ -58,12 +59,6 @@ class Study:
         self.calibration = None if classes is None else performance.calibration(e)
         has_matrix = classes is not None and len(classes) + len(e.scores.unseen_labels) <= MOST_CLASSES_IN_MATRIX
         self.confusion = performance.confusion(e) if has_matrix else None
-
-
-def _scores(evaluation: Evaluation) -> pd.DataFrame:
-    metrics = evaluation.scores.metrics
-    lines = [(one.value, *(one.interval or (np.nan, np.nan)), one.baseline) for one in metrics.values()]
-    return pd.DataFrame(lines, pd.Index(metrics, name="score"), ["value", "low", "high", "baseline"])
 
 
 def _explain(evaluation: Evaluation, mistakes: pd.DataFrame) -> pd.DataFrame:

@@ -58,11 +58,11 @@ def tinted(picture: Image.Image, values: Array) -> Image.Image:
 
 def embedded(picture: Image.Image, *, is_map: bool = False) -> dict[str, object]:
     """Put the pixels alone in a `url`: a photo's place, date and camera stay behind."""
-    bare, stored = Image.fromarray(np.asarray(picture)), io.BytesIO()
-    kind = "png" if max(bare.size) <= 2 * COARSE_SIDE else "jpeg"
-    bare.save(stored, kind, quality=85)
+    plain, stored = Image.fromarray(np.asarray(picture)), io.BytesIO()
+    kind = "png" if max(plain.size) <= 2 * COARSE_SIDE else "jpeg"
+    plain.save(stored, kind, quality=85)
     url = f"data:image/{kind};base64,{base64.b64encode(stored.getvalue()).decode()}"
-    return {"url": url, "is_coarse": is_map or max(bare.size) < COARSE_SIDE}
+    return {"url": url, "is_coarse": is_map or max(plain.size) < COARSE_SIDE}
 
 
 def _painted(paper: Array, values: Array, strength: float) -> Image.Image:

@@ -1,5 +1,6 @@
 """What the analyses need to know of each kind of data."""
 
+import math
 from collections.abc import Sequence
 
 from densa._util.messages import argument
@@ -17,7 +18,8 @@ def view_of(model: object, image_shape: Sequence[int] | None = None, names: Sequ
     """Check a model that a user passed, with what they said of an MLP's columns. A view is returned as it is."""
     if isinstance(model, View):
         return model
-    ensemble = ensemble_of(model)
+    view = VIEWS[ensemble_of(model).kind](model, names) if image_shape is None else ImageView(model, names, image_shape)
+    ensemble = view.ensemble
     if not all(member.weights.is_finite() for member in ensemble.members):
         raise InputError("The model diverged, so it has no weights to predict with. densa.diagnose(model) says why.")
     shape, named, n_columns = argument("image_shape"), argument("feature_names"), ensemble.n_features
@@ -25,6 +27,9 @@ def view_of(model: object, image_shape: Sequence[int] | None = None, names: Sequ
         raise InputError(f"An Auto estimator knows what its inputs are. Leave out {shape} and {named}.")
     if names is not None and len(names) != n_columns:
         raise InputError(f"{named} has {len(names):,} names, but the model takes {n_columns:,} columns.")
-    if image_shape is not None:
-        return ImageView(ensemble, model, names, image_shape)
-    return VIEWS[ensemble.kind](ensemble, model, names)
+    if image_shape is not None and (len(image_shape) not in (2, 3) or math.prod(image_shape) != n_columns):
+        raise InputError(
+            f"{shape} is {view.given_shape}, but the model takes {n_columns:,} values. "
+            "Give (height, width) or (height, width, channels) with that product."
+        )
+    return view

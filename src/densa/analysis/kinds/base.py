@@ -1,7 +1,6 @@
 """What every kind's view does."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 from densa._util.types import Floats, Indices, State
 from densa.analysis.probing import Parts
 from densa.io.dataset import Inputs, Kind
-from densa.models.ensemble import Ensemble
+from densa.models.ensemble import ensemble_of
 
 Ends = tuple[str, str]
 """What to call the inputs with a measure's lowest and highest values. An end with no name is not tried."""
@@ -22,28 +21,24 @@ _FEATURE_COST, _TEXT_COST = 200, 4e6
 _ACTIVE_SPARSE_INPUTS = 500
 
 
-@dataclass(frozen=True, eq=False)
 class View:
-    """An ensemble's inputs as a person sees them.
-
-    `source` is what the user passed, kept only to be cloned. `given_names` are theirs for an MLP's columns.
-    """
-
-    ensemble: Ensemble
-    source: object
-    given_names: Sequence[str] | None = None
+    """An ensemble's inputs as a person sees them. `names` and `shape` are what the user said of an MLP's columns."""
 
     kind: ClassVar[Kind]
     n_explained: ClassVar[int] = 12
 
-    @property
-    def is_pretrained(self) -> bool:
-        return bool(self.ensemble.encoder and self.ensemble.encoder.is_pretrained)
+    def __init__(self, model: object, names: Sequence[str] | None = None, shape: Sequence[int] = ()) -> None:
+        self.source = model  # kept only to be cloned
+        self.ensemble = ensemble_of(model)
+        self.encoder = self.ensemble.encoder
+        self.is_pretrained = bool(self.encoder and self.encoder.is_pretrained)
+        self.given_names = names
+        self.given_shape = tuple(shape)
 
     def feature_names(self) -> list[str]:
         """Name each column of the members' matrix."""
-        if self.ensemble.encoder:
-            return self.ensemble.encoder.feature_names()
+        if self.encoder:
+            return self.encoder.feature_names()
         names = self.ensemble.feature_names_in if self.given_names is None else self.given_names
         return [f"x{at}" for at in range(self.ensemble.n_features)] if names is None else list(map(str, names))
 
@@ -77,7 +72,7 @@ class View:
 
     def treatments(self) -> pd.DataFrame | None:
         """Say how each input was encoded."""
-        return pd.DataFrame(self.ensemble.encoder.describe()) if self.ensemble.encoder else None
+        return pd.DataFrame(self.encoder.describe()) if self.encoder else None
 
     def for_refit(self, X: Inputs) -> tuple[Inputs, State]:
         """Return the inputs and parameters with which a clone of an Auto estimator reads `X` as this model does."""

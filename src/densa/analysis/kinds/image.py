@@ -1,21 +1,17 @@
 """Images, as a grid of regions."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise, product
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from densa._util.messages import argument
 from densa._util.types import Array, Floats, Indices
 from densa.analysis.kinds.base import FEWEST_TRIALS, MOST_MEASURED, SHUFFLING_BUDGET, Ends, View
 from densa.analysis.probing import BATCH_VALUES, Parts, some_rows
 from densa.encoding.image import ImageEncoder
 from densa.encoding.image.pictures import to_grey
-from densa.errors import InputError
 from densa.io.dataset import Inputs
 from densa.io.image.files import WHITE
 from densa.models.inputs import take
@@ -44,26 +40,10 @@ class Regions(Parts):
         return mixed
 
 
-@dataclass(frozen=True, eq=False)
 class ImageView(View):
-    """`given_shape` is that of the images whose pixels are an MLP's columns."""
-
-    given_shape: Sequence[int] = ()
-
     kind = "image"
     n_explained = 24
-
-    def __post_init__(self) -> None:
-        shape, n_features = tuple(self.given_shape), self.ensemble.n_features
-        if not self.encoder and (len(shape) not in (2, 3) or math.prod(shape) != n_features):
-            raise InputError(
-                f"{argument('image_shape')} is {shape}, but the model takes {n_features:,} values. "
-                "Give (height, width) or (height, width, channels) with that product."
-            )
-
-    @property
-    def encoder(self) -> ImageEncoder | None:
-        return self.ensemble.encoder if isinstance(self.ensemble.encoder, ImageEncoder) else None
+    encoder: ImageEncoder | None
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -48,10 +48,7 @@ class TableParts(Parts):
 
 class TableView(View):
     kind = "table"
-
-    @property
-    def encoder(self) -> TableEncoder | None:
-        return self.ensemble.encoder if isinstance(self.ensemble.encoder, TableEncoder) else None
+    encoder: TableEncoder | None
 
     @cached_property
     def used(self) -> list[Column]:

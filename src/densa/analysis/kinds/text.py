@@ -21,11 +21,7 @@ _ENDS = {"words": ("short texts", "long texts"), "share of unknown words": ("", 
 
 class TextView(View):
     kind = "text"
-
-    @property
-    def encoder(self) -> TextEncoder:
-        assert isinstance(self.ensemble.encoder, TextEncoder)
-        return self.ensemble.encoder
+    encoder: TextEncoder
 
     @property
     def tokeniser(self) -> Tokeniser:
