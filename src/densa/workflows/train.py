@@ -13,6 +13,7 @@ import pandas as pd
 
 from densa._util import progress
 from densa._util.types import Hashes
+from densa.analysis.diagnosis import diagnose
 from densa.errors import DataWarning, InputError
 from densa.io.values.labels import match_labels
 from densa.models.auto.estimators import AutoClassifier, AutoRegressor
@@ -23,7 +24,6 @@ from densa.search.journal import version_of
 from densa.workflows import Result
 from densa.workflows.data.preparing import Prepared, about_test, prepare
 from densa.workflows.data.sources import files_of, suggest_group
-from densa.workflows.diagnosis import diagnosis_with_flags
 from densa.workflows.kinds import KINDS
 from densa.workflows.model import Origin, identifiers_of, summarise
 from densa.workflows.notes import Notes
@@ -153,7 +153,7 @@ class TrainingCommand:
             "task_reason": self.data.reason,
             "scored_on": scored_on,
             **scores,
-            "diagnosis": diagnosis_with_flags(model),
+            "diagnosis": diagnose(model).to_dict(),
             "suggestions": suggestions + handling.suggest(ensemble, len(train), scores[scored_on]),
             "settings": record.settings,
         }

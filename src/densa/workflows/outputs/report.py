@@ -7,7 +7,6 @@ from densa.errors import InputError
 from densa.io.dataset import Dataset
 from densa.models.ensemble import Estimator
 from densa.workflows import Result
-from densa.workflows.diagnosis import diagnosis_with_flags
 from densa.workflows.model import Origin
 from densa.workflows.options.common import ReportOptions
 from densa.workflows.outputs.paths import Output
@@ -46,6 +45,5 @@ def make_report(
         source=on if part == "test" else None,
         is_command=True,
         cautions=scored["cautions"],
-        diagnosis=diagnosis_with_flags(model) if model.ensemble_.record.history else None,
     )
     return build(model, data, train, part, presentation, refit=options.suspects)
