@@ -275,7 +275,7 @@ def test_a_large_mapped_array_is_never_copied_into_memory(tmp_path, gap):
     np.save(tmp_path / "a.npy", array)
     assert array.nbytes > numpy_files.LARGE_BYTES
     tracemalloc.start()
-    data, encoder = densa.read(tmp_path / "a.npy", -1), TableEncoder()
+    data, encoder = densa.read(tmp_path / "a.npy", -1), TableEncoder(scale="standard")
     matrix = encoder.fit_transform(data.X, data.y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

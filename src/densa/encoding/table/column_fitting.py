@@ -10,7 +10,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from densa._util.messages import argument, counted, quoted
-from densa._util.types import Array, Floats, State
+from densa._util.types import Array, State
 from densa.encoding.table.columns import (
     CYCLES,
     Boolean,
@@ -25,6 +25,7 @@ from densa.encoding.table.columns import (
     cell_texts,
 )
 from densa.encoding.table.rounding import outwards, rounded_edges, unless_shared
+from densa.encoding.table.scaling import fit_scale, quantiles
 from densa.errors import InputError
 from densa.io.values import dates
 from densa.io.values.cells import Cells, Strings, as_strings, distinct, is_missing, is_text, sample
@@ -50,6 +51,7 @@ class ColumnFitter:
 
     table: list[Cells]
     scale: str
+    tails: str
     bins: int
     min_count: int
     date_format: str | None
@@ -202,13 +204,12 @@ class ColumnFitter:
         if isinstance(column, Boolean):
             (column.low, column.high), column.fill = ends.tolist(), float(finite.mean())
             return column, values
-        column.fill = float(_quantiles(finite, np.array([0.5]))[0])
+        column.fill = float(quantiles(finite, np.array([0.5]))[0])
         column.low, column.high = unless_shared(ends, outwards(ends, column.fill), finite).tolist()
         scale = "standard" if self.scale == "none" and isinstance(column, Date) else self.scale
-        center, spread = _center_and_spread(finite, scale)
-        column.center, column.factor, column.clip = center, 1 / spread if spread > 1e-300 else 1.0, scale == "robust"
+        fit_scale(column, finite, scale, self.tails)
         if self.bins:
-            edges = np.unique(_quantiles(finite, np.linspace(0, 1, self.bins + 1), interpolate=False))
+            edges = np.unique(quantiles(finite, np.linspace(0, 1, self.bins + 1), interpolate=False))
             if len(edges) > 2:
                 column.edges = np.unique(unless_shared(edges, rounded_edges(edges), finite)).tolist()
         return column, values
@@ -263,25 +264,3 @@ def _refuse_stray_text(strings: Strings, numbers: Numbers) -> None:
             f"Correct such cells, or name the column with {argument('numeric')} to take them as missing, "
             f"or with {argument('categorical')}",
         )
-
-
-def _quantiles(ordered: Floats, fractions: Floats, interpolate: bool = True) -> Floats:
-    places = fractions * (len(ordered) - 1)
-    if not interpolate:
-        return np.asarray(ordered[np.round(places).astype(np.intp)])
-    below, above = ordered[np.floor(places).astype(np.intp)], ordered[np.ceil(places).astype(np.intp)]
-    return np.asarray(below + (above - below) * (places % 1))
-
-
-def _center_and_spread(ordered: Floats, scale: str) -> tuple[float, float]:
-    if scale == "none":
-        return 0.0, 1.0
-    if scale == "minmax":
-        return float(ordered[0]), float(ordered[-1] - ordered[0])
-    if scale == "standard":
-        return float(ordered.mean()), float(ordered.std()) if ordered[0] < ordered[-1] else 0.0
-    lower, median, upper = _quantiles(ordered, np.array([0.25, 0.5, 0.75])).tolist()
-    if upper > lower or ordered[0] == ordered[-1]:
-        return median, upper - lower
-    # Most rows share one value, so the unit is about how far the others are from it. There may be only one other.
-    return median, float(f"{np.median(np.abs(ordered[ordered != median] - median)):.2g}")

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 CYCLES = {"year": 365.2425, "month": 365.2425 / 12, "week": 7.0, "day": 1.0}
 """The length in days of each cycle that a date column may be placed in."""
 
+BEND = 3**0.5  # Log tails then begin as the soft clip does.
+
 UNSEEN, ABSENT = -1, -2
 LevelCodes: TypeAlias = NDArray[np.int16]
 """Each cell's position among its column's levels, or `UNSEEN` or `ABSENT`."""
@@ -69,9 +71,10 @@ class LeftOut(Column):
 class Scaled(Column):
     """A column that is one quantity `x`.
 
-    A missing `x` becomes `fill`, and an infinite one `low` or `high`. Then `z = (x - center) * factor`, and the
-    feature is `z / sqrt(1 + (z / 3)**2)` if `clip`, else `z`. If `missing_share` is above zero, one more feature is 1
-    where `x` was missing. Each pair `a, b` of neighbours in `edges` adds `min(max((x - a) / (b - a), 0), 1)`.
+    A missing `x` becomes `fill`, and an infinite one `low` or `high`. It is held within `reach`, if there is one,
+    and `z = (x - center) * factor`. The feature is `z / sqrt(1 + (z / 3)**2)` if `clip`, `BEND * asinh(z / BEND)` if
+    `log_tails`, and else `z`. If `missing_share` is above zero, one more feature is 1 where `x` was missing. Each pair
+    `a, b` of neighbours in `edges` adds `min(max((x - a) / (b - a), 0), 1)`.
     """
 
     center: float = 0.0
@@ -82,13 +85,16 @@ class Scaled(Column):
     high: float = 1.0
     missing_share: float = 0.0
     edges: list[float] = field(default_factory=list)
+    log_tails: bool = False
+    reach: list[float] = field(default_factory=list)
 
     def read(self, cells: Cells, decimal: str | None) -> Array:
         """Read the quantity in each cell, NaN if missing. `decimal` is the mark that the cells' own table uses."""
         raise NotImplementedError
 
     def is_consistent(self) -> bool:
-        return super().is_consistent() and self.low <= self.high and bool((np.diff(self.edges) > 0).all())
+        is_ordered = self.low <= self.high and len(self.reach) in (0, 2) and sorted(self.reach) == self.reach
+        return super().is_consistent() and is_ordered and bool((np.diff(self.edges) > 0).all())
 
 
 @dataclass

@@ -28,9 +28,10 @@ from densa.encoding.table.columns import (
     LevelCodes,
     Scaled,
 )
-from densa.encoding.table.large_arrays import as_lazy_rows, fit_affine, is_large
+from densa.encoding.table.large_arrays import as_lazy_rows, fit_large, is_large
 from densa.encoding.table.leaks import LeakFinder
 from densa.encoding.table.matrix import Feature, MatrixLayout
+from densa.encoding.table.scaling import TAILS
 from densa.encoding.table.table_input import TableInput
 from densa.errors import InputError
 from densa.io.array.numpy_files import on_disk
@@ -51,8 +52,10 @@ class TableEncoder:
     drop : columns to leave out
     categorical, numeric, text : columns whose type is not to be guessed
     date_format : how dates are written, such as `"%d/%m/%Y"`
-    scale : "robust" subtracts the median, divides by the interquartile range, and clips softly to (-3, 3) as in
-        Holzmüller et al., "Better by Default" (2024). Also "standard", "minmax" and "none"
+    scale : "robust" subtracts the median, divides by the interquartile range, and draws the tails in. Also
+        "standard", "minmax" and "none"
+    tails : for "robust": "clip" holds values softly within (-3, 3), as in Holzmüller et al., "Better by Default"
+        (2024). "log" keeps large values apart, by asinh, and stops one training range beyond the ordinary ones
     bins : add up to this many piecewise-linear features for each number, between its quantiles (Gorishniy et al.,
         "On Embeddings for Numerical Features", 2022)
     min_count : how many training rows a category needs to be stored; at least 2
@@ -79,6 +82,7 @@ class TableEncoder:
         text: Names = None,
         date_format: str | None = None,
         scale: str = "robust",
+        tails: str = "clip",
         bins: int = 0,
         min_count: int = 2,
         dtype: DTypeLike = "float32",
@@ -90,6 +94,7 @@ class TableEncoder:
     ) -> None:
         self.stated = {"drop": drop, "categorical": categorical, "numeric": numeric, "text": text}
         self.date_format, self.scale, self.bins, self.min_count, self.dtype = date_format, scale, bins, min_count, dtype
+        self.tails = tails
         self.text_options = {
             "plain": plain,
             "max_features": max_features,
@@ -109,9 +114,9 @@ class TableEncoder:
         stated = self._stated_types(table)
         self._lazy = is_large(X) and set(stated.values()) <= {"numeric"}
         if self._lazy and (array := table.array) is not None:
-            columns = fit_affine(array, table.names, self.scale)
+            columns = fit_large(array, table.names, self.scale, self.tails)
             fitted: list[Fitted] = [(column, array[:, at]) for at, column in enumerate(columns)]
-            self.notes = ["The array is large, so it is scaled as it is used, with no copy, soft clip or bins."]
+            self.notes = ["The array is large, so its numbers get no bins."]
         else:
             fitted = self._fit_columns(table, stated)
         self._adopt([column for column, _ in fitted], table.n_rows, table.has_names)
@@ -145,6 +150,8 @@ class TableEncoder:
 
     def _check_options(self) -> None:
         check_scale(self.scale)
+        if self.tails not in TAILS:
+            raise InputError(f"tails is {self.tails!r}. Choose from: {', '.join(TAILS)}.")
         check_count("bins", self.bins, 0, _MAX_BINS)
         if not isinstance(self.min_count, Integral) or int(self.min_count) < 2:
             raise InputError(f"min_count is {self.min_count!r}. Give 2 or more: one row's value is never stored.")
@@ -169,7 +176,14 @@ class TableEncoder:
         # With nothing else to learn from, a column that counts up is the input.
         find_identifiers = table.has_names and len(table.names) - list(stated.values()).count("drop") > 1
         fitter = ColumnFitter(
-            cells, self.scale, int(self.bins), self.min_count, self.date_format, self.text_options, find_identifiers
+            cells,
+            self.scale,
+            self.tails,
+            int(self.bins),
+            self.min_count,
+            self.date_format,
+            self.text_options,
+            find_identifiers,
         )
         fitted = []
         with progress.step("Examining columns", len(cells)) as advance:

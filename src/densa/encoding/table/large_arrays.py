@@ -7,11 +7,14 @@ from densa._util.types import Array
 from densa.encoding.table.columns import Number
 from densa.encoding.table.matrix import MatrixLayout
 from densa.encoding.table.rounding import outwards
+from densa.encoding.table.scaling import TAILS, fit_scale
 from densa.engine.rows import Rows
 from densa.io.array.numpy_files import LARGE_BYTES, row_chunks
 
 # Beyond this many deviations from zero, float32 loses a column's detail before the shift can bring it back.
 _LARGEST_SHIFT = 1e3
+_CELLS_SAMPLED, _FEWEST_ROWS_SAMPLED = 2**20, 1_000
+_SHORT_TAIL = 8.0  # In interquartile ranges: half as far again as any normal sample goes, once it is rounded outwards.
 
 
 def is_large(X: object) -> bool:
@@ -21,8 +24,26 @@ def is_large(X: object) -> bool:
     return max(X.nbytes, 4 * X.size) >= (1 if isinstance(X, np.memmap) else 32) * LARGE_BYTES
 
 
-def fit_affine(X: Array, names: list[str], scale: str) -> list[Number]:
-    """Scale by mean and deviation in one pass. "robust" does the same, since it is not safe without its clip."""
+def fit_large(X: Array, names: list[str], scale: str, tails: str) -> list[Number]:
+    """Scale every column. "robust" takes its quantiles from a sample, and leaves the tails alone if all are short."""
+    columns = _fit_affine(X, names, scale)
+    if scale != "robust":
+        return columns
+    n_sampled = min(len(X), max(_FEWEST_ROWS_SAMPLED, _CELLS_SAMPLED // X.shape[1]))
+    sample = X[np.sort(np.random.default_rng(0).choice(len(X), n_sampled, replace=False))]
+    varied = [(column, values) for column, values in zip(columns, sample.T, strict=True) if column.factor]
+    for column, values in varied:
+        ordered = np.sort(np.append(values[np.isfinite(values)], [column.low, column.high]))
+        fit_scale(column, ordered.clip(-1e150, 1e150), scale, "log")
+        column.fill = column.center
+    are_short = all(max(c.center - c.low, c.high - c.center) * c.factor <= _SHORT_TAIL for c, _ in varied)
+    for column, _ in varied:
+        column.clip, column.log_tails = (not are_short and tails == name for name in TAILS)
+    return columns
+
+
+def _fit_affine(X: Array, names: list[str], scale: str) -> list[Number]:
+    """Scale by the mean and the deviation, or by the range, in one pass."""
     count, mean, squares, n_missing = np.zeros((4, X.shape[1]))
     low, high = np.full(X.shape[1], np.nan), np.full(X.shape[1], np.nan)
     for chunk in row_chunks(*X.shape):
@@ -60,6 +81,9 @@ def as_lazy_rows(X: Array, layout: MatrixLayout, dtype: DTypeLike) -> Rows | Non
     shift = -layout.center * layout.factor
     if layout.width != X.shape[1] or np.abs(shift).max() > _LARGEST_SHIFT:
         return None
-    if X.dtype.kind == "f" and not all(np.isfinite(X[chunk]).all() for chunk in row_chunks(*X.shape)):
+    if layout.softness.any() or layout.has_log_tails.any():
+        return None
+    lowest, highest = np.nan_to_num(layout.reach)
+    if not all((X[rows].min(0) >= lowest).all() and (X[rows].max(0) <= highest).all() for rows in row_chunks(*X.shape)):
         return None
     return Rows(X, scale=layout.factor, shift=shift, dtype=dtype)

@@ -10,7 +10,8 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from densa._util.types import Array, Floats
-from densa.encoding.table.columns import CYCLES, Category, Column, Date, LevelCodes, Scaled, Text
+from densa.encoding.table.columns import BEND, CYCLES, Category, Column, Date, LevelCodes, Scaled, Text
+from densa.engine.maths.activations import Value
 
 Role = Literal["value", "missing", "cycle", "bin", "level", "word"]
 
@@ -36,7 +37,7 @@ class MatrixLayout:
     Attributes
     ----------
     scaled, categories, texts : the columns of each sort
-    center, factor, fill, low, high, missing_share : those fields of the scaled columns, as arrays
+    center, factor, fill, low, high, missing_share, has_log_tails, reach : fields of the scaled columns, as arrays
     is_sparse : whether the matrix is CSR, as it is with free text or with very many levels
     """
 
@@ -49,7 +50,9 @@ class MatrixLayout:
         self.center, self.factor, self.fill, self.low, self.high, self.missing_share, clip = (
             np.array(about, np.float64).reshape(-1, 7).T
         )
-        self._softness = clip / 9
+        self.softness, self.has_log_tails = clip / 9, np.array([c.log_tails for c in self.scaled], bool)
+        reaches = [c.reach or (-np.inf, np.inf) for c in self.scaled]
+        self.reach = np.array(reaches, np.float64).reshape(-1, 2).T
         self._indicated = np.flatnonzero(self.missing_share)
         self._cycles = [(at, name) for at, c in enumerate(self.scaled) if isinstance(c, Date) for name in c.cycles]
         bins = [(at, a, b - a) for at, c in enumerate(self.scaled) for a, b in zip(c.edges, c.edges[1:], strict=False)]
@@ -99,14 +102,17 @@ class MatrixLayout:
             if len(self._binned):
                 through = (x[:, self._binned] - self._bin_start) / self._bin_width
                 out[:, at : self._n_dense] = through.clip(0, 1, out=through)
+            x.clip(*self.reach, out=x)
             x -= self.center
             x *= self.factor
         x.clip(-LARGEST_FEATURE, LARGEST_FEATURE, out=x)
-        root = x * x
-        root *= self._softness
-        root += 1
-        x /= np.sqrt(root, out=root)
-        out[:, : len(self.scaled)] = x
+        out[:, : len(self.scaled)] = self.tamed(x)
+
+    def tamed(self, z: Value) -> Value:
+        """Scaled values with their tails drawn in. `z` is an array, or a tensor of an ONNX graph."""
+        if self.softness.any():
+            z = z / np.sqrt(z * z * self.softness + 1)
+        return np.where(self.has_log_tails, BEND * np.arcsinh(z / BEND), z) if self.has_log_tails.any() else z
 
     def dense_rows(self, x: Floats, levels: Sequence[LevelCodes], out: Array) -> Array:
         """Fill `out`, which starts as zeros, with some rows of a dense matrix."""

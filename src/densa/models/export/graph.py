@@ -33,6 +33,8 @@ _ARITHMETIC = {
     np.floor: "Floor",
     np.sqrt: "Sqrt",
     np.exp: "Exp",
+    np.log: "Log",
+    np.sign: "Sign",
     np.tanh: "Tanh",
     np.sin: "Sin",
     np.cos: "Cos",
@@ -51,6 +53,7 @@ _FORMULAS: dict[object, Callable[..., Tensor]] = {
     np.remainder: lambda x, y: x - x // y * y,
     np.expm1: lambda x: np.exp(x) - 1,
     np.sinh: lambda x: (np.exp(x) - np.exp(-x)) / 2,
+    np.arcsinh: lambda x: np.sign(x) * np.log(np.abs(x) + np.sqrt(x * x + 1)),
     np.cosh: lambda x: (np.exp(x) + np.exp(-x)) / 2,
     np.clip: lambda x, low, high: np.minimum(np.maximum(x, low), high),
 }

@@ -66,8 +66,8 @@ def _quantities(raw: Tensor, layout: MatrixLayout) -> list[Tensor]:
     missing: Tensor = np.isnan(raw)
     x: Tensor = np.where(missing, layout.fill, raw)
     x = np.where(x > np.finfo(float).max, layout.high, np.where(x < np.finfo(float).min, layout.low, x))
-    z = np.clip((x - layout.center) * layout.factor, -LARGEST_FEATURE, LARGEST_FEATURE)
-    parts = [z / np.sqrt(z * z * [column.clip / 9 for column in layout.scaled] + 1)]
+    z = (np.clip(x, *layout.reach) - layout.center) * layout.factor
+    parts = [layout.tamed(np.clip(z, -LARGEST_FEATURE, LARGEST_FEATURE))]
     missing = missing.cast(np.float64)
     if layout.missing_share.any():
         parts.append(missing.take(np.flatnonzero(layout.missing_share), axis=1))
