@@ -100,19 +100,21 @@ def with_jax(race, device, *, unroll):
         return optax.softmax_cross_entropy_with_integer_labels(z, yb).mean()
 
     @jax.jit
-    def train(params, X, y, batches):
+    def train(params, X, y, batches, epochs):
         def step(state, rows):
             params, moments = state
             gradients = jax.vmap(jax.grad(loss), (0, None, None))(params, X[rows], y[rows])
             updates, moments = optimiser.update(gradients, moments)
             return (optax.apply_updates(params, updates), moments), None
 
-        (params, _), _ = jax.lax.scan(step, (params, optimiser.init(params)), batches, unroll=unroll)
+        def epoch(number, state):
+            return jax.lax.scan(step, state, batches[number], unroll=unroll)[0]
+
+        params, _ = jax.lax.fori_loop(0, epochs, epoch, (params, optimiser.init(params)))
         return jax.tree.map(lambda part: part[np.array([0, -1])], params)
 
-    steps = {epochs: race.batches[:epochs].reshape(-1, race.batch) for epochs in (1, race.epochs)}
-    *arrays, steps = jax.device_put((race.starts, race.X, race.y.astype(np.int32), steps), jax.devices(device)[0])
-    return lambda epochs: _ends(*jax.device_get(train(*arrays, steps[epochs])))
+    arrays = jax.device_put((race.starts, race.X, race.y.astype(np.int32), race.batches), jax.devices(device)[0])
+    return lambda epochs: _ends(*jax.device_get(train(*arrays, epochs)))
 
 
 def _torch_loss(race, coefs, intercepts, xb, yb):

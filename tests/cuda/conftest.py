@@ -13,7 +13,7 @@ if not find_spec("numba_cuda"):
 
 
 @cache
-def _real_card():
+def _real_device():
     """Its launcher, or the reason why there is none."""
     from densa.engine.cuda.launcher import Launcher
 
@@ -27,38 +27,38 @@ def _real_card():
 def _emulation():
     from ptx_driver import Driver
 
-    from densa.engine.cuda import card, launcher
+    from densa.engine.cuda import device, launcher
 
-    driver = Driver(checks_arguments="not installed" in str(_real_card()))
+    driver = Driver(checks_arguments="not installed" in str(_real_device()))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(card, "driver", driver)
+        patch.setattr(device, "driver", driver)
         return driver, launcher.Launcher()
 
 
 @pytest.fixture
 def emulator(_emulation, monkeypatch):
     """The emulated driver, which `device="cuda"` now uses. A test must leave nothing of its own allocated."""
-    from densa.engine.cuda import card, launcher
+    from densa.engine.cuda import device, launcher
 
     driver, served = _emulation
-    monkeypatch.setattr(card, "driver", driver)
-    monkeypatch.setattr(card, "load_blas", driver.blas)
+    monkeypatch.setattr(device, "driver", driver)
+    monkeypatch.setattr(device, "load_blas", driver.blas)
     monkeypatch.setitem(launcher._launchers, os.getpid(), served)
     driver.launches.clear()
     yield driver
-    assert not served.data
-    assert not served._guests
+    assert not served.memory.data
+    assert not served.memory.owners
 
 
 @pytest.fixture
-def real_card(monkeypatch):
+def real_device(monkeypatch):
     from densa.engine.cuda import launcher
 
-    if isinstance(_real_card(), str):
-        pytest.skip(f"needs a card: {_real_card()}")
-    monkeypatch.setitem(launcher._launchers, os.getpid(), _real_card())
+    if isinstance(_real_device(), str):
+        pytest.skip(f"needs a card: {_real_device()}")
+    monkeypatch.setitem(launcher._launchers, os.getpid(), _real_device())
 
 
-@pytest.fixture(params=["emulator", "real_card"])
+@pytest.fixture(params=["emulator", "real_device"])
 def gpu(request):
     request.getfixturevalue(request.param)

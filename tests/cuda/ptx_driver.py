@@ -1,4 +1,4 @@
-"""The CUDA driver and cuBLAS as `densa.engine.cuda.card` uses them, on a `ptx_machine.Machine`."""
+"""The CUDA driver and cuBLAS as `densa.engine.cuda.device` uses them, on a `ptx_machine.Machine`."""
 
 import threading
 from contextlib import suppress
@@ -21,6 +21,10 @@ def _host_bytes(address, n_bytes):
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
+class _ThreadState(threading.local):
+    n_contexts, recording = 0, None
+
+
 class Driver:
     """Stands in for `cuda.bindings.driver`. `launches` lists each launch's kernel and number of blocks."""
 
@@ -28,7 +32,7 @@ class Driver:
         self.machine, self.launches, self.n_processors, self.shared_bytes = Machine(), [], 6, 227 * 1024
         self.most_bytes, self.n_uploaded = 2**27, 0
         self._checks_arguments, self._checked = checks_arguments, set()
-        self._thread, self._recording, self._kernels, self._graphs = None, None, {}, []
+        self._lock, self._thread, self._kernels, self._graphs = threading.Lock(), _ThreadState(), {}, []
 
     def __getattr__(self, name):
         if not name.startswith("cu"):
@@ -40,29 +44,30 @@ class Driver:
                 with suppress(RuntimeError):
                     getattr(driver, name)(*arguments)
                 self._checked.add(name)
-            assert name.startswith(("cuInit", "cuDevice", "cuCtx")) or threading.get_ident() == self._thread
-            assert self._recording is None or name in ALLOWED_WHILE_RECORDING, name
-            result = getattr(type(self), f"_{name}")(self, *arguments)
+            assert name.startswith(("cuInit", "cuDevice", "cuCtx")) or self._thread.n_contexts
+            assert self._thread.recording is None or name in ALLOWED_WHILE_RECORDING, name
+            with self._lock:
+                result = getattr(type(self), f"_{name}")(self, *arguments)
             return (result,) if isinstance(result, RESULTS) else (RESULTS.CUDA_SUCCESS, result)
 
         return call
 
     def _do(self, work):
-        if self._recording is None:
+        if self._thread.recording is None:
             work()
         else:
-            self._recording.append(work)
+            self._thread.recording.append(work)
 
     def _nothing(self, *arguments):
         pass
 
-    _cuInit = _cuStreamSynchronize = _cuGraphDestroy = _nothing
+    _cuInit = _cuStreamSynchronize = _cuEventRecord = _cuEventSynchronize = _cuGraphDestroy = _nothing
 
     def _cuDeviceGet(self, number):
         return driver.CUdevice(number)
 
     def _cuDeviceGetName(self, size, device):
-        return b"emulated card".ljust(size, b"\0")
+        return b"emulated GPU".ljust(size, b"\0")
 
     def _cuDeviceGetAttribute(self, attribute, device):
         return {
@@ -70,32 +75,36 @@ class Driver:
             "COMPUTE_CAPABILITY_MINOR": CAPABILITY[1],
             "MULTIPROCESSOR_COUNT": self.n_processors,
             "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": self.shared_bytes,
+            "L2_CACHE_SIZE": 2**21,
         }[attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_")]
 
     def _cuDevicePrimaryCtxRetain(self, device):
         return driver.CUcontext(1)
 
-    def _cuCtxSetCurrent(self, context):
-        self._thread = threading.get_ident()
+    def _cuCtxPushCurrent(self, context):
+        self._thread.n_contexts += 1
+
+    def _cuCtxPopCurrent(self):
+        self._thread.n_contexts -= 1
 
     def _cuStreamCreate(self, flags):
         return driver.CUstream(7)
+
+    def _cuEventCreate(self, flags):
+        return driver.CUevent(8)
 
     # Memory.
 
     def _cuMemGetInfo(self):
         return self.most_bytes - sum(self.machine.allocations.values())
 
-    def _cuMemAlloc(self, n_bytes):
+    def _cuMemAllocAsync(self, n_bytes, stream):
         assert n_bytes > 0
         address = n_bytes <= self._cuMemGetInfo() and self.machine.allocate(n_bytes)
         return driver.CUdeviceptr(address) if address else RESULTS.CUDA_ERROR_OUT_OF_MEMORY
 
-    def _cuMemFree(self, address):
+    def _cuMemFreeAsync(self, address, stream):
         self.machine.free(address)
-
-    def _cuMemsetD8Async(self, address, value, n_bytes, stream):
-        self.machine.view(address, n_bytes, writing=True)[:] = value
 
     def _cuMemcpyHtoDAsync(self, address, host, n_bytes, stream):
         self.machine.view(address, n_bytes, writing=True)[:] = _host_bytes(host, n_bytes)
@@ -121,26 +130,23 @@ class Driver:
         assert attribute.name.endswith("MAX_DYNAMIC_SHARED_SIZE_BYTES")
         self._kernels[int(function)].shared = value
 
-    def _cuLaunchKernel(self, function, x, y, z, n_threads, ty, tz, shared, stream, values, extra, together=False):
+    def _cuLaunchKernel(self, function, x, y, z, n_threads, ty, tz, shared, stream, values, extra):
         kernel = self._kernels[int(function)]
-        if shared > kernel.shared or not x or (together and x > self.n_processors):
+        if shared > kernel.shared or not 0 < x <= self.n_processors:
             return RESULTS.CUDA_ERROR_INVALID_VALUE
 
         def launch():
             self.launches.append((kernel.kind, x))
-            self.machine.launch(kernel.code, x, n_threads, shared, values[0][:-1], together=together)
+            self.machine.launch(kernel.code, x, n_threads, shared, values[0][:-1])
 
         return self._do(launch)
 
-    def _cuLaunchCooperativeKernel(self, *arguments):
-        return self._cuLaunchKernel(*arguments, 0, together=True)
-
     def _cuStreamBeginCapture(self, stream, mode):
-        self._recording = []
+        self._thread.recording = []
 
     def _cuStreamEndCapture(self, stream):
-        self._graphs.append(self._recording)
-        self._recording = None
+        self._graphs.append(self._thread.recording)
+        self._thread.recording = None
         return driver.CUgraph(len(self._graphs))
 
     def _cuGraphInstantiate(self, graph, flags):
@@ -169,7 +175,8 @@ class Driver:
             if turned:
                 return matrix(address, n_columns, n_rows, stride).T
             assert stride >= n_rows
-            memory = self.machine.view(address.value, ((n_columns - 1) * stride + n_rows) * dtype.itemsize)
+            n_bytes = ((n_columns - 1) * stride + n_rows) * dtype.itemsize
+            memory = self.machine.view(address.value, n_bytes, writing=address is c)
             return np.ndarray((n_rows, n_columns), dtype, memory, strides=(dtype.itemsize, stride * dtype.itemsize))
 
         def multiply():

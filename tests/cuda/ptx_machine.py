@@ -15,15 +15,19 @@ from numba.extending import intrinsic
 from ptx_translation import (
     ACQUIRE,
     AT_BARRIER,
+    AT_WARP,
     BLOCK,
     CLOCK,
     ENDED,
     N_BLOCKS,
+    OFFERED,
     PARAMETERS,
     READ,
+    RECEIVED,
     RELEASE,
     RESUME,
     SHARED,
+    SOURCE_LANE,
     SPINNING,
     THREAD,
     VOTE,
@@ -33,14 +37,14 @@ from ptx_translation import (
     constant_tables,
 )
 
-MEMORY_BYTES, MOST_BLOCKS, GAP = 2**28, 256, 256
+MEMORY_BYTES, MOST_BLOCKS, GAP, WARP = 2**28, 256, 256, 32
 # More words of the machine. Time passes in ticks: one for each stretch of a block between two barriers.
 MEMORY, STATES, STAMPS, CLOCKS, STAMP, TICK, LAUNCHED, FAULT, FAULT_AT, N_WORDS = range(PARAMETERS + 8, PARAMETERS + 18)
 UNALLOCATED, UNWRITTEN, WRITTEN = range(3)
 FAULTS = (None, "out of bounds", "misaligned", "read before any write", "data race", "divergent barrier", "deadlock")
 OUT_OF_BOUNDS, MISALIGNED, NEVER_WRITTEN, RACE, DIVERGENT, DEADLOCK = range(1, len(FAULTS))
 # Rows of a block's clocks: the ticks of other blocks that it is after, those that it will be after its next barrier,
-# and the address and tick of its own last release.
+# and the address and tick of its own last release, with the warp that made the last acquire and need not wait.
 KNOWN, ACQUIRED, RELEASED = range(3)
 
 
@@ -71,7 +75,8 @@ def _check(machine, address, size, access, instruction):
     stamps = numba.carray(_pointer(machine[STAMPS]), (MEMORY_BYTES // 4, 3), np.int64)
     clocks = numba.carray(_pointer(machine[CLOCKS]), (MOST_BLOCKS, 3, MOST_BLOCKS), np.int64)
     offset, block, launched = address - machine[MEMORY], machine[BLOCK], machine[LAUNCHED]
-    mine, known = machine[STAMP] | (access > WRITE), clocks[block, KNOWN]
+    mine = machine[STAMP] | (access > WRITE)
+    known = clocks[block, ACQUIRED if clocks[block, RELEASED, 2] == mine >> 6 else KNOWN]
     fault = OUT_OF_BOUNDS if not 0 <= offset <= MEMORY_BYTES - size else MISALIGNED if address & (size - 1) else 0
     for word in range(offset >> 2, (offset + size + 3) >> 2 if not fault else offset >> 2):
         writer, reader, other_reader = stamps[word, 0], stamps[word, 1], stamps[word, 2]
@@ -93,15 +98,25 @@ def _check(machine, address, size, access, instruction):
         clocks[block, RELEASED, 0], clocks[block, RELEASED, 1] = address, mine >> 20
     for other in range(machine[N_BLOCKS] if access == ACQUIRE else 0):
         if clocks[other, RELEASED, 0] == address:
-            clocks[block, ACQUIRED, other] = clocks[other, RELEASED, 1]
+            clocks[block, ACQUIRED, other], clocks[block, RELEASED, 2] = clocks[other, RELEASED, 1], mine >> 6
     if fault and not machine[FAULT]:
         machine[FAULT], machine[FAULT_AT] = fault, instruction
     return machine[MEMORY] if fault else address
 
 
+@numba.njit(cache=True)
+def _exchange(registers, statuses):
+    """If all of a warp waits at one instruction, give each thread the word that it asks for, and let them go on."""
+    for lane in range(len(statuses)):
+        if statuses[lane] != AT_WARP or registers[lane, RESUME] != registers[0, RESUME]:
+            return
+    for lane in range(len(statuses)):
+        registers[lane, RECEIVED], statuses[lane] = registers[registers[lane, SOURCE_LANE] % WARP, OFFERED], SPINNING
+
+
 @numba.njit(nogil=True)
-def _run_blocks(step, machine, registers, first, shared, clocks, tick_nanoseconds, seed):
-    """Run a block for each row of `registers`, numbered from `first`, all at once."""
+def _run_blocks(step, machine, registers, shared, clocks, tick_nanoseconds, seed):
+    """Run a block for each row of `registers`, all at once."""
     n_blocks, n_threads, _ = registers.shape
     statuses, ticks = np.full((n_blocks, n_threads), SPINNING), np.zeros(n_blocks, np.int64)
     n_left, n_idle = n_blocks, 0
@@ -113,14 +128,16 @@ def _run_blocks(step, machine, registers, first, shared, clocks, tick_nanosecond
         if not ticks[own]:
             machine[TICK] += 1
             ticks[own] = machine[TICK]
-        block = machine[BLOCK] = first + own
+        machine[BLOCK] = own
         machine[SHARED], machine[CLOCK] = shared[own], machine[TICK] * tick_nanoseconds
         for i in range(n_threads):
             thread = i ^ (seed >> 8) % n_threads
             if statuses[own, thread] == SPINNING and not machine[FAULT]:
-                machine[STAMP] = ticks[own] << 20 | block << 11 | thread << 1
+                machine[STAMP] = ticks[own] << 20 | own << 11 | thread << 1
                 machine[VOTED] = registers[own, thread, VOTE]
                 statuses[own, thread] = step(registers[own, thread].ctypes.data, machine.ctypes.data)
+        for start in range(0, n_threads, WARP):
+            _exchange(registers[own, start : start + WARP], statuses[own, start : start + WARP])
         n_spinning = n_astray = vote = 0
         for thread in range(n_threads):
             n_spinning += statuses[own, thread] == SPINNING
@@ -139,7 +156,7 @@ def _run_blocks(step, machine, registers, first, shared, clocks, tick_nanosecond
             for thread in range(n_threads):
                 statuses[own, thread], registers[own, thread, VOTE] = SPINNING, vote
             for other in range(MOST_BLOCKS):
-                clocks[block, KNOWN, other] = clocks[block, ACQUIRED, other]
+                clocks[own, KNOWN, other] = clocks[own, ACQUIRED, other]
 
 
 class Machine:
@@ -186,18 +203,15 @@ class Machine:
             self.view(tables[name], len(content), writing=True)[:] = np.frombuffer(content, np.uint8)
         return Translation(ptx, tables, _check.address)
 
-    def launch(self, kernel, n_blocks, n_threads, shared_bytes, parameters, *, together):
-        """Unless they run `together`, each block ends before the next one starts."""
-        words, n_at_once = self._words, n_blocks if together else 1
+    def launch(self, kernel, n_blocks, n_threads, shared_bytes, parameters):
+        words = self._words
         words[PARAMETERS : PARAMETERS + len(parameters)] = parameters
         words[N_BLOCKS], words[LAUNCHED], words[FAULT], self._clocks[:] = n_blocks, words[TICK] + 1, 0, 0
         step = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)(kernel.address)
         shared = np.array([self.allocate(shared_bytes) for _ in range(n_blocks)])
-        for first in self._rng.permutation(range(0, n_blocks, n_at_once)):
-            registers = np.zeros((n_at_once, n_threads, kernel.n_slots), np.int64)
-            registers[:, :, THREAD] = range(n_threads)
-            seed = self._rng.integers(2**31)
-            _run_blocks(step, words, registers, first, shared[first:], self._clocks, self.tick_nanoseconds, seed)
+        registers = np.zeros((n_blocks, n_threads, kernel.n_slots), np.int64)
+        registers[:, :, THREAD] = range(n_threads)
+        _run_blocks(step, words, registers, shared, self._clocks, self.tick_nanoseconds, self._rng.integers(2**31))
         for address in shared.tolist():
             self.free(address)
         if words[FAULT]:

@@ -11,10 +11,10 @@ import re
 from llvmlite import binding, ir
 
 # Slots of a thread.
-RESUME, VOTE, THREAD, N_FIXED_SLOTS = range(4)
+RESUME, VOTE, THREAD, OFFERED, SOURCE_LANE, RECEIVED, N_FIXED_SLOTS = range(7)
 # Words of the machine that instructions read.
 BLOCK, N_BLOCKS, CLOCK, SHARED, VOTED, PARAMETERS = range(6)
-ENDED, AT_BARRIER, SPINNING, TRAPPED = range(4)
+ENDED, AT_BARRIER, AT_WARP, SPINNING, TRAPPED = range(5)
 READ, WRITE, ATOMIC, RELEASE, ACQUIRE = range(5)
 
 I1, I32, I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
@@ -41,7 +41,7 @@ def constant_tables(ptx):
 
 
 def _ends_block(name):
-    return name[0] in ("label", "bra", "bar", "ret") or "acquire" in name
+    return name[0] in ("label", "bra", "bar", "shfl", "ret") or "acquire" in name
 
 
 class Translation:
@@ -160,7 +160,17 @@ class Translation:
     def op_ret(self):
         self.pause(ENDED)
 
+    def op_shfl(self, targets, value, lane, clamp, mask):
+        assert self.name[1:3] == ["sync", "idx"]
+        self.b.store(self.b.zext(self.get(value), I64), self.slot(OFFERED))
+        self.b.store(self.b.zext(self.get(lane), I64), self.slot(SOURCE_LANE))
+        self.pause(AT_WARP)
+        self.put(targets.partition("|")[0], self.b.load(self.slot(RECEIVED)))
+
     def op_bar(self, *operands):
+        if self.name[1] == "warp":
+            self.pause(AT_WARP)
+            return
         is_vote = self.name[1:3] == ["red", "or"]
         assert is_vote or self.name[1] == "sync"
         self.b.store(self.b.zext(self.get(operands[2]), I64) if is_vote else I64(0), self.slot(VOTE))
@@ -276,6 +286,10 @@ class Translation:
     def integer(self, *values):
         b, operation, signed, kind = self.b, self.name[0], self.kind[0] == "s", values[0].type
         assert "cc" not in self.name
+        if operation == "bfi":
+            part, whole, start, length = values
+            mask = b.shl(b.sub(b.shl(kind(1), length), kind(1)), start)
+            return b.or_(b.and_(whole, b.not_(mask)), b.and_(b.shl(part, start), mask))
         if operation in ("min", "max"):
             return self.intrinsic(("s" if signed else "u") + operation, *values)
         if operation in ("mul", "mad"):

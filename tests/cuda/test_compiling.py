@@ -21,7 +21,7 @@ def test_float32_kernels_keep_their_tiles_in_registers(kernel):
     assert set(re.findall(r"(\d+) bytes spill", account)) == {"0"}
     assert int(re.search(r"Used (\d+) registers", account)[1]) * THREADS <= 2**16
     assert ptx.count("fma.rn.ftz.f32") > 3 * ptx.count("fma.rn.f64")
-    assert "ld.v4.f32" in ptx
+    assert ".v4.f32" in ptx
 
 
 def test_panels_are_read_from_shared_memory_and_nothing_that_changes_through_the_read_only_cache():

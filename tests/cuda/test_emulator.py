@@ -14,7 +14,7 @@ def machine():
     return Machine()
 
 
-def launch(machine, body, *, partner, together=True):
+def launch(machine, body, *, partner):
     """Two blocks of four threads. Each has a word at %rd4, and that of number own ^ `partner` at %rd5."""
     ptx = f""".entry test(.param .u64 test_param_0)\n{{
         ld.param.u64 %rd1, [test_param_0];
@@ -24,7 +24,7 @@ def launch(machine, body, *, partner, together=True):
     address = machine.allocate(520)
     machine.view(address + 512, 8, writing=True)[:] = 0
     machine.view(address, 64, writing=True)[:] = 0
-    machine.launch(machine.load(ptx), 2, 4, 16, [address], together=together)
+    machine.launch(machine.load(ptx), 2, 4, 16, [address])
 
 
 @pytest.mark.parametrize(
@@ -48,13 +48,10 @@ def test_sound_kernels_pass(machine, body, partner):
         (["ld.shared.u64 %rd6, [shared_memory+16];"], 0, "out of bounds"),
         (["ld.v2.u64 {%rd6, %rd7}, [%rd1+8];"], 0, "misaligned"),
         ([ONLY_FIRST, SYNC], 0, "divergent barrier"),
+        ([ONLY_FIRST.replace("bar.sync 0", "bar.warp.sync -1"), SYNC], 0, "divergent barrier"),
+        ([WAIT], 0, "deadlock"),
     ],
 )
 def test_faults_are_caught(machine, body, partner, fault):
     with pytest.raises(KernelFault, match=fault):
         launch(machine, body, partner=partner)
-
-
-def test_blocks_that_wait_for_each_other_must_be_launched_together(machine):
-    with pytest.raises(KernelFault, match="deadlock"):
-        launch(machine, [SIGNAL, WAIT], partner=0, together=False)

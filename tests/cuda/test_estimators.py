@@ -7,6 +7,8 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +20,8 @@ from sklearn.datasets import load_digits, load_iris
 
 import densa
 from densa.engine import training
-from densa.engine.cuda import launcher, plan
+from densa.engine.cuda import launcher
+from densa.engine.cuda.device import Stream
 from densa.errors import DeviceError, DeviceMemoryError, InputError
 
 IRIS = load_iris(return_X_y=True)
@@ -100,15 +103,15 @@ def test_a_run_stopped_within_an_epoch_resumes_to_the_same_bits(gpu, path, monke
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_ctrl_c_during_a_launch_leaves_a_model_that_resumes(gpu, monkeypatch):
-    card, main, model = launcher.the_launcher().card, threading.get_ident(), network(max_iter=8)
-    launch, whole = card.launch, clone(model).fit(X, y)
+    main, model = threading.get_ident(), network(max_iter=8)
+    launch, whole = Stream.launch, clone(model).fit(X, y)
 
-    def launch_and_interrupt(*arguments, **options):
+    def launch_and_interrupt(*arguments):
         signal.pthread_kill(main, signal.SIGINT)
-        launch(*arguments, **options)
+        launch(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(card, "launch", launch_and_interrupt)
+        patch.setattr(Stream, "launch", launch_and_interrupt)
         patch.setattr(training, "CHUNK_SECONDS", 0)
         model.fit(X, y)
     assert len(model.history_["batch_loss"]) == 1
@@ -124,11 +127,18 @@ def test_max_time_ends_the_run(gpu):
 
 @pytest.fixture
 def patient(monkeypatch):
-    """Hold every fit's first slice until `n` fits are on the card, however slowly their threads start."""
+    """Hold every fit's first time chunk until `n` fits are on the card, however slowly their threads start."""
 
     def wait_for(n):
-        everyone, admit = threading.Barrier(n), launcher.Launcher.admit
-        monkeypatch.setattr(launcher.Launcher, "admit", lambda *arguments: (admit(*arguments), everyone.wait(30)))
+        everyone, counting = threading.Barrier(n), launcher.Launcher.counting
+
+        @contextmanager
+        def counting_everyone(*arguments):
+            with counting(*arguments):
+                everyone.wait(30)
+                yield
+
+        monkeypatch.setattr(launcher.Launcher, "counting", counting_everyone)
         monkeypatch.setattr(launcher, "PATIENCE", 30)
 
     return wait_for
@@ -140,12 +150,15 @@ def test_different_networks_share_a_launch_and_the_data_and_train_as_they_would_
         network(hidden_layer_sizes=(), solver="sgd", batch_size=50, max_iter=2),
         network(dropout=0.5, max_iter=9, n_iter_no_change=1, tol=9.0),
     ]
+
+    def on_pause(_):
+        n_copies.append([data.n_users for data in launcher.the_launcher().memory.data.values()])
+
     with planning(SOLO_WORK=4000, BLOCK_WORK=1024):
         alone, n_copies = [clone(model).fit(X, y) for model in models], []
         emulator.launches.clear()
         patient(3)
         with ThreadPoolExecutor(3) as pool:
-            on_pause = lambda _: n_copies.append([data.n_users for data in launcher.the_launcher().data.values()])  # noqa: E731
             list(pool.map(lambda model: model.fit(X, y, on_pause=on_pause), models))
     assert emulator.launches[0][1] > 3
     assert n_copies[0] == [3]
@@ -168,14 +181,35 @@ def test_a_sweep_runs_side_by_side_and_gives_the_cpus_table(gpu, patient, reques
         assert max(n_blocks for _, n_blocks in request.getfixturevalue("emulator").launches) >= 6
 
 
-def test_teams_never_outnumber_the_processors():
-    rng = np.random.default_rng(0)
-    for n_networks in (1, 2, 10, 131, 132, 133, 528):
-        wishes = rng.integers(1, 65, n_networks).tolist()
-        teams = plan.deal_blocks(wishes, 132)
-        assert sum(teams) <= max(132, n_networks)
-        assert all(1 <= team <= wish for team, wish in zip(teams, wishes, strict=True))
-    assert plan.deal_blocks([1, 12, 30], 132) == [1, 12, 30]
+@pytest.mark.parametrize(
+    ("wishes", "teams"),
+    [
+        ([(1, 1), (1, 3)], [1, 3]),
+        ([(1, 3), (1, 3), (2, 3)], [1, 1, 2]),
+        ([(2, 3)] * 4, [2] * 4),
+        ([(1, 5)] * 2, [3, 3]),
+    ],
+)
+def test_spare_processors_go_to_the_networks_that_have_work_for_them(emulator, wishes, teams):
+    served, plans = launcher.the_launcher(), [SimpleNamespace(least_blocks=a, most_blocks=b) for a, b in wishes]
+    with ExitStack() as fits:
+        for plan in plans:
+            fits.enter_context(served.counting(plan))
+        assert [served.team_size(plan) for plan in plans] == teams
+
+
+def test_a_fit_that_waits_for_its_turn_still_pauses(emulator, monkeypatch):
+    def leave(model):
+        steps.append(len(model.history_["batch_loss"]))
+        absent.close()
+
+    served, steps, expected = launcher.the_launcher(), [], network().fit(X, y)
+    monkeypatch.setattr(launcher, "PATIENCE", 30)
+    monkeypatch.setattr(launcher, "MOST_WAIT", 0.01)
+    with ExitStack() as absent:
+        absent.enter_context(served.counting(SimpleNamespace(least_blocks=1, most_blocks=1)))
+        assert_same_weights(network().fit(X, y, on_pause=leave), expected)
+    assert steps[0] == 0
 
 
 def _recipe_data(kind):
@@ -262,16 +296,16 @@ def free_bytes(emulator, monkeypatch):
 def test_too_little_memory_is_an_error_that_gives_the_sizes(free_bytes):
     free_bytes(2**20)
     model = network()
-    with pytest.raises(DeviceMemoryError, match=r"need 5\.9 MiB on the GPU, but the emulated card has 1\.0 MiB free"):
+    with pytest.raises(DeviceMemoryError, match=r"need 6\.\d MiB on the GPU, but the emulated GPU has 1\.0 MiB free"):
         model.fit(np.zeros((1500, 1000), np.float32), np.arange(1500) % 3)
     assert not hasattr(model, "coefs_")
 
 
 def test_fits_that_do_not_fit_together_take_turns(emulator, free_bytes, monkeypatch):
-    # Each has 0.4 MB of data of its own, of which it trains on a few rows.
+    # Each has 0.2 MB of data of its own, of which it trains on a few rows.
     copies = [densa.engine.rows.Rows(np.tile(X, (250, 1)), np.arange(len(X))) for _ in range(3)]
     before = dict(emulator.machine.allocations)
-    free_bytes(600_000)
+    free_bytes(800_000)
     with ThreadPoolExecutor(3) as pool:
         models = list(pool.map(lambda rows: network().fit(rows, y), copies))
     assert {n_blocks for _, n_blocks in emulator.launches} == {1}

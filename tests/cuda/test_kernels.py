@@ -42,12 +42,15 @@ def test_layers_with_more_tiles_than_threads_and_batches_of_several_panels(fused
     assert_devices_agree(problem((9, 90, 50, 3), 230, **single), batch_size=215, epochs=1)
 
 
-@pytest.mark.parametrize(("widths", "n_resident"), [((16, 64, 64, 8), 3), ((200, 100, 4), 2), ((784, 50, 10), 0)])
-def test_a_lone_block_keeps_what_fits_in_shared_memory(widths, n_resident):
+@pytest.mark.parametrize(
+    ("widths", "held"), [((16, 64, 64, 8), (1, 1)), ((200, 100, 4), (1, 0)), ((784, 50, 10), (0, 0))]
+)
+def test_a_lone_block_keeps_what_fits_in_shared_memory(widths, held):
     with planning(SOLO_WORK=2**40):
-        run = assert_devices_agree(problem(widths, 40, **single), batch_size=32 - 16 * (n_resident == 2), epochs=1)
-    if run._trainer._card.shared_bytes == 227 * 1024:
-        assert run._trainer.plan.arrange(1, 3).n_resident == n_resident
+        run = assert_devices_agree(problem(widths, 40, **single), batch_size=32, epochs=1)
+    shared = run._trainer.plan.arrange(1)
+    if run._trainer._device.capacity.shared_bytes == 227 * 1024:
+        assert (shared.weights_at > 0, shared.moments_at > 0) == held
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -60,6 +63,18 @@ def test_activations_and_dropout(activation):
 def test_losses_with_row_weights_and_validation(path, loss):
     case = with_validation(with_row_weights(problem((6, 5, 3), 70, loss=loss, activation="tanh", **single)), 37)
     assert_devices_agree(case, loss_parameter=0.1, monitor="loss", dropout=0.2, epochs=3)
+
+
+@pytest.mark.parametrize("loss", ["softmax", "binary"])
+@pytest.mark.parametrize("n_outputs", [8, 9, 21])
+def test_more_outputs_than_a_group_has_threads(loss, n_outputs):
+    assert_devices_agree(problem((5, n_outputs), 20, loss=loss, **single))
+
+
+def test_tied_classes_go_to_the_first():
+    network, weights, examples = problem((5, 21), 60, **single)
+    weights.coefs[0][:], weights.intercepts[0][:] = 0, np.arange(21) >= 4
+    assert_devices_agree((network, weights, examples), batch_size=60, epochs=1)
 
 
 @pytest.mark.parametrize(
@@ -137,12 +152,13 @@ def test_shuffles_are_numpys(n_rows):
     assert run._rng.randint(2**31) == rng.randint(2**31)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("csr", [False, True])
-def test_the_size_of_the_team_changes_no_weight(monkeypatch, csr):
-    case, results = with_row_weights(problem((30, 20, 9, 4), 90, density=0.5, csr=csr, **single)), []
-    with planning(SOLO_WORK=0, BLOCK_WORK=256, MOST_BLOCKS=5):
-        for size in (1, 2, 5):
-            monkeypatch.setattr("densa.engine.cuda.launcher.deal_blocks", lambda *arguments, size=size: [size])
+def test_the_size_of_the_team_changes_no_weight(monkeypatch, csr, dtype):
+    case, results = with_row_weights(problem((30, 20, 9, 4), 90, density=0.5, csr=csr, dtype=dtype)), []
+    with planning(SOLO_WORK=0, BLOCK_WORK=256, MOST_BLOCKS=3):
+        for size in (1, 2, 3):
+            monkeypatch.setattr("densa.engine.cuda.launcher.Launcher.team_size", lambda *_, size=size: size)
             settings = DEFAULTS | {"solver": "lazy_adam", "batch_size": 40, "dropout": 0.1}
             results.append(trained_weights(train(*case, **settings, device="cuda")))
     np.testing.assert_array_equal(results[0], results[1])

@@ -1,9 +1,10 @@
-"""From a kernel's Python to PTX and on to machine code, neither of which needs a card. Both are kept on disk."""
+"""From a kernel's Python to PTX and on to machine code, neither of which needs a GPU. Both are kept on disk."""
 
 import hashlib
 import inspect
 import logging
 import re
+import sys
 import threading
 import uuid
 from collections.abc import Callable
@@ -11,32 +12,35 @@ from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import numba
 import numpy as np
+from cuda import pathfinder
+from cuda.bindings import nvjitlink
 from numba import cuda
 from numba.misc.appdirs import user_cache_dir
 
+from densa._util.types import DType
 from densa.engine.cuda.intrinsics import THREADS
 
+Kernel = Callable[..., None]
 Capability = tuple[int, int]
 _logger = logging.getLogger("densa")
 _lock = threading.Lock()
-_built: dict[Any, tuple[str, bytes]] = {}
+_built: dict[tuple[Kernel, DType, Capability], tuple[str, bytes]] = {}
 
 
-def build(kernel: Any, dtype: np.dtype[Any], capability: Capability) -> tuple[str, bytes]:
+def build(kernel: Kernel, dtype: DType, capability: Capability) -> tuple[str, bytes]:
     """The kernel's name and its cubin. A driver could assemble the PTX itself, but only one as new as the compiler."""
     with _lock:
         if (kernel, dtype, capability) not in _built:
             ptx = ptx_of(kernel, dtype, capability)
-            cubin = _cached(ptx, ".cubin", lambda: assemble(ptx, capability)[0])
+            cubin = _cached(repr((ptx, _stamp("nvJitLink"))), ".cubin", lambda: assemble(ptx, capability)[0])
             _built[kernel, dtype, capability] = re.findall(r"\.entry (\w+)", ptx)[0], cubin
         return _built[kernel, dtype, capability]
 
 
-def ptx_of(kernel: Any, dtype: np.dtype[Any], capability: Capability) -> str:
+def ptx_of(kernel: Kernel, dtype: DType, capability: Capability) -> str:
     """Compile `kernel(*integers, real)`."""
 
     def compile_kernel() -> bytes:
@@ -47,11 +51,18 @@ def ptx_of(kernel: Any, dtype: np.dtype[Any], capability: Capability) -> str:
         # This flushes float32's denormals, as the CPU engine does, and divides to within two last bits. The liberties
         # that it allows with NaN end at `kernel` itself, which therefore only calls a device function.
         text: str = cuda.compile_ptx(kernel, signature, cc=capability, fastmath=True, launch_bounds=(THREADS, 1))[0]
-        return text.encode()
+        # Both are within two last bits, but for divisors over 2^126, and this one is a third of the instructions.
+        return text.replace("div.full.ftz.f32", "div.approx.ftz.f32").encode()
 
     sources = [path.read_text("utf-8") for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
-    identity = (kernel.__name__, dtype.name, capability, numba.__version__, version("numba-cuda"), sources)
-    return _cached(repr(identity), ".ptx", compile_kernel).decode()
+    tools = (sys.version_info[:2], *map(version, ("numba", "numba-cuda", "llvmlite")), _stamp("nvvm"))
+    return _cached(repr((kernel.__name__, dtype.name, capability, tools, sources)), ".ptx", compile_kernel).decode()
+
+
+def _stamp(library: str) -> tuple[str, int, int]:
+    """Identify a build of one of the toolkit's libraries. Their own version numbers don't change with every release."""
+    path = Path(pathfinder.load_nvidia_dynamic_lib(library).abs_path).resolve()
+    return path.name, path.stat().st_size, path.stat().st_mtime_ns
 
 
 def _load_numba_cuda() -> None:
@@ -68,8 +79,6 @@ def _load_numba_cuda() -> None:
 
 def assemble(ptx: str, capability: Capability) -> tuple[bytes, str]:
     """The cubin, and the assembler's account of registers and spills."""
-    from cuda.bindings import nvjitlink
-
     options, text = ["-arch=sm_{}{}".format(*capability), "-Xptxas=-v", "-no-cache"], ptx.encode() + b"\0"
     linker = nvjitlink.create(len(options), options)
     try:

@@ -1,159 +1,201 @@
 """Whole epochs of many networks in one launch. Each network has a team of one or more blocks.
 
-A step has two phases, with a meeting of the team after each: the blocks share the batch's rows and take them through
-all the layers, and then they share the parameters and update them.
+A step has two phases, with a meeting of the team after each: the blocks partition the batch's rows and take them
+through all the layers, and then they partition the parameters and update them.
 """
 
 from densa.engine.cuda import intrinsics as gpu
 from densa.engine.cuda import sparse
-from densa.engine.cuda.elements import write_ones
-from densa.engine.cuda.intrinsics import THREADS, device
-from densa.engine.cuda.job import IDLE, LEARN, Job, layers_of, shared_doubles, shared_reals, shared_words, vector
+from densa.engine.cuda.elements import clear_records, gather
+from densa.engine.cuda.intrinsics import THREADS, WARP, device_function
+from densa.engine.cuda.job import (
+    IDLE,
+    LEARN,
+    Job,
+    close_header,
+    copy_reals,
+    log_of,
+    open_header,
+    shared_job,
+    shared_reals,
+    shared_words,
+    training_of,
+)
 from densa.engine.cuda.passes import pass_panel
 from densa.engine.cuda.shuffling import shuffle
 from densa.engine.cuda.steering import add_norms, add_rows, choose_work, end_epoch, end_step
-from densa.engine.cuda.team import Totals, meet, team_totals
-from densa.engine.cuda.updating import copy_reals, count_tiles, update_layer, update_sparse_layer
+from densa.engine.cuda.team import (
+    NORMS,
+    ROW_SUMS,
+    STEERING_THREAD,
+    STEP_SUMS,
+    await_team,
+    meet,
+    post,
+    set_terms,
+    team_totals,
+)
+from densa.engine.cuda.updating import (
+    batch_weight,
+    move_state,
+    take_partition,
+    update_dense_layers,
+    update_sparse_layer,
+)
+from densa.engine.jit.pointers import present
 from densa.engine.jit.structs import Ints
 
+LINE_REALS = 16  # the cache fetches 64 bytes of memory at a time
 ENTRY_WORDS = 3  # for each block in the launch's table: the header's address, its size in words, and the block's rank
 
-_shared_job = gpu.shared_struct(Job)
 
-
-@device
-def _open(job: Job, entry: Ints) -> None:
-    """Bring the header, and the vectors that fit, into shared memory."""
-    thread, header = gpu.thread(), gpu.words_at(entry[0])
-    for i in range(thread, entry[1], THREADS):
-        shared_words(job, 0)[i] = header[i]
-    gpu.sync()
-    if thread == 0:
-        job.rank, job.deadline = entry[2], gpu.nanoseconds() + job.deadline
-    for i in range(2 * job.n_layers):
-        shared_doubles(job, job.norms_at)[i * THREADS + thread] = 0.0
-    write_ones(job, shared_reals(job, job.panel_at), job.panel_rows, thread, THREADS)
-    copy_reals(shared_reals(job, job.resident_at), job.vectors, job.n_resident * job.n_parameters, thread, THREADS)
-
-
-@device
-def _close(job: Job, entry: Ints) -> None:
-    thread, header = gpu.thread(), gpu.words_at(entry[0])
-    copy_reals(job.vectors, shared_reals(job, job.resident_at), job.n_resident * job.n_parameters, thread, THREADS)
-    if job.rank == 0:
-        for i in range(thread, entry[1], THREADS):
-            header[i] = shared_words(job, 0)[i]
-
-
-@device
-def _pass_rows(job: Job) -> Totals:
-    """This block's share of the phase's rows. Returns this thread's loss, misses, weight and `sparse.delta_size`."""
-    panel, stride, n_quads = shared_reals(job, job.panel_at), job.record_stride, job.record_size >> 2
-    share = (gpu.divide(job.count + job.n_blocks - 1, job.n_blocks)[0] + 3) & -4
-    offset, end = job.rank * share, min((job.rank + 1) * share, job.count)
-    loss = misses = weight = size = 0.0
-    while offset < end:
-        n_rows = min(job.panel_rows, end - offset)
-        sums = pass_panel(job, panel, offset, n_rows)
-        loss, misses, weight = loss + sums[0], misses + sums[1], weight + sums[2]
-        if job.phase == LEARN and job.is_sparse:
-            size += sparse.delta_size(job, panel, n_rows)
-        if job.phase == LEARN and gpu.present(job.kept):
-            kept = job.kept + offset * stride
-            for item in range(gpu.thread(), ((n_rows + 3) & -4) * n_quads, THREADS):
-                row, quad = gpu.divide(item, n_quads)
-                gpu.store(kept + (row * stride + 4 * quad), gpu.load_quad(panel + (row * stride + 4 * quad)))
-            gpu.sync()
-        offset += n_rows
-    return loss, misses, weight, size
-
-
-@device
-def _update(job: Job, per_row: float, delta_size: float) -> float:
-    """This thread's share of the update. Returns its sum w^2, and keeps its sums for each layer's norms."""
-    records = job.kept if gpu.present(job.kept) else shared_reals(job, job.panel_at)
-    worker, n_workers, total = job.rank * THREADS + gpu.thread(), job.n_blocks * THREADS, 0.0
-    for number in range(job.n_layers):
-        if number == 0 and job.is_sparse:
-            unit = sparse.unit_for(job, delta_size)
-            sparse.add_gradient(job, records, unit, worker, n_workers)
-            meet(job)
-            squares, gradient_squares = update_sparse_layer(job, unit, per_row, worker, n_workers)
-        else:
-            squares, gradient_squares = update_layer(job, number, records, per_row, worker, n_workers)
-            # The next layer starts with the threads that this one left idle.
-            worker -= gpu.divide(count_tiles(layers_of(job)[number]), n_workers)[1]
-            worker += n_workers if worker < 0 else 0
-        norms = shared_doubles(job, job.norms_at) + (2 * number * THREADS + gpu.thread())
-        norms[0] += squares * job.count
-        norms[THREADS] += gradient_squares * job.count
-        total += squares
-    return total
-
-
-@device
-def _collect_norms(job: Job) -> None:
-    for number in range(job.n_layers):
-        norms = shared_doubles(job, job.norms_at) + (2 * number * THREADS + gpu.thread())
-        sums = team_totals(job, norms[0], norms[THREADS], 0.0, 0.0)
-        norms[0] = norms[THREADS] = 0.0
-        if gpu.thread() == 0:
-            add_norms(job, number, sums[0], sums[1])
-    gpu.sync()
-
-
-@device
-def _learn(job: Job, weight: float, delta_size: float) -> None:
-    is_leader = job.rank == 0 and gpu.thread() == 0
-    squares = _update(job, 1 / weight, delta_size) if weight != 0 else 0.0
-    # Only one thread reads the clock, so that the whole team stops after the same step.
-    is_late = is_leader and gpu.nanoseconds() >= job.deadline
-    sums = team_totals(job, squares, 1.0 if is_late else 0.0, 0.0, 0.0)
-    if is_leader and job.lazy:
-        job.n_listed[0] = 0
+@device_function
+def _take_entry(job: Job, table: Ints) -> Ints:
+    """Blocks take entries in the order that they start, so only a launch's latest team can be waiting for room."""
+    ticket = shared_words(job, 0)
     if gpu.thread() == 0:
-        job.is_late = sums[1] > 0
-        end_step(job, sums[0])
+        ticket[0] = gpu.atomic_add(table, 1)
+    gpu.sync()
+    entry = table + (1 + ENTRY_WORDS * ticket[0])
+    gpu.sync()
+    return entry
 
 
-@device
+@device_function
+def _open(job: Job, entry: Ints) -> None:
+    open_header(job, entry[0], entry[1])
+    if gpu.thread() == 0:
+        take_partition(job, entry[2])
+        log_of(job).deadline += gpu.nanoseconds()
+    gpu.sync()
+    for number in range(job.n_layers):
+        set_terms(job, NORMS + number, 0.0, 0.0)
+    clear_records(job, shared_reals(job, job.panel_at), gpu.thread(), THREADS)
+    move_state(job, True)
+
+
+@device_function
+def _gather_panel(job: Job, phase: int, first: int, n_left: int, n_workers: int) -> None:
+    if job.n_blocks == 1 and not job.weights_at and not job.is_sparse:
+        # Many lone blocks overflow the cache, and the forward product has too few loads under way to hide that.
+        at = LINE_REALS * gpu.thread()
+        while at < job.n_parameters:
+            gpu.prefetch(job.vectors + at)
+            at += LINE_REALS * n_workers
+    gather(job, shared_reals(job, job.panel_at), (phase, first, min(job.panel_rows, n_left)), gpu.thread(), n_workers)
+
+
+@device_function
+def _pass_rows(job: Job, is_gathered: bool) -> None:
+    """Take this block's panels of rows through the network, and sum their losses over the team."""
+    offset, panel, stride = job.rank * job.panel_rows, shared_reals(job, job.panel_at), job.record_stride
+    set_terms(job, ROW_SUMS, 0.0, 0.0)
+    while offset < job.count:
+        n_rows = min(job.panel_rows, job.count - offset)
+        if not is_gathered:
+            gpu.sync()
+            _gather_panel(job, job.phase, job.first + offset, n_rows, THREADS)
+            gpu.sync()
+        pass_panel(job, offset)
+        if job.phase == LEARN and job.is_sparse:
+            sparse.add_delta_size(job, panel, n_rows)
+        if job.phase == LEARN and present(job.kept):
+            copy_reals(job.kept + offset * stride, panel, ((n_rows + 3) & -4) * stride, gpu.thread(), THREADS)
+        offset, is_gathered = offset + job.n_blocks * job.panel_rows, False
+    post(job, ROW_SUMS, 1)
+    meet(job)
+    if gpu.thread() >= STEERING_THREAD:
+        add_rows(job, job.count)
+
+
+@device_function
+def _update(job: Job) -> None:
+    """Update this block's parameters, and post `STEP_SUMS`."""
+    records = job.kept if present(job.kept) else shared_reals(job, job.panel_at)
+    weight, squares = batch_weight(job, records), 0.0
+    is_late = gpu.thread() == STEERING_THREAD and gpu.nanoseconds() >= log_of(job).deadline
+    if weight != 0 and job.is_sparse:
+        worker, n_workers = job.rank * THREADS + gpu.thread(), job.n_blocks * THREADS
+        unit = sparse.unit_for(job, team_totals(job, ROW_SUMS)[3])
+        sparse.add_gradient(job, records, unit, worker, n_workers)
+        gpu.sync()
+        meet(job)
+        squares = update_sparse_layer(job, unit, 1 / weight, worker, n_workers)
+    if weight != 0:
+        squares += update_dense_layers(job, 1 / weight)
+    set_terms(job, STEP_SUMS, squares, 1.0 if is_late else 0.0)
+    post(job, STEP_SUMS, 1)
+
+
+@device_function
+def _learn(job: Job) -> None:
+    """End a step. While the steering warp meets the team and keeps the books, the others gather the next batch."""
+    first = job.first + job.count
+    offset, end = job.rank * job.panel_rows, min(job.batch_size, training_of(job).n_rows - first)
+    _update(job)
+    if gpu.thread() >= STEERING_THREAD:
+        await_team(job)
+        squares, n_late, _, _ = team_totals(job, STEP_SUMS)
+        if gpu.thread() == STEERING_THREAD:
+            if job.lazy and job.rank == 0:
+                job.n_listed[0] = 0
+            job.is_late = n_late > 0
+            end_step(job, squares)
+    elif offset < end:
+        _gather_panel(job, LEARN, first + offset, end - offset, STEERING_THREAD)
+
+
+@device_function
+def _collect_norms(job: Job) -> None:
+    post(job, NORMS, job.n_layers)
+    meet(job)
+    add_norms(job, gpu.thread() >> 5, THREADS // WARP)
+    gpu.sync()
+    for number in range(job.n_layers):
+        set_terms(job, NORMS + number, 0.0, 0.0)
+
+
+@device_function
 def _conclude_epoch(job: Job) -> None:
     _collect_norms(job)
-    if gpu.thread() == 0:
+    if gpu.thread() == STEERING_THREAD:
         end_epoch(job)
     gpu.sync()
     if job.is_best:
         worker = job.rank * THREADS + gpu.thread()
-        copy_reals(job.best_parameters, vector(job, 0), job.n_parameters, worker, job.n_blocks * THREADS)
+        copy_reals(job.best_parameters, job.weights, job.n_parameters, worker, job.n_blocks * THREADS)
 
 
-@device
+@device_function
 def _train(table: int, real: float) -> None:
-    entry, job = gpu.words_at(table) + ENTRY_WORDS * gpu.block(), _shared_job(real)
+    job, has_stepped = shared_job(real), False
+    entry = _take_entry(job, gpu.words_at(table))
     _open(job, entry)
     while True:
-        if gpu.thread() == 0:
+        if gpu.thread() == STEERING_THREAD:
             choose_work(job)
         gpu.sync()
         phase = job.phase
         if phase == IDLE:
             break
-        if phase == LEARN and gpu.present(job.rng_state) and not job.shuffled:
+        if phase == LEARN and present(job.rng_state) and not job.shuffled:
             if job.rank == 0:
                 shuffle(job)
+            gpu.sync()
             meet(job)
-        own = _pass_rows(job)
-        loss, misses, weight, delta_size = team_totals(job, own[0], own[1], own[2], own[3])
-        if gpu.thread() == 0:
-            add_rows(job, loss, misses, weight, job.count)
-        if phase == LEARN:
-            _learn(job, weight, delta_size)
+        _pass_rows(job, has_stepped and phase == LEARN)
+        has_stepped = phase == LEARN
+        if has_stepped:
+            _learn(job)
         else:
             _conclude_epoch(job)
-    _collect_norms(job)
-    _close(job, entry)
+    if has_stepped:
+        _collect_norms(job)
+    move_state(job, False)
+    if job.rank == 0:
+        close_header(job, entry[0], entry[1])
 
 
 def train(table: int, real: float) -> None:
-    """The kernel. `real` only carries the dtype."""
+    """The kernel. `table` holds a count of the blocks that have started, then their entries. `real` gives the dtype."""
     _train(table, real)

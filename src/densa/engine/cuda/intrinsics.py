@@ -5,7 +5,7 @@ rows. A quad's address is a multiple of 16 bytes, so that it moves in one instru
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial, reduce
 from itertools import product
 from typing import Any, TypeVar, cast
 
@@ -13,37 +13,39 @@ from llvmlite import ir
 from numba.core import types
 from numba.cuda.compiler import compile_cuda
 
-from densa.engine.jit.formulas import Vector, choice_of, dropout_gains, formula
-from densa.engine.jit.pointers import (
-    I8,
-    I32,
-    I64,
-    Pointer,
-    StructPointer,
-    builtin,
-    call,
-    emitter,
-    present,
-    returns,
-    struct_at,
-)
+from densa.engine.cuda.indices import INDEX, IndexedStructPointer
+from densa.engine.jit.formulas import Vector
+from densa.engine.jit.pointers import I1, I8, I32, I64, Pointer, StructPointer, builtin, call, emitter, returns
 from densa.engine.jit.structs import Struct
 
-__all__ = ["choice_of", "dropout_gains", "formula", "present", "struct_at"]
-
 F = TypeVar("F", bound=Callable[..., Any])
-FAN = 16  # a block's sums are formed this many terms at a time
-THREADS = FAN * FAN  # per block
+THREADS = 256  # per block
+WARP = 32
 SHARED_SPACE = 3
-OLDEST_CAPABILITY = (7, 0)  # the first with the memory ordering that `signal` and `observe` rely on
+OLDEST_CAPABILITY = (7, 5)  # the oldest that CUDA 13 compiles for
 
 
-def device(function: F) -> F:
-    """Make `function` callable from kernels. Unlike `cuda.jit`, this compiles where there is no card."""
+def _keep_loops_rolled(module: ir.Module) -> None:
+    """Mark every branch, as any may close a loop. A loop's metadata must start with a reference to itself."""
+    option = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
+    for block in (block for function in module.functions for block in function.blocks):
+        loop = ir.MDValue(module, [option], str(len(module.metadata)))
+        loop.operands = (loop, option)
+        block.terminator.set_metadata("llvm.loop", loop)
+
+
+def device_function(function: F, *, may_unroll: bool = False) -> F:
+    """Make `function` callable from kernels. Unlike `cuda.jit`, this compiles where there is no GPU.
+
+    Most loops run once or twice in a thread, so unrolling them would only fill the registers and the instruction cache.
+    """
 
     @cache
     def compiled(*arguments: Any) -> Any:
-        return compile_cuda(function, None, arguments, forceinline=True, cc=OLDEST_CAPABILITY)
+        result = compile_cuda(function, None, arguments, forceinline=True, cc=OLDEST_CAPABILITY)
+        if not may_unroll:
+            _keep_loops_rolled(result.library.modules[0])
+        return result
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         result = compiled(*signature.args)
@@ -53,20 +55,24 @@ def device(function: F) -> F:
     return cast(F, builtin(function, lambda *arguments: compiled(*arguments).signature.return_type, lower))
 
 
+unrolled_function = partial(device_function, may_unroll=True)
+
+
 def _assembly(builder: Any, result: Any, text: str, constraints: str, *arguments: Any) -> Any:
     kind = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.asm(kind, text, constraints + ",~{memory}", arguments, side_effect=True)
 
 
 def _special(name: str) -> Any:
-    @returns(types.int64)
+    @returns(INDEX)
     def read(builder: Any) -> Any:
-        return builder.zext(call(builder, f"llvm.nvvm.read.ptx.sreg.{name}", I32), I64)
+        # As a side effect, this stays in its loop, and so does every address that follows from it.
+        return builder.asm(ir.FunctionType(I32, []), f"mov.u32 $0, %{name};", "=r", [], side_effect=True)
 
     return read
 
 
-thread, block, n_blocks = _special("tid.x"), _special("ctaid.x"), _special("nctaid.x")
+thread, block = _special("tid.x"), _special("ctaid.x")
 
 
 @returns(types.int64)
@@ -83,6 +89,27 @@ def sync(builder: Any) -> None:
 def sync_any(builder: Any, condition: Any) -> Any:
     """`sync`, which also tells whether `condition` holds in any thread of the block."""
     return builder.icmp_signed("!=", call(builder, "llvm.nvvm.barrier0.or", I32, builder.zext(condition, I32)), I32(0))
+
+
+@returns(types.none)
+def sync_warp(builder: Any) -> None:
+    call(builder, "llvm.nvvm.bar.warp.sync", ir.VoidType(), I32(-1))
+
+
+def _word_from_lane(builder: Any, word: Any, lane: Any) -> Any:
+    result = ir.LiteralStructType([I32, I1])
+    return builder.extract_value(
+        call(builder, "llvm.nvvm.shfl.sync.i32", result, I32(-1), I32(0), word, lane, I32(31)), 0
+    )
+
+
+@emitter(lambda value, lane: value)
+def from_lane(builder: Any, value: Any, lane: Any) -> Any:
+    """The `value` of this warp's thread number `lane`, modulo 32. The whole warp must make the call."""
+    number = builder.extract_element(value, I32(0)) if isinstance(value.type, ir.VectorType) else value
+    words = builder.bitcast(number, ir.VectorType(I32, 1 if number.type == ir.FloatType() else 2))
+    moved = [_word_from_lane(builder, word, builder.trunc(lane, I32)) for word in _lanes(builder, words)]
+    return builder.bitcast(_vector(builder, moved), value.type)
 
 
 @returns(types.none)
@@ -113,63 +140,57 @@ def _atomic(operation: str) -> Any:
 atomic_add, atomic_max, atomic_exchange = _atomic("add"), _atomic("max"), _atomic("xchg")
 
 
-@returns(types.UniTuple(types.int64, 2))
+@returns(types.UniTuple(INDEX, 2))
 def divide(builder: Any, top: Any, bottom: Any) -> Any:
-    """`divmod` for counts below 2^32, at a fraction of the cost."""
-    quotient = builder.zext(builder.udiv(builder.trunc(top, I32), builder.trunc(bottom, I32)), I64)
+    """`divmod` of two counts."""
+    top, bottom = builder.trunc(top, I32), builder.trunc(bottom, I32)
+    quotient = builder.udiv(top, bottom)
     return quotient, builder.sub(top, builder.mul(quotient, bottom))
+
+
+@returns(INDEX)
+def multiply_high(builder: Any, a: Any, b: Any) -> Any:
+    """a b / 2^32, rounded down, for two counts."""
+    return call(builder, "llvm.nvvm.mulhi.ui", I32, builder.trunc(a, I32), builder.trunc(b, I32))
 
 
 # Addresses.
 
 
-def _shared(builder: Any, offset: Any, item: Any) -> Any:
-    memory = builder.module.globals.get("shared_memory")
-    if memory is None:
+def shared_struct(struct: type[Struct]) -> Any:
+    """An intrinsic `(real)` that points to a `struct` at the start of shared memory. The whole warp must call it."""
+
+    @emitter(lambda real: IndexedStructPointer(struct, real))
+    def point(builder: Any, real: Any) -> Any:
         memory = ir.GlobalVariable(builder.module, ir.ArrayType(I8, 0), "shared_memory", SHARED_SPACE)
         memory.linkage, memory.align = "external", 16
-    return builder.bitcast(builder.gep(builder.addrspacecast(memory, I8.as_pointer()), [offset]), item.as_pointer())
-
-
-def _llvm(dtype: Any) -> Any:
-    return {types.float32: ir.FloatType(), types.float64: ir.DoubleType()}.get(dtype) or ir.IntType(dtype.bitwidth)
-
-
-def shared_pointer(kind: str) -> Any:
-    """An intrinsic `(job, offset)` that points to numbers of `kind`, that many bytes into the block's shared memory."""
-
-    def result(job: Any, offset: Any) -> Any:
-        return Pointer(job.real if kind == "real" else getattr(types, kind))
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _shared(builder, values[1], _llvm(signature.return_type.dtype))
-
-    return builtin(lower, result, lower)
-
-
-def shared_struct(struct: type[Struct]) -> Any:
-    """An intrinsic `(real)` that points to a `struct` at the start of shared memory."""
-
-    @emitter(lambda real: StructPointer(struct, real))
-    def point(builder: Any, real: Any) -> Any:
-        return _shared(builder, I64(0), I8)
+        # The assembler would work the address out again at every use, in 50 cycles, if it knew where it came from.
+        address = _word_from_lane(builder, builder.ptrtoint(memory, I32), I32(0))
+        return builder.addrspacecast(builder.inttoptr(address, I8.as_pointer(SHARED_SPACE)), I8.as_pointer())
 
     return point
 
 
-def struct_after(struct: type[Struct], offset: int) -> Any:
+def struct_after(struct: type[Struct], offset: int, pointer_type: type[StructPointer] = StructPointer) -> Any:
     """An intrinsic `(job)` that points to the `struct` that is `offset` bytes after `job`."""
 
-    @emitter(lambda job: StructPointer(struct, job.real))
+    @emitter(lambda job: pointer_type(struct, job.real))
     def point(builder: Any, job: Any) -> Any:
         return builder.gep(job, [I64(offset)])
 
     return point
 
 
-@emitter(lambda job, offset: Pointer(types.float64))
-def doubles_after(builder: Any, job: Any, offset: Any) -> Any:
-    return builder.bitcast(builder.gep(job, [offset]), ir.DoubleType().as_pointer())
+def numbers_after(kind: str) -> Any:
+    """An intrinsic `(job, offset)` that points to numbers of `kind`, that many bytes after `job`."""
+
+    def result(job: Any, offset: Any) -> Any:
+        return Pointer(job.real if kind == "real" else getattr(types, kind))
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(builder.gep(values[0], values[1:]), context.get_value_type(signature.return_type))
+
+    return builtin(lower, result, lower)
 
 
 @emitter(lambda address: Pointer(types.int64))
@@ -265,28 +286,35 @@ def tile(builder: Any, *quads: Any) -> Any:
 
 
 @returns(types.float64)
-def total(builder: Any, vector: Any) -> Any:
-    lanes = _lanes(builder, vector)
-    while len(lanes) > 1:
-        lanes = [builder.fadd(left, right) for left, right in zip(lanes[::2], lanes[1::2], strict=True)]
-    return builder.fpext(lanes[0], ir.DoubleType())
+def total(builder: Any, vector: Any, n_rows: Any = I64(4)) -> Any:  # noqa: B008
+    """The sum of a number, a quad or a tile, over its first `n_rows` rows."""
+    lanes, add = _lanes(builder, vector), partial(builder.fadd, flags=["contract"])
+    sums = [
+        builder.select(builder.icmp_signed("<", I64(row), n_rows), reduce(add, lanes[at : at + 4]), lanes[0].type(0))
+        for row, at in enumerate(range(0, len(lanes), 4))
+    ]
+    return builder.fpext(reduce(add, sums), ir.DoubleType())
 
 
-def _product(depth: int, a_lane: Callable[[int, int], int], b_lane: Callable[[int, int], int]) -> Any:
-    """An intrinsic `(c, a, b)` that adds a[a_lane(i, k)] * b[b_lane(k, j)] to row i and column j of the tile c."""
+def _product(a_lane: Callable[[int, int], int], b_lane: Callable[[int, int], int], n_pairs: int) -> Any:
+    """An intrinsic `(c, a, a_stride, a_step, b, b_stride, b_step)` that loads `n_pairs` tiles of each factor, a step
+    apart, and for each pair adds a[a_lane(i, k)] * b[b_lane(k, j)] to row i and column j of the tile c."""
 
-    @emitter(lambda c, a, b: c)
-    def add_product(builder: Any, *vectors: Any) -> Any:
-        c, a, b = (_lanes(builder, vector) for vector in vectors)
+    @emitter(lambda c, *factors: c)
+    def add_products(builder: Any, total: Any, *factors: Any) -> Any:
+        def load(number: int, pointer: Any, stride: Any, step: Any) -> list[Any]:
+            return _lanes(builder, _load(builder, builder.gep(pointer, [builder.mul(step, I64(number))]), stride, 4))
+
+        c = _lanes(builder, total)
         fma = f"llvm.fma.{c[0].type.intrinsic_name}"
-        for k, i, j in product(range(depth), range(4), range(4)):
+        pairs = [(load(n, *factors[:3]), load(n, *factors[3:])) for n in range(n_pairs)]
+        for (a, b), k, i, j in product(pairs, range(4), range(4), range(4)):
             c[4 * i + j] = call(builder, fma, c[0].type, a[a_lane(i, k)], b[b_lane(k, j)], c[4 * i + j])
         return _vector(builder, c)
 
-    return add_product
+    return add_products
 
 
-add_a_b = _product(4, lambda i, k: 4 * i + k, lambda k, j: 4 * k + j)
-add_a_bt = _product(4, lambda i, k: 4 * i + k, lambda k, j: 4 * j + k)
-add_at_b = _product(4, lambda i, k: 4 * k + i, lambda k, j: 4 * k + j)
-add_outer = _product(1, lambda i, k: i, lambda k, j: j)
+add_a_b = partial(_product, lambda i, k: 4 * i + k, lambda k, j: 4 * k + j)
+add_a_bt = partial(_product, lambda i, k: 4 * i + k, lambda k, j: 4 * j + k)
+add_at_b = partial(_product, lambda i, k: 4 * k + i, lambda k, j: 4 * k + j)

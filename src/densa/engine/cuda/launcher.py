@@ -1,191 +1,181 @@
-"""The one thread that talks to the card, and gathers the fits of other threads into common launches.
+"""The threads that gather the fits of other threads into common launches.
 
-A fit asks for a slice of training and waits. The launcher starts once every fit on the card has asked, or enough have
-to fill it, or none has for a while. So fits need not know of each other, and may come and go at any time.
+A fit asks for a time chunk and waits. A launch starts once every fit on the device has asked, or enough have to fill
+it, or none has for a while. So fits need not know of each other, and may come and go at any time. Launches run side
+by side, each on a thread and a stream of its own, so that one's blocks start on the processors that another's leave.
 """
 
 import os
 import threading
 import time
-from collections import deque
-from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import filterfalse
+from operator import attrgetter
 
 import numpy as np
 
+from densa._util.types import DType
 from densa.engine.cuda import fused
-from densa.engine.cuda.card import Card
-from densa.engine.cuda.fused import ENTRY_WORDS
-from densa.engine.cuda.memory import Data
-from densa.engine.cuda.plan import deal_blocks, pad
-from densa.engine.cuda.slices import Slice
-from densa.errors import DeviceMemoryError
+from densa.engine.cuda.device import Device, Stream
+from densa.engine.cuda.memory import Memory
+from densa.engine.cuda.plan import Plan
 
-T = TypeVar("T")
-PATIENCE = 0.02  # seconds that an idle card waits for one more slice
-MOST_WAVES = 2  # networks per processor in one launch; they run one after another, and Ctrl-C waits for them all
-# Between launches each fit spends some time in Python, one at a time, so slices grow longer with the number of fits.
-NETWORKS_PER_STRETCH, MOST_STRETCH = 32, 4
+N_STREAMS = 6
+PATIENCE = 0.02  # seconds that an idle device waits for one more request
+MOST_WAIT = 1.0  # seconds after which a fit leaves the queue for a moment, so that it can be stopped
+# Between chunks each fit spends some time in Python, one at a time, so chunks grow longer with the number of fits.
+FITS_PER_STRETCH, MOST_STRETCH = 48, 6
+
+
+@dataclass(eq=False)
+class Request:
+    """A time chunk whose header is on the device. Those with the lowest `priority` go first."""
+
+    address: int
+    header_bytes: int
+    dtype: DType
+    n_blocks: int
+    shared_bytes: int
+    priority: float
+    done: Future[None] = field(default_factory=Future)
 
 
 class Launcher:
-    """`data` holds what is uploaded, by `memory.identity`. Only the launcher's thread changes it, or uses `card`."""
+    """The device, its memory, and the queue for the fused kernel. Wide networks take turns with `wide_stream`."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._chores: deque[tuple[Future[Any], Callable[[], Any]]] = deque()
-        self._waiting: list[Slice] = []
-        self._guests: dict[Any, int] = {}  # each network on the card, and the thread that trains it
-        self._departed, self._n_departures = threading.Condition(), 0
-        self._table, self._quiet_since = 0, 0.0
-        self.data: dict[Any, Data] = {}
-        self.card: Any = None
-        opened: Future[None] = Future()
-        threading.Thread(target=self._serve, args=(opened,), name="densa-gpu", daemon=True).start()
-        opened.result()
+        self.device = Device()
+        self._changed, self._quiet_since = threading.Condition(), 0.0
+        self._waiting: list[Request] = []
+        self._launches: list[list[Request]] = []
+        self._n_fits = self._least_blocks = self._most_blocks = 0
+        self._helper = ThreadPoolExecutor(1, "densa-gpu")
+        with self.device.current():
+            self.memory, self.wide_stream, self.wide_lock = Memory(self.device), Stream(self.device), threading.Lock()
+            for stream in [Stream(self.device) for _ in range(N_STREAMS)]:
+                table = stream.allocate(8 + 8 * fused.ENTRY_WORDS * self.device.capacity.n_processors)
+                threading.Thread(target=self._serve, args=(stream, table), name="densa-gpu", daemon=True).start()
 
     # For the fits' threads.
 
-    def call(self, chore: Callable[[], T]) -> T:
-        """Run `chore` on the launcher's thread, between launches."""
-        future: Future[T] = Future()
-        with self._changed:
-            self._chores.append((future, chore))
-            self._changed.notify()
-        return future.result()
+    def call(self, work: Callable[[], None]) -> None:
+        """Run `work` with the device current. Ctrl-C can't cut it short, as the main thread has a helper run it."""
 
-    def train(self, piece: Slice) -> None:
-        with self._changed:
-            self._waiting.append(piece)
-            self._quiet_since = time.perf_counter()
-            self._changed.notify()
-        piece.done.result()
+        def run() -> None:
+            with self.device.current():
+                work()
+
+        if threading.current_thread() is threading.main_thread():
+            self._helper.submit(run).result()
+        else:
+            run()
+
+    @contextmanager
+    def counting(self, plan: Plan) -> Iterator[None]:
+        """Count a fit among those that share the processors."""
+
+        def count(sign: int) -> None:
+            with self._changed:
+                self._n_fits += sign
+                self._least_blocks += sign * plan.least_blocks
+                self._most_blocks += sign * plan.most_blocks
+                self._wake()
+
+        count(1)
+        try:
+            yield
+        finally:
+            count(-1)
+
+    def team_size(self, plan: Plan) -> int:
+        """The blocks that the fit needs, and its part of the processors that no fit needs."""
+        spare, wanted = self.device.capacity.n_processors - self._least_blocks, self._most_blocks - self._least_blocks
+        fraction = min(1, max(0, spare) / max(1, wanted))
+        return plan.least_blocks + int((plan.most_blocks - plan.least_blocks) * fraction)
 
     @property
-    def is_empty(self) -> bool:
-        return not self._guests
+    def stretch(self) -> int:
+        """How many times longer than usual a time chunk should be."""
+        return min(MOST_STRETCH, 1 + self._n_fits // FITS_PER_STRETCH)
 
-    def admit(self, network: Any) -> None:
-        """Put a network on the card. If it doesn't fit beside those of other threads, wait for them to leave."""
-        thread = threading.get_ident()
+    def run(self, request: Request) -> bool:
+        """Wait for the chunk to be trained. Returns False if it had no turn for `MOST_WAIT`, and has a `priority`."""
+        with self._changed:
+            self._waiting.append(request)
+            self._quiet_since = time.perf_counter()
+            self._wake()
+        if not wait([request.done], MOST_WAIT if request.priority else None).done:
+            with self._changed:
+                if request in self._waiting:
+                    self._waiting.remove(request)
+                    return False
+        request.done.result()
+        return True
 
-        def enter() -> None:
-            network.enter()
-            self._guests[network] = thread
+    def _wake(self) -> None:
+        if len(self._waiting) == 1 or self._is_ready():
+            self._changed.notify()
 
+    def _is_ready(self) -> bool:
+        n_free = self._n_fits - sum(map(len, self._launches))
+        return len(self._waiting) >= min(
+            n_free, self.device.capacity.n_processors * self._n_fits // max(1, self._least_blocks)
+        )
+
+    # On the launching threads.
+
+    def _choose(self) -> list[Request]:
+        """The first request, and as many of those with its dtype as there is room for."""
+        # A team that has partly started waits for processors. Two such teams always fit, so two launches may compete.
+        room, chosen = self.device.capacity.n_processors, []
+        if len(self._launches) > 1:
+            room -= sum(request.n_blocks for launch in self._launches for request in launch)
+        self._waiting.sort(key=attrgetter("priority"))
+        for request in self._waiting:
+            if request.n_blocks > room:
+                break
+            if request.dtype == self._waiting[0].dtype:
+                chosen.append(request)
+                room -= request.n_blocks
+        return chosen
+
+    def _take(self) -> list[Request]:
+        with self._changed:
+            while True:
+                seconds = 0 if self._is_ready() else self._quiet_since + PATIENCE - time.perf_counter()
+                if seconds <= 0 and (chosen := self._choose()):
+                    break
+                self._changed.wait(seconds if self._waiting and seconds > 0 else None)
+            self._launches.append(chosen)
+            self._waiting = list(filterfalse(set(chosen).__contains__, self._waiting))
+            self._changed.notify()
+            return chosen
+
+    def _serve(self, stream: Stream, table: int) -> None:
         while True:
-            seen = self._n_departures
+            requests, failure = self._take(), None
+            entries = [
+                word for r in requests for rank in range(r.n_blocks) for word in (r.address, r.header_bytes // 8, rank)
+            ]
+            n_blocks, shared_bytes = len(entries) // fused.ENTRY_WORDS, max(r.shared_bytes for r in requests)
             try:
-                return self.call(enter)
-            except DeviceMemoryError:
-                with self._departed:
-                    if self._n_departures != seen:
-                        continue
-                    if set(self._guests.copy().values()) <= {thread}:
-                        raise
-                    self._departed.wait()
-
-    def dismiss(self, network: Any) -> None:
-        """Take a network off the card, if it is there. After Ctrl-C, this is what waits for a launch to end."""
-
-        def leave() -> None:
+                with self.device.current():
+                    stream.upload(table, np.array([0, *entries], np.int64))
+                    stream.launch(fused.train, requests[0].dtype, n_blocks, shared_bytes, table)
+                    stream.sleep()
+            except Exception as error:
+                failure = error
             with self._changed:
-                self._waiting = [piece for piece in self._waiting if piece.network is not network]
-            if network in self._guests:
-                try:
-                    network.leave()
-                finally:
-                    with self._departed:
-                        del self._guests[network]
-                        self._n_departures += 1
-                        self._departed.notify_all()
-
-        self.call(leave)
-
-    # On the launcher's thread.
-
-    def _serve(self, opened: Future[None]) -> None:
-        _settle(opened, self._open)
-        finished: list[Slice] = []
-        while not opened.exception():
-            with self._changed:
-                while not (finished or self._chores or self._time_to_launch() == 0):
-                    self._changed.wait(self._time_to_launch())
-                chores, self._chores = self._chores, deque()
-            while chores:
-                _settle(*chores.popleft())
-            with self._changed:
-                pieces = self._take() if self._time_to_launch() == 0 else []
-            finished = self._run(pieces, finished)
-
-    def _open(self) -> None:
-        self.card = Card()
-        self._table = self.card.allocate(MOST_WAVES * self.card.n_processors * (Slice.MOST_BYTES + 16 * ENTRY_WORDS))
-
-    def _time_to_launch(self) -> float | None:
-        if not self._waiting:
-            return None
-        enough = min(len(self._guests), self.card.n_processors)
-        if len(self._waiting) >= enough or self._waiting[0].network.plan.is_wide:
-            return 0
-        return max(0, self._quiet_since + PATIENCE - time.perf_counter())
-
-    def _take(self) -> list[Slice]:
-        """The longest waiting slice, and those that can share its launch, in whole waves."""
-        first, size = self._waiting[0].network, self.card.n_processors
-        pieces = [p for p in self._waiting if p.network.dtype == first.dtype and not p.network.plan.is_wide]
-        pieces = self._waiting[:1] if first.plan.is_wide else pieces[: size * min(len(pieces) // size or 1, MOST_WAVES)]
-        taken = set(pieces)
-        self._waiting = [piece for piece in self._waiting if piece not in taken]
-        return pieces
-
-    def _run(self, pieces: list[Slice], finished: list[Slice]) -> list[Slice]:
-        """Run `pieces`. Those `finished` before are let go once the card is busy, as their threads want the GIL."""
-        try:
-            try:
-                collect = self._launch(pieces) if pieces else None
-            finally:
-                for piece in finished:
-                    piece.done.set_result(None)
-            if collect:
-                collect()
+                self._launches.remove(requests)
                 self._quiet_since = time.perf_counter()
-        except Exception as error:
-            for piece in pieces:
-                piece.done.set_exception(error)
-            return []
-        return pieces
-
-    def _launch(self, pieces: list[Slice]) -> Callable[[], None]:
-        """Start the work. The result sees it through, and hands each slice its outcome."""
-        if pieces[0].network.plan.is_wide:
-            return lambda: pieces[0].network.wide.run(pieces[0])
-        teams = deal_blocks([piece.network.plan.most_blocks for piece in pieces], self.card.n_processors)
-        ends = np.cumsum([pad(8 * ENTRY_WORDS * sum(teams), 16)] + [piece.n_bytes for piece in pieces]).tolist()
-        table, entries, shared_bytes = np.zeros(ends[-1], np.uint8), [], 0
-        seconds = min(piece.seconds for piece in pieces) * min(MOST_STRETCH, 1 + len(pieces) // NETWORKS_PER_STRETCH)
-        for piece, n_blocks, start, end in zip(pieces, teams, ends, ends[1:], strict=False):
-            shared_bytes = max(shared_bytes, piece.pack(table[start:end], self._table + start, n_blocks, seconds))
-            entries += [(self._table + start, piece.network.plan.header_bytes // 8, rank) for rank in range(n_blocks)]
-        table[: ends[0]].view(np.int64)[: ENTRY_WORDS * len(entries)] = np.ravel(entries)
-        self.card.upload(self._table, table)
-        dtype = pieces[0].network.dtype
-        self.card.launch(fused.train, dtype, sum(teams), shared_bytes, self._table, together=max(teams) > 1)
-
-        def collect() -> None:
-            self.card.download(table, self._table)
-            for piece, start, end in zip(pieces, ends, ends[1:], strict=False):
-                piece.unpack(table[start:end])
-
-        return collect
-
-
-def _settle(future: Future[T], work: Callable[[], T]) -> None:
-    try:
-        future.set_result(work())
-    except Exception as error:
-        future.set_exception(error)
+            for request in requests:
+                if failure:
+                    request.done.set_exception(failure)
+                else:
+                    request.done.set_result(None)
 
 
 _lock = threading.Lock()

@@ -1,102 +1,127 @@
 """The forward and backward passes of one block over a panel of records in shared memory.
 
 A thread keeps a tile of the result in registers. Where a layer has fewer tiles than the block has threads, several
-threads share each tile's depth, and their parts are added through shared memory. That split depends only on the
-network's shape and the batch size, so the size of the team never changes a weight.
+threads each take a span of a tile's depth, and their parts are added through shared memory. The spans depend only on
+the network's shape and the batch size, so the size of the team never changes a weight.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 from densa.engine.cuda import intrinsics as gpu
 from densa.engine.cuda import sparse
-from densa.engine.cuda.elements import activate, gate, gather, score
-from densa.engine.cuda.intrinsics import THREADS, device
-from densa.engine.cuda.job import LEARN, TOTALS_BYTES, Job, layers_of, shared_reals, vector
+from densa.engine.cuda.elements import activate, gate, score
+from densa.engine.cuda.intrinsics import THREADS, device_function, unrolled_function
+from densa.engine.cuda.job import LEARN, Job, layers_of, shared_reals
 from densa.engine.jit.structs import Reals
 from densa.engine.maths.activations import Value
 
-LINE_REALS = 16  # the cache fetches 64 bytes of memory at a time
+MOST_PARTS = 16
+Split = tuple[int, int, int]
+"""A product's parts, span and slots, as in `Layer`."""
 
 
-def _tile_product(add_product: Any) -> Any:
-    @device
+def _tile_product(add_products: Callable[[int], Callable[..., Value]], n_at_once: int) -> Callable[..., Value]:
+    add_one, add_two, add_most = add_products(1), add_products(2), add_products(n_at_once)
+
+    @device_function
     def multiply(a: Reals, a_stride: int, a_step: int, b: Reals, b_stride: int, b_step: int, count: int) -> Value:
         """The sum of `count` products of tiles, which lie `a_step` and `b_step` apart."""
         total = gpu.zero_tile(a)
-        # Two at a time, so that twice as many loads are under way while a thread waits.
-        while count > 1:
-            a_first, a_second = gpu.load_tile(a, a_stride), gpu.load_tile(a + a_step, a_stride)
-            b_first, b_second = gpu.load_tile(b, b_stride), gpu.load_tile(b + b_step, b_stride)
-            total = add_product(add_product(total, a_first, b_first), a_second, b_second)
+        while count >= n_at_once:
+            total = add_most(total, a, a_stride, a_step, b, b_stride, b_step)
+            a, b, count = a + n_at_once * a_step, b + n_at_once * b_step, count - n_at_once
+        if n_at_once > 2 and count >= 2:
+            total = add_two(total, a, a_stride, a_step, b, b_stride, b_step)
             a, b, count = a + 2 * a_step, b + 2 * b_step, count - 2
-        if count == 1:
-            total = add_product(total, gpu.load_tile(a, a_stride), gpu.load_tile(b, b_stride))
-        return total
+        return add_one(total, a, a_stride, a_step, b, b_stride, b_step) if count else total
 
     return multiply
 
 
-_a_b, _a_bt, at_b = _tile_product(gpu.add_a_b), _tile_product(gpu.add_a_bt), _tile_product(gpu.add_at_b)
+# Global memory is further away, so more of its loads must be under way while a thread waits.
+_shared_a_b, _shared_a_bt, shared_at_b = (_tile_product(add, 2) for add in (gpu.add_a_b, gpu.add_a_bt, gpu.add_at_b))
+_global_a_b, _global_a_bt, global_at_b = (_tile_product(add, 4) for add in (gpu.add_a_b, gpu.add_a_bt, gpu.add_at_b))
 
 
-@device
-def _forward_tile(job: Job, number: int, record: Reals, rows: Any, column: int, part: int, shift: int) -> Value:
-    """Part of inputs W. `rows` is the tile's first row in the batch, the gap between its rows, and the last row."""
-    layer, (row, gap, last), n_parts = layers_of(job)[number], rows, 1 << shift
-    if number == 0 and job.is_sparse:
-        return gpu.tile(
-            sparse.partial_row(job, min(row, last), column, part, n_parts),
-            sparse.partial_row(job, min(row + gap, last), column, part, n_parts),
-            sparse.partial_row(job, min(row + 2 * gap, last), column, part, n_parts),
-            sparse.partial_row(job, min(row + 3 * gap, last), column, part, n_parts),
-        )
-    weights, stride = vector(job, 0) + layer.weights_at, layer.stride
-    return _a_b(
-        record + (layer.inputs_at + 4 * part), gap * job.record_stride, 4 * n_parts,
-        weights + (4 * part * stride + column), stride, 4 * n_parts * stride,
-        ((layer.depth >> 2) - part + n_parts - 1) >> shift,
-    )  # fmt: skip
+@device_function
+def place_tile(number: int, n_fast: int, inverse: int) -> tuple[int, int]:
+    """The (slow, fast) coordinates of a tile. `inverse` is 2^30 / `n_fast` rounded up, or 0 if that isn't known.
+
+    Four neighbours make a square, as shared memory then serves a warp's quads of either factor in two cycles, not four.
+    """
+    half = ((number >> 2) << 1) + (number & 1)
+    pair = gpu.multiply_high(4 * half, inverse) if inverse else gpu.divide(half, n_fast)[0]
+    return 2 * pair + ((number >> 1) & 1), half - pair * n_fast
 
 
-@device
-def _backward_tile(job: Job, number: int, record: Reals, rows: Any, column: int, part: int, shift: int) -> Value:
-    """Part of deltas W^T."""
-    layer, gap, n_parts = layers_of(job)[number], rows[1], 1 << shift
-    weights, stride = vector(job, 0) + layer.weights_at, layer.stride
-    return _a_bt(
-        record + (layer.deltas_at + 4 * part), gap * job.record_stride, 4 * n_parts,
-        weights + (column * stride + 4 * part), stride, 4 * n_parts,
-        ((stride >> 2) - part + n_parts - 1) >> shift,
-    )  # fmt: skip
+@device_function
+def count_tiles(n_slow: int, n_fast: int) -> int:
+    """How many numbers `place_tile` needs to reach every tile. Some lie past `n_slow`."""
+    return (((n_slow + 1) & -2) * n_fast + 3) & -4
 
 
-def _layer_pass(partial_tile: Any, finish_quad: Any) -> Any:
-    @device
-    def run(job: Job, number: int, panel: Reals, offset: int, n_rows: int, n_columns: int, shift: int) -> None:
-        thread, parts, stride = gpu.thread(), shared_reals(job, job.scratch_at + TOTALS_BYTES), job.record_stride
+@device_function
+def _forward_tile(job: Job, number: int, record: Reals, gap: int, column: int, first: int, count: int) -> Value:
+    """inputs W, for 4 records `gap` apart and a quad of columns, over `count` quads of the depth from `first`."""
+    layer = layers_of(job)[number]
+    inputs, stride = record + (layer.inputs_at + 4 * first), layer.stride
+    at = layer.weights_at + 4 * first * stride + column
+    if job.weights_at:
+        return _shared_a_b(inputs, gap, 4, shared_reals(job, job.weights_at) + at, stride, 4 * stride, count)
+    return _global_a_b(inputs, gap, 4, job.vectors + at, stride, 4 * stride, count)
+
+
+@device_function
+def _backward_tile(job: Job, number: int, record: Reals, gap: int, column: int, first: int, count: int) -> Value:
+    """deltas W^T, likewise."""
+    layer = layers_of(job)[number]
+    deltas, stride = record + (layer.deltas_at + 4 * first), layer.stride
+    at = layer.weights_at + column * stride + 4 * first
+    if job.weights_at:
+        return _shared_a_bt(deltas, gap, 4, shared_reals(job, job.weights_at) + at, stride, 4, count)
+    return _global_a_bt(deltas, gap, 4, job.vectors + at, stride, 4, count)
+
+
+@unrolled_function
+def _add_parts(parts: Reals, stride: int, n_parts: int) -> Value:
+    """The sum of `n_parts` quads, loaded four at a time."""
+    total = gpu.zero_quad(parts)
+    for _ in range(MOST_PARTS // 4):
+        for part in range(4):
+            total = total + (gpu.load_quad(parts + part * stride) if part < n_parts else gpu.zero_quad(parts))
+        parts, n_parts = parts + 4 * stride, n_parts - 4
+        if n_parts <= 0:
+            break
+    return total
+
+
+def _layer_pass(partial_tile: Callable[..., Value], finish_quad: Callable[..., None]) -> Callable[..., None]:
+    @device_function
+    def run(job: Job, number: int, offset: int, n_quads: int, depth: int, split: Split) -> None:
+        """Form a (panel_rows, 4 * n_quads) product whose depth is 4 * `depth`."""
+        n_parts, span, slots = split
+        thread, panel, parts = gpu.thread(), shared_reals(job, job.panel_at), shared_reals(job, job.scratch_at)
         # A tile's rows lie `gap` apart, so that neighbouring threads read neighbouring records, from different banks.
-        gap, per_round = (n_rows + 3) >> 2, THREADS >> shift
-        part, slot = gpu.divide(thread, per_round)
-        first, n_tiles = 0, gap * (n_columns >> 2)
-        while first < n_tiles:
-            if first + slot < n_tiles:
-                quad, row = gpu.divide(first + slot, gap)
-                rows = (offset + row, gap, offset + n_rows - 1)
-                tile = partial_tile(job, number, panel + row * stride, rows, 4 * quad, part, shift)
+        gap, stride, n_slots = job.panel_rows >> 2, job.record_stride, 1 << slots
+        part, slot = thread >> slots, thread & (n_slots - 1)
+        first, start, n_tiles = part * span, 0, count_tiles(n_quads, gap)
+        while start < n_tiles:
+            quad, row = place_tile(start + slot, gap, job.panel_inverse)
+            if quad < n_quads and part < n_parts:
+                if number == 0 and job.is_sparse:
+                    tile = sparse.partial_tile(job, offset + row, gap, job.count - 1, 4 * quad, part, n_parts)
+                else:
+                    count = min(span, depth - first)
+                    tile = partial_tile(job, number, panel + row * stride, gap * stride, 4 * quad, first, count)
                 gpu.store(parts + 4 * thread, tile, 4 * THREADS)
             gpu.sync()
             i = part
-            while i < 4 and first + slot < n_tiles:
-                own = parts + 4 * (i * THREADS + slot)
-                total = gpu.load_quad(own)
-                for other in range(1, 1 << shift):
-                    total = total + gpu.load_quad(own + 4 * other * per_round)
-                quad, row = gpu.divide(first + slot, gap)
-                row += i * gap
-                finish_quad(job, number, panel + row * stride, offset + row, 4 * quad, total)
-                i += 1 << shift
+            while i < 4 and quad < n_quads:
+                total = _add_parts(parts + 4 * (i * THREADS + slot), 4 * n_slots, n_parts)
+                finish_quad(job, number, panel + (row + i * gap) * stride, offset + row + i * gap, 4 * quad, total)
+                i += THREADS >> slots
             gpu.sync()
-            first += per_round
+            start += n_slots
 
     return run
 
@@ -104,22 +129,16 @@ def _layer_pass(partial_tile: Any, finish_quad: Any) -> Any:
 _forward, _backward = _layer_pass(_forward_tile, activate), _layer_pass(_backward_tile, gate)
 
 
-@device
-def pass_panel(job: Job, panel: Reals, offset: int, n_rows: int) -> tuple[float, float, float]:
-    """Take the rows from `offset` through the network, and back if learning. Returns what `score` does."""
-    layers, n_filled = layers_of(job), (n_rows + 3) & -4
-    if not job.is_sparse:
-        if job.n_blocks == 1 and not job.n_resident:
-            # Many lone blocks overflow the cache, and the forward product has too few loads under way to hide that.
-            for at in range(LINE_REALS * gpu.thread(), job.n_parameters, LINE_REALS * THREADS):
-                gpu.prefetch(job.vectors + at)
-        gather(job, panel, offset, n_rows, n_filled, gpu.thread(), THREADS)
-        gpu.sync()
+@device_function
+def pass_panel(job: Job, offset: int) -> None:
+    """Take the gathered panel, of the phase's rows from `offset`, through the network, and back if learning."""
     for number in range(job.n_layers):
-        _forward(job, number, panel, offset, n_rows, layers[number].stride, layers[number].forward_shift)
-    sums = score(job, panel, offset, n_rows, n_filled)
+        layer = layers_of(job)[number]
+        split = layer.forward_parts, layer.forward_span, layer.forward_slots
+        _forward(job, number, offset, layer.n_quads, layer.depth >> 2, split)
+    score(job, shared_reals(job, job.panel_at), gpu.thread(), THREADS)
     gpu.sync()
-    if job.phase == LEARN:
-        for number in range(job.n_layers - 1, 0, -1):
-            _backward(job, number, panel, offset, n_rows, layers[number - 1].stride, layers[number].backward_shift)
-    return sums
+    for number in range(job.n_layers - 1 if job.phase == LEARN else 0, 0, -1):
+        layer = layers_of(job)[number]
+        split = layer.backward_parts, layer.backward_span, layer.backward_slots
+        _backward(job, number, offset, (layer.fan_in + 3) >> 2, layer.n_quads, split)

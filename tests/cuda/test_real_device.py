@@ -7,7 +7,7 @@ import pytest
 from comparing import DEFAULTS
 from reference import problem, train, trained_weights
 
-pytestmark = pytest.mark.usefixtures("real_card")
+pytestmark = pytest.mark.usefixtures("real_device")
 SETTINGS = DEFAULTS | {"rate": 1e-3, "alpha": 1e-4, "epsilon": 1e-8}
 
 
