@@ -101,6 +101,13 @@ def test_bad_settings(problem, model, assert_refused, settings, message):
     assert_refused(model.set_params(**settings), message, "fit", InputError, X=X, y=y)
 
 
+@pytest.mark.parametrize("n_rows", [5, 50])
+def test_early_stopping_names_a_class_with_one_row(assert_refused, n_rows):
+    X, y = np.eye(n_rows), ["rare"] + ["usual"] * (n_rows - 1)
+    message = r"classes in y have only 1 member.* too few members are: \['False'\], in your labels \['rare'\]"
+    assert_refused(MLPClassifier(early_stopping=True), message, "fit", InputError, X=X, y=y)
+
+
 def test_bad_calls_of_partial_fit(problem, assert_refused):
     X, y, *_ = problem("multiclass")
     model = MLPClassifier(**QUICK)

@@ -191,11 +191,18 @@ class BaseMLP(FittedMLP, BaseEstimator):  # type: ignore[misc]
 
     def _split(self, examples: Examples, rng: np.random.RandomState) -> tuple[Examples, Examples]:
         is_binary = self.out_activation_ == "logistic" and self.n_outputs_ == 1
+        strata = examples.targets[:, 0].astype(bool) if is_binary else None
+        if strata is not None and (lone := np.flatnonzero(np.bincount(strata) == 1).tolist()):
+            # Callers match scikit-learn's key phrases, which call the two classes 'False' and 'True'.
+            raise InputError(
+                "The least populated classes in y have only 1 member, so early stopping can't hold one out. Classes "
+                f"with too few members are: {[str(bool(number)) for number in lone]}, in your labels "
+                f"{vars(self)['classes_'][lone].tolist()}. Add rows of them, or pass X_val and y_val."
+            )
         if self.validation_fraction * len(examples) <= 1:
             raise InputError(
                 "The validation set is too small. Increase 'validation_fraction' or the size of your dataset."
             )
-        strata = examples.targets[:, 0].astype(bool) if is_binary else None
         kept, held = train_test_split(
             np.arange(len(examples)), test_size=self.validation_fraction, random_state=rng, stratify=strata
         )
