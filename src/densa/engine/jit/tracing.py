@@ -47,7 +47,7 @@ class Traced(NDArrayOperatorsMixin):
         self.real = real or value.type  # what `np.where` gives when it chooses between two constants
 
     @property
-    def info(self) -> np.finfo[Any]:
+    def info(self) -> "np.finfo[Any]":
         return np.finfo(np.float64 if self.value.type.element == ir.DoubleType() else np.float32)
 
     def wrap(self, value: Any) -> "Traced":
