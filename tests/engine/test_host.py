@@ -1,4 +1,4 @@
-"""Whole processes: every vector width, and the cache of compiled code."""
+"""Whole processes: every vector width, the target of the compiler, and the cache of compiled code."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import densa
-from densa.engine.cpu.host import VECTOR_BYTES
+from densa.engine.cpu.host import IS_ARM, IS_X86, VECTOR_BYTES
 
 FIT = """
 import sys, numpy as np, densa
@@ -47,6 +47,20 @@ def test_kernels_at_other_vector_widths(width):
     environment = os.environ | {"DENSA_VECTOR_WIDTH": str(width)}
     result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout
+
+
+def test_the_architecture_is_the_interpreters_and_not_the_machines():
+    code = "import platform; platform.machine = lambda: 'ARM64' if {0} else 'AMD64'\n"
+    code += "from densa.engine.cpu import host; assert (host.IS_X86, host.IS_ARM) == ({0}, {1})"
+    subprocess.run([sys.executable, "-c", code.format(IS_X86, IS_ARM)], check=True)
+
+
+def test_a_disabled_compiler_is_named(tmp_path):
+    command = [sys.executable, "-m", "densa", "train", "sample:iris", "--out", tmp_path / "iris.densa"]
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert result.returncode == 2
+    assert "NUMBA_DISABLE_JIT is set" in result.stderr
 
 
 def test_only_the_first_process_or_an_edit_compiles(tmp_path):

@@ -12,7 +12,7 @@ from densa._util.types import Array
 from densa.engine.cpu import loop
 from densa.engine.cpu.autotuner import Autotuner
 from densa.engine.cpu.batches import ELEMENTS
-from densa.engine.cpu.host import VECTOR_BYTES
+from densa.engine.cpu.host import VECTOR_BYTES, require_compiler
 from densa.engine.cpu.job import CSR, DENSE, HELP, LISTED, Job, Layer, Scratch, Source
 from densa.engine.cpu.plan import Plan
 from densa.engine.cpu.team import RESTING
@@ -43,6 +43,7 @@ _entries: dict[np.dtype[Any], Callable[..., int]] = {}
 def compiled_loop(dtype: np.dtype[Any]) -> Callable[..., int]:
     """The loop's entry point, compiled or loaded from the cache on first use."""
     if dtype not in _entries:
+        require_compiler()
         with compiler.lock:
             _entries[dtype] = _entries.get(dtype) or compiler.entry_point(loop.run, dtype)
     return _entries[dtype]
