@@ -1,4 +1,7 @@
 import stat
+import sys
+from contextlib import ExitStack
+from unittest import mock
 
 import pytest
 
@@ -49,3 +52,26 @@ def test_an_unusable_path_is_named(tmp_path, name, cause):
     with pytest.raises(InputError, match=cause):
         check_writable(tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX permissions")
+def test_a_partial_file_is_private_and_a_whole_one_follows_the_umask(tmp_path):
+    (usual := tmp_path / "usual").touch()
+    with replace_atomically(tmp_path / "out.csv") as temporary:
+        assert stat.S_IMODE(temporary.stat().st_mode) == 0o600
+    assert (tmp_path / "out.csv").stat().st_mode == usual.stat().st_mode
+
+
+def test_a_locked_file_is_named_before_and_after_the_work(tmp_path):
+    (path := tmp_path / "out.csv").write_text("old")
+    locked = r"out\.csv: it is protected, or open in another program"
+    with ExitStack() as opened:
+        with pytest.raises(InputError, match=locked), replace_atomically(path):
+            opened.enter_context(
+                path.open()
+                if sys.platform == "win32"
+                else mock.patch("pathlib.Path.replace", side_effect=PermissionError)
+            )
+        with pytest.raises(InputError, match=locked):
+            check_writable(path)
+    assert (path.read_text(), list(tmp_path.iterdir())) == ("old", [path])
