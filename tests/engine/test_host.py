@@ -76,8 +76,8 @@ def test_only_the_first_process_or_an_edit_compiles(tmp_path):
 def test_it_runs_where_no_cache_can_be_written(tmp_path):
     package = shutil.copytree(Path(densa.__file__).parent, tmp_path / "densa", ignore=shutil.ignore_patterns("__py*"))
     # A file in a folder's place stops even the superuser.
-    blocked = package / "engine" / "cpu" / "__pycache__"
+    blocked = package / "engine" / "__pycache__"
     blocked.touch()
     nowhere = dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), str(blocked / "cache"))
     assert says_it_compiles(ONE_SHAPE, PYTHONPATH=str(tmp_path), **nowhere)
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.densa-code"))

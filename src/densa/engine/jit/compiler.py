@@ -1,29 +1,25 @@
-"""How kernels are compiled, and where the result is kept."""
+"""How kernels are compiled."""
 
-import hashlib
-import logging
+import pickle
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from llvmlite import binding
-from numba.core import caching
+from numba.core import serialize
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Flags, compile_extra
+from numba.core.compiler import CompileResult, Flags, compile_extra
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from densa.engine.cpu.host import VECTOR_BYTES
+from densa.engine.jit.cache import cached
 from densa.engine.jit.pointers import builtin
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 lock = global_compiler_lock
-_logger = logging.getLogger("densa")
 
 
 class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
@@ -62,44 +58,16 @@ def kernel(function: F) -> F:
 
 def entry_point(function: Callable[..., Any], dtype: np.dtype[Any]) -> Callable[..., Any]:
     """Compile `function(address, command, argument, real)` for calls from Python, or load it from the cache."""
-    dispatcher = numba.njit(function, nogil=True, no_cfunc_wrapper=True)
-    dispatcher._cache = _Announcer(function, dtype)
-    compiled: Callable[..., Any] = dispatcher.compile((numba.int64, numba.int64, numba.int64, numba.from_dtype(dtype)))
+    # Without reference counts the code calls nothing that Numba loads on its first compilation, which takes 0.2 s.
+    dispatcher = numba.njit(function, nogil=True, no_cfunc_wrapper=True, _nrt=False)
+    signature, target = (numba.int64, numba.int64, numba.int64, numba.from_dtype(dtype)), cpu_target.target_context
+
+    def make() -> bytes:
+        dispatcher.compile(signature)
+        return bytes(serialize.dumps(dispatcher.overloads[signature]._reduce()))
+
+    identity = (function.__qualname__, dtype.name, VECTOR_BYTES, target.codegen().magic_tuple())
+    stored = cached(identity, make, f"its {dtype} engine")
+    result = dispatcher.overloads.get(signature) or CompileResult._rebuild(target, *pickle.loads(stored))
+    compiled: Callable[..., Any] = result.entry_point
     return compiled
-
-
-class _Announcer(caching.NullCache):  # type: ignore[misc]
-    """Numba's disk cache where a folder can be written, with a notice when it has nothing to offer."""
-
-    def __init__(self, function: Callable[..., Any], dtype: np.dtype[Any]) -> None:
-        self._dtype = dtype
-        self._disk = caching.NullCache()
-        with suppress(RuntimeError):
-            self._disk = _disk_cache(dtype)(function)
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # A file cut short by a full disk or a crash fails in many ways, and all mean "compile again".
-        with suppress(Exception):
-            if found := self._disk.load_overload(signature, context):
-                return found
-        kept = "once on this machine" if self._disk.cache_path else "in every process, as no cache folder is writable"
-        _logger.warning("densa is compiling its %s engine. This takes some seconds, %s.", self._dtype, kept)
-        return None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        with suppress(OSError):
-            self._disk.flush()
-            self._disk.save_overload(signature, result)
-
-
-def _disk_cache(dtype: np.dtype[Any]) -> Any:
-    """A cache keyed on every engine source; Numba's own watches only the file of the outermost function."""
-    sources = sorted(path for path in Path(__file__).parents[1].rglob("*.py") if path.parent.name != "cuda")
-    stamp = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    # One file name per variant: processes that share an index can overwrite each other's entries.
-    variant = f"{dtype}-{VECTOR_BYTES}-{numba.config.CPU_NAME or binding.get_host_cpu_name()}"
-    keyed = {"get_source_stamp": lambda self: stamp, "get_disambiguator": lambda self: variant}
-    places = (caching.UserProvidedCacheLocator, caching.InTreeCacheLocator, caching.UserWideCacheLocator)
-    locators = [type(place.__name__, (place,), keyed) for place in places]
-    storage = type("Storage", (caching.CompileResultCacheImpl,), {"_locator_classes": locators})
-    return type("Cache", (caching.FunctionCache,), {"_impl_class": storage})
