@@ -21,7 +21,7 @@ import pyarrow.csv
 
 import densa
 from densa.encoding.table.encoder import TableEncoder
-from densa.models.auto.recipes.table import TableRecipe
+from densa.models.auto.preparing import check_request
 
 TABLES = ("numbers", "mixed", "european")
 
@@ -60,8 +60,9 @@ def measure(kind, path):
     TableEncoder().fit_transform(densa.read(warm_up, "outcome").X)
     before = peak_megabytes()
     data = densa.read(path, "outcome")
-    encoder = TableEncoder(**TableRecipe().encoder_options(data.X, 1, float("inf"), plain=False))
     y = (data.y == "kept").astype(np.int8)
+    request = check_request(densa.AutoClassifier().get_params(), data.X, y, None, None, is_classifier=True)
+    encoder = TableEncoder(**request.encoder_options())
     matrix = encoder.fit_transform(data.X, y)
     peak, encoded, row = peak_megabytes() - before, matrix.nbytes / 1e6, data.X.iloc[:1].copy()
     del matrix

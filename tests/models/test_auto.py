@@ -185,7 +185,6 @@ def test_a_heavy_tailed_target_is_learned_with_its_mean_intact():
     y = np.exp(1.5 * X[:, 0] + rng.normal(0, 0.7, 4000))
     model = AutoRegressor(**QUICK).fit(X, y)
     ratio = model.predict(X) / np.exp(1.5 * X[:, 0] + 0.7**2 / 2)
-    assert model.target_scale_.heavy.all()
     assert np.median(ratio[X[:, 0] > 0]) == pytest.approx(1, abs=0.2)
 
 

@@ -127,8 +127,8 @@ def test_the_checksum_is_as_documented():
 
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
-    save_file({}, tmp_path / "new.densa", {"densa": '{"format_version": 2}'})
-    with pytest.raises(InputError, match=r"format 2.*Upgrade densa"):
+    save_file({}, tmp_path / "new.densa", {"densa": '{"format_version": 3}'})
+    with pytest.raises(InputError, match=r"format 3.*Upgrade densa"):
         densa.load(tmp_path / "new.densa")
 
 

@@ -106,7 +106,7 @@ def test_a_journal_from_other_data_is_refused_and_left_alone(rings, small, tmp_p
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"a,b\n1,2\n", "not a densa journal"), (b"densa journal 2\n", "Upgrade"), (b"densa journal 1\n{", "damaged")],
+    [(b"a,b\n1,2\n", "not a densa journal"), (b"densa journal 3\n", "Upgrade"), (b"densa journal 1\n{", "damaged")],
 )
 def test_another_kind_of_file_is_refused_and_left_alone(rings, small, tmp_path, content, message):
     (tmp_path / "j").write_bytes(content)

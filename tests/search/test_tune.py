@@ -13,6 +13,7 @@ import densa
 from densa import AutoClassifier, AutoRegressor, InputError, tune
 from densa.engine.maths.losses import LOSSES
 from densa.models.auto.job import NetworkJob
+from densa.models.member import mean_outputs
 from densa.models.plan import MemberRecipe
 from densa.models.targets import Targets
 from densa.search.tuning import blending, trials
@@ -72,13 +73,12 @@ def test_the_model_is_the_weighted_mean_of_its_trials(houses, loss):
     X, y = houses
     tuner = Tuner(AutoRegressor(**BRIEF, loss=loss), X, y, None, None, None, time.monotonic())
     model, expected = tuner.run(6), 0
-    shares, encoded = model.trials_.set_index("trial")["share"], model.encoder_.transform(X)
+    shares, encoded = model.trials_.set_index("trial")["share"], model.ensemble_.encode(X)
     assert np.count_nonzero(shares) > 1
     for trial in tuner._trials.pool:
-        columns = slice(None) if trial.member.columns is None else list(trial.member.columns)
-        networks = [densa.MLPRegressor.from_state(result.member.get_state()) for result in trial.results]
-        expected += shares[trial.number] * np.mean([network.predict(encoded[:, columns]) for network in networks], 0)
-    np.testing.assert_allclose(model.predict(X), model.target_scale_.decode(expected[:, None])[:, 0], rtol=1e-4)
+        members = [replace(result.member, columns=trial.member.column_indices) for result in trial.results]
+        expected += shares[trial.number] * mean_outputs(members, encoded)
+    np.testing.assert_allclose(model.predict(X), model.target_scale_.decode(expected)[:, 0], rtol=1e-4)
 
 
 def test_the_reported_rows_have_no_say_in_what_predicts_them(rings, tuned, monkeypatch):

@@ -111,6 +111,7 @@ def weights(model: object) -> pd.DataFrame | None:
     if first.network.output_activation == "identity":
         if isinstance(head, ClassHead):
             total /= head.temperature
+            total[-1] += 0 if head.biases is None else head.biases
         elif isinstance(head, RegressionHead) and (scale := head.scale):
             is_log = first.network.loss.link == "exp"
             total *= np.where(scale.heavy | is_log, 1.0, scale.spread)

@@ -44,7 +44,7 @@ def responses(ensemble: Ensemble, X: object) -> Floats:
     head, outputs = ensemble.head, np.concatenate(list(ensemble.blocks(ensemble.inputs(X))))
     if ensemble.classes is None:
         return np.asarray(head.decide(outputs), np.float64).reshape(outputs.shape)
-    return class_logits(outputs) / (head.temperature if isinstance(head, ClassHead) else 1)
+    return class_logits(head.logits(outputs) if isinstance(head, ClassHead) else outputs)
 
 
 def class_numbers(labels: ArrayLike, classes: ArrayLike | None) -> Indices:

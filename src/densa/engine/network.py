@@ -42,24 +42,34 @@ class Network(NamedTuple):
 
 @dataclass(frozen=True)
 class Examples:
-    """Rows with their targets: (n, 1) class numbers for softmax, else (n, n_outputs). Both arrays have X's dtype."""
+    """Rows with their targets: (n, 1) class numbers for softmax, else (n, n_outputs). All have X's dtype.
+
+    `offsets` are what has been taken off regression targets because something else predicts it. Scores and baselines
+    are those of the whole targets.
+    """
 
     X: Rows
     targets: Array
     weights: Array | None = None
+    offsets: Array | None = None
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def __getitem__(self, chosen: Array) -> "Examples":
-        return Examples(self.X[chosen], self.targets[chosen], None if self.weights is None else self.weights[chosen])
+        others = (None if part is None else part[chosen] for part in (self.weights, self.offsets))
+        return Examples(self.X[chosen], self.targets[chosen], *others)
+
+    @property
+    def whole_targets(self) -> Array:
+        return self.targets if self.offsets is None else self.targets + self.offsets
 
     def score_terms(self, network: Network) -> tuple[float, Array]:
         """(best, weights) such that best - mean(weights . misses) is the accuracy, or R^2 averaged over outputs."""
         n_outputs = network.widths[-1]
         if network.loss.is_classification:
             return 1.0, np.ones(n_outputs, self.targets.dtype)
-        centred = self.targets - self.targets[0].astype(np.float64)
+        centred = (whole := self.whole_targets) - whole[0].astype(np.float64)
         centred -= np.average(centred, axis=0, weights=self.weights)
         variance = np.average(centred * centred, axis=0, weights=self.weights)
         varies = variance > np.finfo(self.targets.dtype).tiny

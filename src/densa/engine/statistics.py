@@ -63,7 +63,7 @@ def describe(
 @np.errstate(all="ignore")
 def baseline(network: Network, examples: Examples, parameter: float) -> Array:
     """The loss and the score of the best constant prediction, the least loss of any, and the number of rows."""
-    terms = network.loss.baseline(examples.targets, examples.weights, network.widths[-1], parameter)
+    terms = network.loss.baseline(examples.whole_targets, examples.weights, network.widths[-1], parameter)
     return np.array([*terms, len(examples)])
 
 

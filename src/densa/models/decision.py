@@ -1,8 +1,11 @@
 """Calibrating a classifier's probabilities, and the rule that turns them into a class."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import softmax
 
 from densa._util.messages import argument
@@ -11,6 +14,9 @@ from densa.errors import InputError
 from densa.models.scores import METRICS, averaged, class_logits
 
 MAX_CALIBRATION_VALUES = 2**20
+PULL = 4.0  # towards a slope of 1, in nats
+MAX_LOG_SLOPE = 16.0
+PRIOR_ROWS, MAX_SCALING_STEPS = 5.0, 30
 
 
 def fit_temperature(outputs: Array, codes: Indices) -> float:
@@ -18,20 +24,66 @@ def fit_temperature(outputs: Array, codes: Indices) -> float:
 
     A weak pull towards 1 keeps it finite when the rows are few, or all classified correctly.
     """
-    every = max(1, outputs.size // MAX_CALIBRATION_VALUES)
-    logits = class_logits(outputs[::every]).astype(np.float64)
-    logits -= logits[np.arange(len(logits)), codes[::every]][:, None]
+    logits = class_logits(_sample(outputs)).astype(np.float64)
+    logits -= logits[np.arange(len(logits)), _sample(codes, outputs.shape[1])][:, None]
     # The loss is convex in 1 / temperature, so Newton's method needs only a bound on its steps.
-    inverse, pull = 1.0, 4.0
+    inverse = 1.0
     for _ in range(30):
         weighted = softmax(inverse * logits, axis=1) * logits
         means = weighted.sum(axis=1)
-        slope = means.sum() + pull * (1 - 1 / inverse)
-        curvature = np.vdot(weighted, logits) - means @ means + pull / inverse**2
+        slope = means.sum() + PULL * (1 - 1 / inverse)
+        curvature = np.vdot(weighted, logits) - means @ means + PULL / inverse**2
         previous, inverse = inverse, float(np.clip(inverse - slope / curvature, inverse / 2, inverse * 2))
         if abs(inverse - previous) < 1e-4 * inverse:
             break
     return 1 / inverse
+
+
+def fit_biases(outputs: Array, frequencies: Floats) -> Floats:
+    """What to add to each output so that each class's mean probability is its frequency, or nearly."""
+    odds = _matching_odds(softmax(class_logits(_sample(outputs)).astype(np.float64), axis=1), frequencies)
+    return np.asarray(np.log(odds) if outputs.shape[1] > 1 else np.log(odds[1:] / odds[0]))
+
+
+def fit_slope(outputs: Array, codes: Indices) -> float:
+    """The factor on the logits that minimises log-loss when each class also has its own bias (Platt, 1999).
+
+    It is drawn towards 1 by as much as chance could explain, as in James and Stein's estimator.
+    """
+    logits, codes = class_logits(_sample(outputs)).astype(np.float64), _sample(codes, outputs.shape[1])
+    own, frequencies = (
+        logits[np.arange(len(codes)), codes].sum(),
+        np.bincount(codes, None, logits.shape[1]) / len(codes),
+    )
+
+    @cache
+    def gradient(log_slope: float) -> float:
+        probability = softmax(math.exp(log_slope) * logits, axis=1)
+        probability *= _matching_odds(probability, frequencies)
+        expected = np.einsum("ij,ij->i", probability, logits) / probability.sum(axis=1)
+        return float(expected.sum() - own + PULL * (1 - math.exp(-log_slope)))
+
+    inner, outer = 0.0, -math.copysign(0.5, gradient(0.0))
+    while gradient(outer) * gradient(0.0) > 0 and abs(outer) < MAX_LOG_SLOPE:
+        inner, outer = outer, 2 * outer
+    best = brentq(gradient, inner, outer, xtol=0.005) if gradient(outer) * gradient(0.0) <= 0 else outer
+    chi_squared = gradient(0.0) * (1 - math.exp(best))
+    return math.exp(best * (1 - 1 / chi_squared)) if chi_squared > 1 else 1.0
+
+
+def _matching_odds(probability: Floats, frequencies: Floats) -> Floats:
+    """Iterative scaling. A few imaginary rows that agree with the logits keep a tiny class from being moved far."""
+    counts, odds = frequencies * len(probability), np.ones(len(frequencies))
+    for _ in range(MAX_SCALING_STEPS):
+        expected = np.einsum("ij,i->j", probability, 1 / np.einsum("ij,j->i", probability, odds))
+        before, odds = odds, (counts + PRIOR_ROWS) / (expected + PRIOR_ROWS)
+        if np.abs(odds / before - 1).max() < 1e-3:
+            break
+    return odds
+
+
+def _sample(values: Array, n_outputs: int = 1) -> Array:
+    return values[:: max(1, values.size * n_outputs // MAX_CALIBRATION_VALUES)]
 
 
 @dataclass(frozen=True)
@@ -42,7 +94,7 @@ class DecisionRule:
     ----------
     positive : the number of the class that matters
     threshold : `positive` is picked exactly when its probability reaches this
-    weights : multiply the probabilities first; they favour rare classes when there is no positive one
+    weights : multiply the probabilities first; they are the class weights, or a metric's
     """
 
     positive: int | None = None
@@ -114,7 +166,7 @@ def tuned_rule(stated: DecisionRule, metric: str | None, probability: Floats, co
     quality = METRICS[metric](truth.sum() - missed, (~truth).sum() - rejected, missed, rejected)
     ties = np.flatnonzero(quality == quality.max())
     best = ties[len(ties) // 2]
-    return DecisionRule(stated.positive, float(levels[best] + levels[best + 1]) / 2)
+    return replace(stated, threshold=float(levels[best] + levels[best + 1]) / 2)
 
 
 def _best_weights(metric: str, probability: Floats, codes: Indices) -> DecisionRule:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.special import bdtrc
 
 from densa._util.types import Array, Hashes, Indices
 from densa.encoding.base import Matrix
@@ -18,6 +19,7 @@ FINGERPRINTED_ROWS = 16
 # New data will hold it too, so every network should learn from it.
 COMMON_COUNT = 50
 COMMON_FRACTION = 0.01
+FALSE_OVERLAP = 1e-4  # the chance that new rows are taken for training rows
 
 
 def row_keys(matrix: Matrix) -> Hashes:
@@ -50,6 +52,29 @@ def sample_fingerprint(X: Array) -> str:
     n_rows = X.shape[0]
     sample = X[np.arange(FINGERPRINTED_ROWS) * n_rows // FINGERPRINTED_ROWS].astype(np.float64)
     return fingerprint(row_keys(sample), n_rows)
+
+
+def sketch(keys: Hashes) -> Array:
+    """A Bloom filter of one bit for each distinct key. Two in three other keys pass it too, so it confirms no row."""
+    distinct = np.unique(keys)
+    bits = np.zeros(-(-len(distinct) // 8) * 8, bool)
+    bits[_places(distinct, len(bits))] = True
+    return np.packbits(bits)
+
+
+def overlap(sketched: Array, keys: Hashes) -> float:
+    """About what fraction of the distinct `keys` the sketch was made from, or 0 if chance could explain them."""
+    bits = np.unpackbits(sketched)
+    passed, by_chance = bits[_places(np.unique(keys), len(bits))], bits.mean()
+    if bdtrc(int(passed.sum()) - 1, len(passed), by_chance) > FALSE_OVERLAP:
+        return 0.0
+    return float((passed.mean() - by_chance) / (1 - by_chance))
+
+
+def _places(keys: Hashes, n_bits: int) -> Indices:
+    # Keys are linear in a row's bits, so those of similar rows must be mixed before they count as independent.
+    mixed = (keys ^ (keys >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15)
+    return ((mixed >> np.uint64(24)) % np.uint64(n_bits)).astype(np.int64)
 
 
 def _bits(values: Array) -> Array:

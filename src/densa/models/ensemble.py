@@ -18,7 +18,7 @@ from densa.io.dataset import Inputs, Kind
 from densa.models import inputs
 from densa.models.heads import ClassHead, Head, Predictions, RegressionHead
 from densa.models.matrices import as_rows
-from densa.models.member import Member, reading_state
+from densa.models.member import Member, mean_outputs, reading_state
 from densa.models.validation import Validation
 
 # Prediction holds about this many encoded values or outputs at a time.
@@ -34,8 +34,10 @@ class FitRecord:
     Attributes
     ----------
     estimator, params : the name of the estimator's class, and its parameters as plain data
-    settings, history, notes, metadata, fingerprint, row_keys, validation : as an Auto estimator's attributes. The
-        notes, the row keys and the validation describe training rows, so no file holds them.
+    settings, history, notes, metadata, fingerprint, row_keys, validation, later_rows : as an Auto estimator's
+        attributes. The notes, the row keys and the last two describe training rows, so no file holds them.
+    sketch : of the row keys, for `duplicates.overlap`; None where new rows are bound to repeat the training rows
+    fold_members : for each of the validation's folds, the members that held it out. No file holds this either.
     """
 
     estimator: str
@@ -45,8 +47,11 @@ class FitRecord:
     notes: list[str] = field(default_factory=list)
     metadata: State = field(default_factory=dict)
     fingerprint: str | None = None
+    sketch: Array | None = None
     row_keys: Hashes | None = None
     validation: Validation | None = None
+    later_rows: Validation | None = None
+    fold_members: list[list[Member]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +109,7 @@ class Ensemble:
 
     def outputs(self, rows: Rows) -> Floats:
         """The mean of the members' outputs for encoded rows, as (n, n_outputs)."""
-        total = self.members[0].outputs(rows).astype(np.float64)
-        for member in self.members[1:]:
-            total += member.outputs(rows)
-        return total / len(self.members)
+        return mean_outputs(self.members, rows)
 
     def blocks(self, X: Inputs | Rows) -> Iterator[Floats]:
         """`outputs` a block of rows at a time, so that memory stays bounded. `X` is from `inputs` or `encode`."""
@@ -153,6 +155,7 @@ class Ensemble:
             "history": self.record.history,
             "metadata": self.record.metadata,
             "fingerprint": self.record.fingerprint,
+            "sketch": self.record.sketch,
             "n_features_in": self.n_features_in,
             "feature_names_in": self.feature_names_in,
         }
@@ -166,7 +169,10 @@ class Ensemble:
             is_classification = members[0].network.loss.is_classification
             head = (ClassHead if is_classification else RegressionHead).from_state(state["target"])
             history, settings, metadata = (dict(state[name]) for name in ("history", "settings", "metadata"))
-            record = FitRecord(estimator, state["params"], history, settings, [], metadata, state.get("fingerprint"))
+            fingerprint, sketch = state.get("fingerprint"), state.get("sketch")
+            if sketch is not None and not (sketch.dtype == np.uint8 and sketch.ndim == 1 and len(sketch)):
+                raise InputError("its sketch of the training rows is not a list of bytes.")
+            record = FitRecord(estimator, state["params"], history, settings, [], metadata, fingerprint, sketch)
             n_features, names = state["n_features_in"], state["feature_names_in"]
             ensemble = cls(
                 encoder_type(state["kind"]).from_state(state["encoder"]),

@@ -1,7 +1,7 @@
 """Output heads: what the mean of an ensemble's outputs says, in the user's own labels or units."""
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -9,13 +9,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from densa._util.types import Array, Floats, Indices, State
-from densa.engine.maths.activations import logistic
+from densa.engine.maths.activations import Value, logistic
 from densa.errors import InputError
 from densa.io.values.labels import match_labels
 from densa.models.decision import DecisionRule
 from densa.models.scores import class_logits, softmax
 from densa.models.targets import TargetScale, as_labels, as_values
 
+FLOOR_SOFTNESS = 0.2  # chosen on simulated tables, whose true probabilities are known
 LARGEST_EXPONENT = 700  # sinh overflows float64 soon after
 
 
@@ -28,11 +29,16 @@ class Predictions(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ClassHead:
-    """One class a row. Logits are divided by `temperature`, and `rule` chooses from the probabilities."""
+    """One class a row. The logits are `unsmoothed(outputs) / temperature + biases`, and `rule` chooses by them.
+
+    `smoothing` is the label smoothing that the networks learned under.
+    """
 
     classes: Array
     temperature: float = 1.0
     rule: DecisionRule = field(default_factory=DecisionRule)
+    biases: Floats | None = None  # for each output
+    smoothing: float = 0.0
 
     @property
     def n_outputs(self) -> int:
@@ -44,12 +50,35 @@ class ClassHead:
         return None if self.rule.positive is None else self.classes.tolist()[self.rule.positive]
 
     def probabilities(self, outputs: Array) -> Floats:
-        return softmax(outputs.astype(np.float64) / self.temperature)[0]
+        return softmax(self.logits(outputs.astype(np.float64)))[0]
+
+    def logits(self, outputs: Value) -> Value:
+        """The calibrated outputs, from an array or a tensor of an ONNX graph."""
+        logits = self.unsmoothed(outputs) / self.temperature
+        return logits if self.biases is None else logits + self.biases
+
+    def unsmoothed(self, outputs: Value) -> Value:
+        """The outputs, had smoothing not added `smoothing / n_classes` to every probability."""
+        if not self.smoothing:
+            return outputs
+        floor = self.smoothing / len(self.classes)
+
+        def lowered(probability: Value) -> Value:
+            # A network only finds the floor roughly, so this is a soft max(0, probability - floor).
+            excess = probability - floor
+            return np.log(excess + np.sqrt(excess * excess + (2 * FLOOR_SOFTNESS * floor) ** 2))
+
+        if self.n_outputs == 1:
+            positive = logistic(np.clip(outputs, -LARGEST_EXPONENT / 10, LARGEST_EXPONENT / 10))[0]
+            return lowered(positive) - lowered(1 - positive)
+        grown = np.exp(outputs - np.max(outputs, axis=1, keepdims=True))
+        return lowered(grown / np.sum(grown, axis=1, keepdims=True))
 
     def decide(self, outputs: Array) -> Indices:
         """Each row's place in `classes`."""
-        is_likeliest = self.rule.threshold is None and self.rule.weights is None
-        return class_logits(outputs).argmax(axis=1) if is_likeliest else self.rule.decide(self.probabilities(outputs))
+        if self.rule.threshold is None and self.rule.weights is None:
+            return np.asarray(class_logits(self.logits(outputs)).argmax(axis=1))
+        return self.rule.decide(self.probabilities(outputs))
 
     def predict(self, outputs: Array) -> Predictions:
         probabilities = self.probabilities(outputs)
@@ -62,16 +91,30 @@ class ClassHead:
         return np.asarray(pd.Index(self.classes, dtype=object).get_indexer(labels))
 
     def get_state(self) -> State:
-        return {"classes": self.classes, "temperature": self.temperature, "rule": vars(self.rule)}
+        return {
+            "classes": self.classes,
+            "temperature": self.temperature,
+            "rule": vars(self.rule),
+            "biases": self.biases,
+            "smoothing": self.smoothing,
+        }
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        head = cls(state["classes"], float(state["temperature"]), DecisionRule(**state["rule"]))
+        head = cls(
+            state["classes"],
+            float(state["temperature"]),
+            DecisionRule(**state["rule"]),
+            state.get("biases"),
+            float(state.get("smoothing", 0)),
+        )
         n_classes = len(head.classes)
         if head.classes.ndim != 1 or len(set(head.classes.tolist())) != n_classes or n_classes < 2:
             raise InputError("its classes are not a list of two or more different labels.")
-        if not 1e-12 < head.temperature < math.inf:
-            raise InputError(f"its temperature is {head.temperature}.")
+        if not (1e-12 < head.temperature < math.inf and 0 <= head.smoothing < 1):
+            raise InputError(f"its temperature is {head.temperature}, and its label smoothing {head.smoothing}.")
+        if head.biases is not None and not (head.biases.shape == (head.n_outputs,) and np.isfinite(head.biases).all()):
+            raise InputError(f"its biases are not {head.n_outputs} finite numbers.")
         head.rule.check(n_classes)
         return head
 
@@ -124,9 +167,10 @@ class RegressionHead:
         if not isinstance(is_flat, bool):
             raise InputError("it doesn't say whether its target is one column.")
         n_targets = 1 if is_flat else len(scale.centre)
-        for name in (item.name for item in fields(TargetScale)):
-            values, bound = state["scale"][name], LARGEST_EXPONENT if name in ("low", "high") else math.inf
-            if values.shape != (n_targets,) or not (np.abs(values) < bound).all():
+        for name, values in state["scale"].items():
+            bound = LARGEST_EXPONENT if name in ("low", "high") else math.inf
+            is_unbounded = name in ("floor", "ceiling") and scale.floor is None and scale.ceiling is None
+            if not (is_unbounded or (values.shape == (n_targets,) and (np.abs(values) < bound).all())):
                 raise InputError(f"its target's {name} is not {n_targets} usable numbers.")
         return cls(n_targets, is_flat, scale)
 

@@ -1,13 +1,13 @@
 """One trained network, and the plain data that a file keeps of it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
-from densa._util.types import Array, Indices, State
+from densa._util.types import Array, Floats, Indices, State
 from densa.engine import history
 from densa.engine.cpu.predictor import NotFiniteError, Predictor
 from densa.engine.maths.losses import LOSSES
@@ -18,6 +18,7 @@ from densa.models import params as network_params
 from densa.models.constraints import check_values
 from densa.models.matrices import refuse_non_finite, take_columns
 from densa.models.params import NetworkParams
+from densa.models.trend import Trend
 
 DIVERGENCE_CAUSE = "The input data may contain large values and need to be preprocessed."
 DIVERGENCE_REMEDY = "Scale the data, or lower the learning rate."
@@ -40,6 +41,7 @@ class Member:
     attributes : those of `ATTRIBUTES` that the same network has as an MLP estimator
     watched : the monitor of its training, and that monitor's best value and stale epochs, for a warm start
     columns : the encoder's columns that it reads; None for all
+    trend : added to a regressor's outputs
     """
 
     params: NetworkParams
@@ -49,6 +51,7 @@ class Member:
     attributes: State
     watched: tuple[str | None, State] = field(default_factory=lambda: (None, {}))
     columns: Indices | None = None
+    trend: Trend | None = None
     _predictor: Predictor = field(default_factory=Predictor, init=False, repr=False)
 
     @property
@@ -68,7 +71,8 @@ class Member:
     def outputs(self, rows: Rows) -> Array:
         """A classifier's logits or a regressor's means, as (n, n_outputs), for the encoder's `rows`."""
         rows, raw = take_columns(rows, self.columns), self.network.loss.is_classification
-        return predict(self._predictor, self.network, self.weights, rows, self.params.n_jobs, raw=raw)
+        outputs = predict(self._predictor, self.network, self.weights, rows, self.params.n_jobs, raw=raw)
+        return outputs + self.trend.outputs(rows) if self.trend else outputs
 
     def get_state(self) -> State:
         """The network as plain data, which is also the state of an MLP estimator."""
@@ -79,6 +83,7 @@ class Member:
             "attributes": {name: self.attributes[name] for name in ATTRIBUTES if name in self.attributes},
             "watched": self.watched,
             "history": self.history or None,
+            **({"trend": vars(self.trend)} if self.trend else {}),
         }
 
     @classmethod
@@ -102,7 +107,17 @@ class Member:
                 raise InputError("its record of the best epoch is malformed.")
             curves = {} if state["history"] is None else history.join([state["history"]])
             network = network_params.architecture(params, widths, attributes["out_activation_"])
-            return cls(params, network, weights, curves, attributes, (monitor, progress), columns)
+            if trend := Trend(**state["trend"]) if "trend" in state else None:
+                trend.check(widths[0], widths[-1])
+            return cls(params, network, weights, curves, attributes, (monitor, progress), columns, trend)
+
+
+def mean_outputs(members: Sequence[Member], rows: Rows) -> Floats:
+    """The mean of the members' outputs for encoded rows, as (n, n_outputs)."""
+    total = members[0].outputs(rows).astype(np.float64)
+    for member in members[1:]:
+        total += member.outputs(rows)
+    return total / len(members)
 
 
 def _outputs_fit(attributes: State) -> bool:

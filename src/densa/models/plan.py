@@ -45,6 +45,10 @@ class MemberRecipe:
     def column_indices(self) -> Indices | None:
         return None if self.columns is None else np.array(self.columns, np.int64)
 
+    @property
+    def is_linear(self) -> bool:
+        return not hidden_widths(self.settings["hidden_layer_sizes"])
+
     def count_parameters(self, n_inputs: float, n_outputs: int) -> int:
         """Its weights and biases, if it reads `n_inputs` columns."""
         return count_parameters([math.ceil(n_inputs), *hidden_widths(self.settings["hidden_layer_sizes"]), n_outputs])
@@ -76,7 +80,7 @@ class JobResult:
         return [cls.from_state(state) for state in states] if states else None
 
 
-class Job(Protocol):
+class TrainingJob(Protocol):
     """Trains one network, from the start or from a `snapshot` that it gave to `pause`."""
 
     def __call__(self, pause: Pause, *, n_jobs: int, max_time: float | None, snapshot: State | None) -> JobResult: ...
@@ -113,7 +117,7 @@ class FitPlan(ABC):
     given: GivenRows | None = None
 
     @abstractmethod
-    def jobs(self) -> Sequence[Job]:
+    def jobs(self) -> Sequence[TrainingJob]:
         """A job for each member on each split, member by member."""
 
     @abstractmethod

@@ -12,7 +12,7 @@ from densa._util.threads import WorkerPool
 from densa._util.types import State
 from densa.engine.cpu.threads import serial_blas
 from densa.errors import DeviceError, DivergenceError, InputError
-from densa.models.plan import Job, JobResult
+from densa.models.plan import JobResult, TrainingJob
 from densa.models.storage.checkpoint import Checkpoint
 
 CHECKPOINT_SECONDS = 60.0
@@ -26,7 +26,7 @@ Outcome = JobResult | DivergenceError | InputError | MemoryError
 class Assignment:
     """A job with its allowance. `on_done` and `on_pause` run on the job's own thread."""
 
-    job: Job
+    job: TrainingJob
     on_done: Callable[[Outcome], None]
     max_time: float | None = None
     snapshot: State | None = None
@@ -74,7 +74,11 @@ def training_step(n_networks: int) -> AbstractContextManager[progress.Advance]:
 
 
 def run_jobs(
-    jobs: Sequence[Job], n_cores: int, n_at_once: int, deadline: float | None, checkpoint: Checkpoint | None = None
+    jobs: Sequence[TrainingJob],
+    n_cores: int,
+    n_at_once: int,
+    deadline: float | None,
+    checkpoint: Checkpoint | None = None,
 ) -> list[JobResult]:
     """Run every job, going on from `checkpoint`, and return the results in order. `deadline` is a `time.monotonic`."""
     with training_step(len(jobs)) as advance:
@@ -86,7 +90,7 @@ class _Queue:
 
     def __init__(
         self,
-        jobs: Sequence[Job],
+        jobs: Sequence[TrainingJob],
         n_cores: int,
         n_at_once: int,
         deadline: float | None,

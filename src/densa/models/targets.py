@@ -27,12 +27,17 @@ HEAVY_KURTOSIS = 10.0
 
 @dataclass(frozen=True)
 class Targets:
-    """What the networks learn, and under which loss: class numbers (n,), or scaled values (n, n_outputs)."""
+    """What the networks learn, and under which loss: class numbers (n,), or scaled values (n, n_outputs).
+
+    `trend_columns` are the encoder's columns through which each network first fits a `Trend`, with their `bend`.
+    """
 
     y: Array
     loss: Loss
     n_outputs: int
     weights: Floats | None = None
+    trend_columns: Indices | None = None
+    bend: float = 0.0
 
     def __getitem__(self, rows: Indices) -> Self:
         return replace(self, y=self.y[rows], weights=None if self.weights is None else self.weights[rows])
@@ -46,10 +51,11 @@ class Targets:
         """What a split should spread evenly: the classes, or the first target."""
         return self.y if self.is_classification else self.y[:, 0]
 
-    def examples(self, rows: Rows) -> Examples:
-        """These targets beside their encoded `rows`, as the engine takes them."""
-        weights = None if self.weights is None else self.weights.astype(rows.dtype)
-        return with_some_weight(Examples(rows, self.y.astype(rows.dtype).reshape(len(self.y), -1), weights))
+    def examples(self, rows: Rows, offsets: Floats | None = None) -> Examples:
+        """These targets, less any `offsets`, beside their encoded `rows`, as the engine takes them."""
+        y = self.y.reshape(len(self.y), -1) if offsets is None else self.y - offsets
+        others = (None if part is None else part.astype(rows.dtype) for part in (self.weights, offsets))
+        return with_some_weight(Examples(rows, y.astype(rows.dtype), *others))
 
 
 def encode_labels(y: ArrayLike) -> tuple[Array, Indices]:
@@ -159,7 +165,7 @@ class TargetScale:
     then estimates `m`, the mean of `asinh(z)`. With residuals `e`, the mean of `z` is
     `sinh(m) * mean(cosh(e)) + cosh(m) * mean(sinh(e))`: the two means are `stretch` and `lift`. Outputs are first
     held within `low` and `high`, the training range, since sinh would blow up a small overshoot.
-    Every field has one entry per target column.
+    Predictions are then held within `floor` and `ceiling`, if given. Every field has one entry per target column.
     """
 
     centre: Floats
@@ -169,6 +175,8 @@ class TargetScale:
     high: Floats
     stretch: Floats
     lift: Floats
+    floor: Floats | None = None
+    ceiling: Floats | None = None
 
     @classmethod
     def learn(cls, y: Floats, *, tame_tails: bool, counts: bool) -> Self:
@@ -198,7 +206,8 @@ class TargetScale:
         """From the networks' units to the user's. `outputs` is an array, or a tensor of an ONNX graph."""
         held = np.clip(outputs, self.low, self.high)
         mean = np.sinh(held) * self.stretch + np.cosh(held) * self.lift
-        return np.where(self.heavy, mean, outputs) * self.spread + self.centre
+        values = np.where(self.heavy, mean, outputs) * self.spread + self.centre
+        return values if self.floor is None else np.clip(values, self.floor, self.ceiling)
 
     def calibrated(self, outputs: Array, encoded: Array) -> Self:
         """With `stretch` and `lift` set from held-out outputs and the encoded truth."""
@@ -207,3 +216,11 @@ class TargetScale:
         residuals = np.where(self.heavy, encoded - outputs, 0).astype(np.float64)
         residuals = np.clip(residuals, *np.quantile(residuals, [0.01, 0.99], axis=0))
         return replace(self, stretch=np.cosh(residuals).mean(axis=0), lift=np.sinh(residuals).mean(axis=0))
+
+    def levelled(self, outputs: Array, mean: Floats) -> Self:
+        """The same, but giving `outputs` that `mean`: through `lift` if a target is heavy, and else by a factor."""
+        found = self.decode(outputs).mean(axis=0)
+        if not self.heavy.any():
+            return replace(self, spread=self.spread * np.divide(mean, found, np.ones_like(found), where=found > 0))
+        leverage = np.cosh(outputs.clip(self.low, self.high)).mean(axis=0) * self.spread
+        return replace(self, lift=self.lift + np.divide(mean - found, leverage, 0 * found, where=self.heavy))

@@ -1,12 +1,13 @@
 """Predictions for training rows by networks that did not train on them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from densa._util.types import Array, Floats, Indices, Mask
-from densa.models.splitting import SplitScheme
+from densa.models.splitting import Split
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Validation:
     predictions : labels or values, as `predict` gives them
     probabilities : as `predict_proba` gives them; None for regression
     method : how the rows were held out, such as "5-fold cross-validation"
+    folds : for each row, the number of the split that held it out, from 0
     """
 
     rows: Indices
@@ -29,25 +31,29 @@ class Validation:
     predictions: Array
     probabilities: Floats | None
     method: str
+    folds: Indices
+
+    def __getitem__(self, chosen: Mask) -> Self:
+        probabilities = None if self.probabilities is None else self.probabilities[chosen]
+        parts = {name: getattr(self, name)[chosen] for name in ("rows", "y", "predictions", "folds")}
+        return replace(self, probabilities=probabilities, **parts)
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The networks' raw outputs, (n, n_outputs), for the rows that are scored."""
+    """The mean outputs, (n, n_outputs), of the networks that held each of these `rows` out."""
 
     rows: Indices
     half: Mask
+    folds: Indices
     outputs: Array
-    method: str
 
 
-def gather(scheme: SplitScheme, outputs: Sequence[Sequence[Array]]) -> HeldOut | None:
-    """Join the scored splits. `outputs[i]` holds an array from each member that trained on split i."""
-    pairs = zip(scheme.splits, outputs, strict=True)
-    scored = [(split, np.mean(found, axis=0)) for split, found in pairs if split.scored]
-    if not scored:
+def gather(splits: Sequence[tuple[Split, Sequence[Array]]]) -> HeldOut | None:
+    """Join splits whose held-out rows differ, each with the outputs of every member that trained on it."""
+    if not (splits := [(split, outputs) for split, outputs in splits if len(split.held)]):
         return None
-    rows = np.concatenate([split.held for split, _ in scored])
+    parts = [(s.held, s.half, np.full(len(s.held), i), np.mean(found, axis=0)) for i, (s, found) in enumerate(splits)]
+    rows, *others = (np.concatenate(column) for column in zip(*parts, strict=True))
     order = np.argsort(rows)
-    half = np.concatenate([split.half for split, _ in scored])
-    return HeldOut(rows[order], half[order], np.concatenate([mean for _, mean in scored])[order], scheme.method)
+    return HeldOut(rows[order], *(column[order] for column in others))

@@ -15,10 +15,11 @@ from densa._util.atomic import replace_atomically
 from densa._util.types import State
 from densa.engine.rows import Rows
 from densa.errors import InputError
+from densa.models.auto.options import RECIPE
 from densa.models.duplicates import row_keys
 from densa.models.storage import container
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FIRST_LINE = re.compile(rb"densa journal (\d{1,9})\n")
 
 
@@ -35,39 +36,23 @@ class Journal:
         self.path = Path(path).expanduser()
         if not self.path.is_file() or not self.path.stat().st_size:
             with replace_atomically(self.path) as temporary:
-                heading = container.to_line({"kind": kind, "data": data})
+                heading = container.to_line({"kind": kind, "data": data, "recipe": RECIPE})
                 temporary.write_bytes(b"densa journal %d\n" % FORMAT_VERSION + heading)
-        found = self._heading()
+        found = _heading(self.path)
         if found.get("kind") != kind:
             raise InputError(f"{self.path} is the journal of densa {found.get('kind')}. Choose another file.")
         if found.get("data") != data:
             raise InputError(
                 f"The journal {self.path} was written on different data. Give the same rows, or choose another file."
             )
-        with self._open("a+b") as file:
+        with _open(self.path, "a+b") as file:
             file.seek(-1, os.SEEK_END)
             if file.read() != b"\n":
                 file.write(b"\n")
 
-    def _heading(self) -> State:
-        version = version_of(self.path)
-        if version is None:
-            raise InputError(f"{self.path} exists, and is not a densa journal. Choose another file.")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"The journal {self.path} is in format {version}, from a newer densa, and this one reads up to format "
-                f"{FORMAT_VERSION}. Upgrade densa."
-            )
-        with self._open("rb") as file:
-            file.readline()
-            heading = container.from_line(file.readline())
-        if heading is None:
-            raise InputError(f"The journal {self.path} is damaged at its start. Choose another file.")
-        return heading
-
     def records(self) -> Iterator[State]:
         """One at a time, in the order in which they were added."""
-        with self._open("rb") as file:
+        with _open(self.path, "rb") as file:
             for _ in range(2):
                 file.readline()
             yield from filter(None, map(container.from_line, file))
@@ -75,16 +60,43 @@ class Journal:
     def add(self, record: State) -> None:
         """Append a line."""
         try:
-            with self._open("ab") as file:
+            with _open(self.path, "ab") as file:
                 file.write(container.to_line(record))
         except OSError as error:
             raise InputError(f"Can't add to the journal {self.path}: {error.strerror}. Free some space.") from None
 
-    def _open(self, mode: str) -> IO[bytes]:
-        try:
-            return self.path.open(mode)
-        except OSError as error:
-            raise InputError(f"Can't open the journal {self.path}: {error.strerror}. Choose another file.") from None
+
+def _open(path: Path, mode: str) -> IO[bytes]:
+    try:
+        return path.open(mode)
+    except OSError as error:
+        raise InputError(f"Can't open the journal {path}: {error.strerror}. Choose another file.") from None
+
+
+def _heading(path: Path) -> State:
+    version = version_of(path)
+    if version is None:
+        raise InputError(f"{path} exists, and is not a densa journal. Choose another file.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"The journal {path} is in format {version}, from a newer densa, and this one reads up to format "
+            f"{FORMAT_VERSION}. Upgrade densa."
+        )
+    with _open(path, "rb") as file:
+        file.readline()
+        heading = container.from_line(file.readline())
+    if heading is None:
+        raise InputError(f"The journal {path} is damaged at its start. Choose another file.")
+    return heading
+
+
+def recipe_of(path: str | os.PathLike[str] | None) -> int:
+    """The Auto recipe that a search must follow: that of the runs in its journal, or else this release's."""
+    if path is None or version_of(file := Path(path).expanduser()) is None:
+        return RECIPE
+    if (recipe := _heading(file).get("recipe", 1)) > RECIPE:
+        raise InputError(f"The journal {path} holds the runs of a newer densa's recipe. Upgrade densa.")
+    return int(recipe)
 
 
 def version_of(path: Path) -> int | None:

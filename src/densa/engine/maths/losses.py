@@ -24,10 +24,16 @@ LINKS: dict[str, Callable[[Value], Value]] = {
 """From one output to its prediction. The last link, "softmax", couples a row's outputs, so devices loop over them."""
 
 
-def _squared_distance(prediction: Array, y: Array) -> tuple[Array, Array]:
+def squared_distance(prediction: Array, y: Array) -> tuple[Array, Array]:
     """For classes this is the Brier score: steadier than accuracy, and not ruled by a few confident mistakes."""
     error = prediction - y
     return np.einsum("ij,ij->i", error, error, dtype=np.float64), 2 * error
+
+
+def log_distance(probability: Array, y: Array) -> tuple[Array, Array]:
+    """The log loss. Unlike the Brier score, it tells a risk of one in a thousand from one in a hundred."""
+    probability = np.maximum(probability, 1e-12)
+    return -np.einsum("ij,ij->i", np.log(probability), y, dtype=np.float64), y / -probability
 
 
 class Loss(NamedTuple):
@@ -51,7 +57,7 @@ class Loss(NamedTuple):
     link: str
     baseline: Baseline
     parameter: str | None = None
-    criterion: Criterion = _squared_distance
+    criterion: Criterion = squared_distance
     is_classification: bool = False
     averages_outputs: bool = False
     least_target: float = -np.inf
@@ -112,6 +118,12 @@ def _poisson_baseline(y: Array, weights: Array | None, n: int, parameter: float)
     return (_entropy(_mean(y, weights)) - _mean(_entropy(y), weights)).sum(), 0.0, 0.0
 
 
+def _poisson_deviance(mean: Array, y: Array) -> tuple[Array, Array]:
+    """On skewed targets, the squared error would choose by the few largest rows."""
+    mean = np.maximum(mean, np.finfo(np.float32).tiny)
+    return poisson(np.log(mean), y, 0.0, 0.0)[0].sum(axis=1, dtype=np.float64), 1 - y / mean
+
+
 def binary(z: Value, y: Value, smoothing: Value, eps: Value) -> tuple[Value, Value, Value]:
     """Cross-entropy of logistic(z). Smoothing moves the target towards 1/2."""
     p, _ = logistic(z)
@@ -162,7 +174,7 @@ LOSSES = {
     loss.name: loss
     for loss in (
         Loss("squared_error", squared_error, "identity", _squared_error_baseline, averages_outputs=True),
-        Loss("poisson", poisson, "exp", _poisson_baseline, least_target=0.0),
+        Loss("poisson", poisson, "exp", _poisson_baseline, criterion=_poisson_deviance, least_target=0.0),
         Loss("binary", binary, "logistic", _binary_baseline, "label_smoothing", is_classification=True),
         Loss("softmax", None, "softmax", _softmax_baseline, "label_smoothing", is_classification=True),
     )

@@ -125,6 +125,7 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
     notes_ = Fitted[list[str]]("record.notes")
     metadata_ = Fitted[State]("record.metadata")
     validation_ = Fitted[Validation | None]("record.validation")
+    later_rows_ = Fitted[Validation | None]("record.later_rows")
     fingerprint_ = Fitted[str | None]("record.fingerprint")
     row_keys_ = Fitted[Hashes | None]("record.row_keys")
     n_features_in_ = Fitted[int]("n_features_in", optional=True)

@@ -1,41 +1,132 @@
-"""Fitting a head to held-out outputs, without flattering the predictions that are reported for those rows."""
+"""Fitting a head to the networks' outputs, without flattering the predictions that are reported for held-out rows."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from densa._util.types import Array, Mask
+from densa._util.types import Array, Floats, Mask
+from densa.engine.rows import Rows
 from densa.models import decision
 from densa.models.heads import ClassHead, Head, RegressionHead
+from densa.models.member import Member, mean_outputs
 from densa.models.targets import Targets
 from densa.models.validation import HeldOut, Validation
 
+NOISE_VALUES, MIN_NOISE_ROWS, MAX_NOISE_ROWS = 2**14, 100, 1_000  # the outputs on which the folds are compared
+MIN_RELIABILITY = 0.6  # below this the networks agree too little for their mean to be trusted any further
 
-def calibrate(
-    head: Head, held_out: HeldOut, y: Array, targets: Targets, *, metric: str | None, plain: bool
-) -> tuple[Head, Validation]:
-    """The head learns from all the held-out rows, but each half of them is predicted by one that learned the other.
 
-    `y` is as `head.encode` gives it. A `metric` tunes the decision rule, and a `plain` model has no temperature.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Calibrator:
+    """Held-out rows show how far to trust the outputs. Their level is set by all the rows, since totals need many.
+
+    Attributes
+    ----------
+    y, usual : the targets as `head.encode` gives them, and whether each is one that totals should include
+    held_out : the outputs of the networks that the model keeps
+    spread : outputs for rows spread over all the data, if those of `held_out` are only a part of it
+    reliability : the fraction of the held-out outputs' variance that the mean of all the folds retains
+    metric : what the decision rule is tuned for
+    fits_level : False leaves the level as the networks have it, as recipe 1 did
     """
-    outputs, learned = held_out.outputs, targets.y[held_out.rows]
 
-    def fitted(rows: Mask | slice) -> Head:
-        if isinstance(head, RegressionHead):
-            return replace(head, scale=head.scale and head.scale.calibrated(outputs[rows], learned[rows]))
-        assert isinstance(head, ClassHead)
-        warmed = head if plain else replace(head, temperature=decision.fit_temperature(outputs[rows], learned[rows]))
-        if metric is None:
-            return warmed
-        rule = decision.tuned_rule(head.rule, metric, warmed.probabilities(outputs[rows]), learned[rows])
-        return replace(warmed, rule=rule)
+    head: Head
+    targets: Targets
+    y: Array
+    usual: Mask | None
+    held_out: HeldOut | None
+    spread: Array | None = None
+    reliability: float = 1.0
+    metric: str | None
+    plain: bool
+    fits_level: bool
 
-    halves = (held_out.half, ~held_out.half)
-    first, second = (fitted(~half).predict(outputs[half]) for half in halves)
-    order = np.argsort(np.concatenate([np.flatnonzero(half) for half in halves]))
-    values = np.concatenate([first.values, second.values])[order]
-    probabilities = None
-    if first.probabilities is not None and second.probabilities is not None:
-        probabilities = np.concatenate([first.probabilities, second.probabilities])[order]
-    truth = head.classes[learned] if isinstance(head, ClassHead) else y[held_out.rows]
-    return fitted(slice(None)), Validation(held_out.rows, truth, values, probabilities, held_out.method)
+    def final_head(self) -> Head:
+        """The head for the whole ensemble, from every row."""
+        return self._fitted(np.ones(len(self.y), bool), self.reliability)
+
+    def validation(self, scored: HeldOut, method: str, *, by_halves: bool) -> Validation:
+        """Predict `scored` by heads that learned from none of its rows or, `by_halves`, from its other half."""
+        parts = [scored.half, ~scored.half] if by_halves else [np.ones_like(scored.half)]
+        said = []
+        for part in parts:
+            allowed = np.ones(len(self.y), bool)
+            allowed[scored.rows[part]] = False
+            said.append(self._fitted(allowed, 1.0).predict(scored.outputs[part]))
+        order = np.argsort(np.concatenate([np.flatnonzero(part) for part in parts]))
+        values, truth = np.concatenate([own.values for own in said])[order], self.y[scored.rows]
+        if not isinstance(self.head, ClassHead):
+            return Validation(scored.rows, truth, values, None, method, scored.folds)
+        probabilities = np.concatenate([np.asarray(own.probabilities) for own in said])[order]
+        return Validation(scored.rows, self.head.classes[truth], values, probabilities, method, scored.folds)
+
+    def _fitted(self, allowed: Mask, reliability: float) -> Head:
+        outputs, learned = np.empty((0, self.head.n_outputs)), self.targets.y[:0]
+        if held := self.held_out:
+            outputs, learned = held.outputs[allowed[held.rows]], self.targets.y[held.rows[allowed[held.rows]]]
+        spread = outputs if self.spread is None else self.spread
+        if isinstance(self.head, RegressionHead):
+            return self._regression_head(self.head, outputs, learned, spread, allowed)
+        assert isinstance(self.head, ClassHead)
+        head = self.head
+        if not len(outputs):
+            return head
+        if not self.plain and not self.fits_level:
+            head = replace(head, temperature=decision.fit_temperature(outputs, learned))
+        elif not self.plain:
+            frequencies = np.bincount(self.y[allowed], minlength=len(head.classes)) / np.count_nonzero(allowed)
+            slope = decision.fit_slope(head.unsmoothed(outputs), learned)
+            head = _class_head(head, slope, head.unsmoothed(spread), frequencies, reliability)
+        if self.metric:
+            head = replace(head, rule=decision.tuned_rule(head.rule, self.metric, head.probabilities(outputs), learned))
+        return head
+
+    def _regression_head(
+        self, head: RegressionHead, outputs: Array, learned: Array, spread: Array, allowed: Mask
+    ) -> Head:
+        assert head.scale
+        scale = head.scale.calibrated(outputs, learned)
+        if self.usual is not None and len(spread):
+            y = self.y.reshape(len(self.y), -1)
+            scale = scale.levelled(spread, y.mean(axis=0, where=self.usual & allowed[:, None]))
+        return replace(head, scale=scale)
+
+
+def _class_head(head: ClassHead, slope: float, outputs: Array, frequencies: Floats, reliability: float) -> ClassHead:
+    """Averaging the folds removes noise, so their mean deserves a steeper slope than the held-out outputs do.
+
+    Its outputs vary `reliability` times as much as these, which the biases allow for.
+    """
+    mean = outputs.mean(axis=0, dtype=np.float64)
+    biases = decision.fit_biases(slope * (mean + (outputs - mean) / np.sqrt(reliability)), frequencies)
+    return replace(head, temperature=reliability / slope, biases=biases + slope * mean * (1 - 1 / reliability))
+
+
+def as_ensemble(
+    head: ClassHead, by_fold: Sequence[Sequence[Member]], rows: Rows, held_out: HeldOut
+) -> tuple[HeldOut, float]:
+    """What the mean of all the folds would say of rows that none had seen, as far as that can be known.
+
+    Returns the held-out outputs of the weights that are kept, less each fold's offset from the mean, and
+    `Calibrator.reliability`. The noise that averaging removes is the variance among the folds that trained on a row.
+    """
+    n_folds, (n_rows, n_outputs) = len(by_fold), held_out.outputs.shape
+    n_compared = min(n_rows, max(min(NOISE_VALUES // n_outputs, MAX_NOISE_ROWS), MIN_NOISE_ROWS))
+    chosen = np.arange(n_compared) * n_rows // n_compared
+    compared = np.array([mean_outputs(members, rows[held_out.rows[chosen]]) for members in by_fold])
+    offsets, outputs = compared.mean(axis=1) - compared.mean(axis=(0, 1)), np.empty_like(held_out.outputs)
+    for fold, members in enumerate(by_fold):
+        outputs[held_out.folds == fold] = (
+            mean_outputs(members, rows[held_out.rows[held_out.folds == fold]]) - offsets[fold]
+        )
+    logits = np.array([head.unsmoothed(own) for own in compared])
+    logits -= logits.mean(axis=1, keepdims=True)
+    if n_outputs > 1:
+        # Only the differences between a row's logits mean anything.
+        logits -= logits.mean(axis=2, keepdims=True)
+    reliability = 1.0
+    if n_folds > 2 and (total := logits.var(axis=1).mean()) > 0:
+        noise = logits.var(axis=0, ddof=1, where=np.arange(n_folds)[:, None, None] != held_out.folds[chosen, None])
+        reliability = max(1 - noise.mean() * (1 - 1 / n_folds) / total, MIN_RELIABILITY)
+    return replace(held_out, outputs=outputs), float(reliability)

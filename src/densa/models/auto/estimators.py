@@ -32,6 +32,7 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):  # type: ignore[misc]
     features, size, max_features, ngrams, binary, stop_words : options of `ImageEncoder` and `TextEncoder`
     hidden_layer_sizes, activation, solver, max_iter, learning_rate_init, ... : as in `MLPClassifier`. None leaves a
         setting to the recipe.
+    class_weight : "balanced", or a weight for each label. It moves the decisions, and leaves the probabilities true.
     positive : the class that `metric` and `threshold` are about; of two, the rarer by default
     metric : choose, out of fold, the decision rule that is best by "accuracy", "balanced_accuracy", "f1", "f2", "f0.5"
         or "mcc"
@@ -48,6 +49,7 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):  # type: ignore[misc]
     temperature_ : divides the mean of the networks' logits, so that probabilities are calibrated
     decision_rule_, positive_, threshold_ : how probabilities become a class; the last two are None unless asked for
     validation_ : a `Validation`; None if no row was held out, and after loading
+    later_rows_ : for a table with dates, a `Validation` of the latest rows by a network trained on the earlier ones
     fingerprint_, row_keys_ : a checksum of all the training rows, and (until saved) a hash of each, by which a report
         recognises them
     metadata_ : a dict for the caller's own plain data, which is saved with the model

@@ -27,6 +27,7 @@ from densa.models.params import NetworkParams
 from densa.models.plan import JobResult, MemberRecipe, Pause
 from densa.models.splitting import Split
 from densa.models.targets import Targets
+from densa.models.trend import Trend, fit_trend
 
 CENTRE_ROWS, PILOT_ROWS = 1_000, 20_000  # enough to place the columns' means, and to rank the columns
 PILOT_TIME_FRACTION = 0.2
@@ -43,14 +44,14 @@ class NetworkJob:
     recipe: MemberRecipe
     rows: Rows
     targets: Targets
+    watched: tuple[Targets, Rows] | None
     split: Split
     seed: int
-    watched: Examples | None = None
 
     def __call__(self, pause: Pause, *, n_jobs: int, max_time: float | None, snapshot: State | None) -> JobResult:
         started, before, split = time.monotonic(), snapshot or {}, self.split
-        scaling = self._scaling(lambda: pause(0.0, lambda: before), max_time)
-        rows = rescaled(self.rows, *scaling) if scaling else self.rows
+        trend = self._trend()
+        scaling = self._scaling(trend, lambda: pause(0.0, lambda: before), max_time)
         max_time = max_time and max(max_time - (time.monotonic() - started), max_time / 2)
         params = self._params(self.recipe.settings, n_jobs, max_time)
         # A network that only scores the latest rows must not choose its epoch on them: that would show it the future.
@@ -61,12 +62,10 @@ class NetworkJob:
             own_patience, patience = patience or ADAPTIVE_PATIENCE, None
         params = replace(params, early_stopping=False, n_iter_no_change=own_patience)
 
-        training = self.targets[split.train].examples(rows[split.train])
-        held = self.watched and replace(
-            self.watched, X=rescaled(self.watched.X, *scaling) if scaling else self.watched.X
-        )
+        training = _examples(self.targets[split.train], self.rows[split.train], trend, scaling)
+        held = self.watched and _examples(*self.watched, trend, scaling)
         if len(split.held):
-            held = replace(self.targets[split.held], weights=None).examples(rows[split.held])
+            held = _examples(replace(self.targets[split.held], weights=None), self.rows[split.held], trend, scaling)
         network, run = self._start(params, training, None if chooses_epoch else held, before.get("run"))
         chooser = None
         if chooses_epoch:
@@ -76,7 +75,9 @@ class NetworkJob:
             chooser = EpochChooser(self.targets[split.held], split.half, patience or np.inf, tol, parameter, saved)
 
         def outputs_of(weights: Weights) -> Array:
-            return Predictor().predict(network, weights, rows[split.held], n_jobs, raw=network.loss.is_classification)
+            assert held
+            outputs = Predictor().predict(network, weights, held.X, n_jobs, raw=network.loss.is_classification)
+            return outputs if held.offsets is None else outputs + held.offsets
 
         def on_pause() -> bool:
             if chooser and run.n_epochs > chooser.n_epochs and not run.has_diverged:
@@ -100,11 +101,13 @@ class NetworkJob:
                 outputs = outputs_of(weights)
         weights = folded(weights, *scaling) if scaling else weights
         stored = replace(params, n_jobs=None, max_time=None)
-        return JobResult(Member(stored, network, weights, history, *_attributes(network, run, history)), outputs)
+        member = Member(stored, network, weights, history, *_attributes(network, run, history), trend=trend)
+        return JobResult(member, outputs)
 
     def _params(self, settings: State, n_jobs: int, max_time: float | None) -> NetworkParams:
         make = network_params.params_type(is_classification=self.targets.is_classification)
-        return make(**settings, random_state=self.seed, n_jobs=n_jobs, max_time=max_time)
+        loss: State = {} if self.targets.is_classification else {"loss": self.targets.loss.name}
+        return make(**settings | loss, random_state=self.seed, n_jobs=n_jobs, max_time=max_time)
 
     def _start(
         self, params: NetworkParams, training: Examples, validation: Examples | None, snapshot: State | None
@@ -119,7 +122,13 @@ class NetworkJob:
             return network, Lbfgs(network, settings, weights, training, validation)
         return network, Training(network, settings, weights, training, validation, rng, snapshot=snapshot)
 
-    def _scaling(self, on_pause: Callable[[], None], max_time: float | None) -> Scaling | None:
+    def _trend(self) -> Trend | None:
+        columns, train = self.targets.trend_columns, self.split.train
+        if columns is None or not len(columns):
+            return None
+        return fit_trend(self.rows[train], self.targets.y[train], columns, self.targets.bend)[0]
+
+    def _scaling(self, trend: Trend | None, on_pause: Callable[[], None], max_time: float | None) -> Scaling | None:
         """Labels shape the inputs' scales, so only this split's training rows may."""
         recipe, train = self.recipe, self.split.train
         if recipe.naive_bayes:
@@ -128,13 +137,20 @@ class NetworkJob:
             return None
         train = train[:: -(-len(train) // PILOT_ROWS)]
         centre = self.rows[train].sample(CENTRE_ROWS).toarray().mean(axis=0, dtype=np.float64)
-        examples = self.targets[train].examples(rescaled(self.rows, recipe.gain, centre)[train])
+        examples = _examples(self.targets[train], self.rows[train], trend, (np.asarray(recipe.gain), centre))
         params = self._params(pilot_settings(len(train)), 1, max_time and max_time * PILOT_TIME_FRACTION)
         network, run = self._start(params, examples, None, None)
         with _divergence_named(run):
             run.run(on_pause)
             scales = input_scales(network, _final_weights(run), examples.X, np.array(recipe.sources))
+        if not self.split.kept:
+            # A bin that only the latest rows reach would keep its random weights. For truly new dates there is none.
+            scales *= np.ptp(examples.X.sample(CENTRE_ROWS * 5).toarray(), axis=0) > 0
         return recipe.gain * scales, centre
+
+
+def _examples(targets: Targets, rows: Rows, trend: Trend | None, scaling: Scaling | None) -> Examples:
+    return targets.examples(rescaled(rows, *scaling) if scaling else rows, trend.outputs(rows) if trend else None)
 
 
 def _final_weights(run: Training | Lbfgs) -> Weights:

@@ -16,6 +16,7 @@ from densa.io.dataset import Kind
 from densa.models.constraints import SEED, check_values
 from densa.models.params import generator
 
+RECIPE = 2
 ENCODING = (
     *("scale", "drop", "categorical", "numeric", "text", "date_format", "bins"),
     *("features", "size"),
@@ -29,7 +30,10 @@ _NOT_FOR_NETWORKS = (*_OF_THE_FIT, *ENCODING, "device", "positive", "metric", "t
 
 @dataclass(frozen=True)
 class Options:
-    """`network` and `encoding` hold only what the user set. `identity` is all that a resumed run must share."""
+    """`network` and `encoding` hold only what the user set. `identity` is all that a resumed run must share.
+
+    `recipe` is that of the release, unless a journal holds the runs of an earlier one, which must not be mixed with it.
+    """
 
     plain: bool
     seed: int
@@ -44,6 +48,7 @@ class Options:
     network: State
     encoding: State
     identity: State
+    recipe: int = RECIPE
 
     def dropping(self, column: str) -> Self:
         """The same options, with `column` no input."""

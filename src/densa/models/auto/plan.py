@@ -1,34 +1,42 @@
 """The plan of an Auto fit."""
 
+from collections import defaultdict
 from copy import copy
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from itertools import product
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
 from densa._util import limits
-from densa._util.types import Array, State
-from densa.engine.network import Examples
+from densa._util.types import Array, Floats, Mask, State
+from densa.engine.history import History
+from densa.engine.maths.losses import log_distance
+from densa.engine.rows import Rows
 from densa.models import duplicates
-from densa.models.auto.calibration import calibrate
+from densa.models.auto.calibration import Calibrator, as_ensemble
 from densa.models.auto.job import NetworkJob
 from densa.models.auto.options import Options, plain_options
 from densa.models.auto.preparing import EncodedData, FitRequest
 from densa.models.auto.recipes import choosing
+from densa.models.auto.recipes.base import RARE_EVENNESS
 from densa.models.auto.recipes.choosing import KINDS, Recipe
-from densa.models.auto.schemes import choose_scheme, with_overrides
+from densa.models.auto.regression import choose_targets
+from densa.models.auto.schemes import choose_scheme, later_split, with_overrides
 from densa.models.ensemble import Ensemble, Estimator, FitRecord
-from densa.models.heads import ClassHead, Head, RegressionHead
+from densa.models.heads import ClassHead, RegressionHead
 from densa.models.matrices import take_columns
+from densa.models.member import Member
 from densa.models.params import check_combination, params_type
 from densa.models.plan import FitPlan, GivenRows, JobResult, MemberRecipe
-from densa.models.splitting import SplitScheme
+from densa.models.splitting import Split, SplitScheme
 from densa.models.storage import container
 from densa.models.targets import Targets
 from densa.models.validation import HeldOut, Validation, gather
 
 MIN_ROWS_TO_CHOOSE_EPOCH = 8  # on fewer held-out rows, the best epoch is mostly luck
+# The rows on which the level of the predictions is measured: more for a skewed regression target than for classes.
+LEVEL_ROWS, LEVEL_VALUES = {True: 20_000, False: 200_000}, 2**21
 
 
 class AutoModel(Estimator, Protocol):
@@ -39,76 +47,156 @@ class AutoModel(Estimator, Protocol):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AutoPlan(FitPlan):
-    """`estimator` is an unfitted clone, and `columns` the raw table's width and names, if the data is one."""
+    """Each member trains on each split, and one more network may follow them to score the latest rows.
+
+    Attributes
+    ----------
+    estimator : an unfitted clone
+    columns : the raw table's width and names, if the data is one
+    usual, notes : the regression targets whose total the predictions should have, and what to say of the others
+    later : the split by a date column that nobody asked for, and its description
+    """
 
     estimator: AutoModel
     options: Options
     encoded: EncodedData
     targets: Targets
     columns: tuple[int | None, Array | None]
+    usual: Mask | None = None
+    notes: list[str] = field(default_factory=list)
+    later: tuple[Split, str] | None = None
+
+    def _pairs(self) -> list[tuple[MemberRecipe, Split]]:
+        return [
+            *product(self.members, self.scheme.splits),
+            *([(self.members[-1], self.later[0])] if self.later else []),
+        ]
+
+    @property
+    def n_networks(self) -> int:
+        return super().n_networks + bool(self.later)
+
+    def with_members(self, members: list[MemberRecipe], weights: Floats) -> Self:
+        """The plan of a weighted mean of these members.
+
+        Smoothing holds logits within about log(1 / smoothing), and so their mean within the mean of that. A linear
+        model is left linear, for its weights are there to be read.
+        """
+        head = self.head
+        if isinstance(head, ClassHead) and self.options.recipe > 1 and not (self.options.plain or members[0].is_linear):
+            each = np.array([member.settings.get("label_smoothing", 0.0) for member in members])
+            head = replace(head, smoothing=round(float(np.prod(each ** (weights / weights.sum()))), 6))
+        return replace(self, members=members, head=head)
 
     def jobs(self) -> list[NetworkJob]:
         """The first network takes the seed itself, so a single one equals the MLP estimator's."""
-        seeds = iter([self.seed, *np.random.RandomState(self.seed).randint(2**31, size=self.n_networks).tolist()])
-        jobs, watched = [], self._watched()
-        for member in self.members:
-            rows = take_columns(self.rows, member.column_indices)
-            own = watched and replace(watched, X=take_columns(watched.X, member.column_indices))
-            jobs += [NetworkJob(member, rows, self.targets, split, next(seeds), own) for split in self.scheme.splits]
-        return jobs
+        seeds = [self.seed, *np.random.RandomState(self.seed).randint(2**31, size=self.n_networks).tolist()]
+        views = {id(member): self._view(member) for member in self.members}
+        return [
+            NetworkJob(member, *views[id(member)], split, seed)
+            for (member, split), seed in zip(self._pairs(), seeds, strict=False)
+        ]
 
-    def _watched(self) -> Examples | None:
-        """Networks that have no held-out rows of their own draw their curves on the user's."""
+    def _view(self, member: MemberRecipe) -> tuple[Rows, Targets, tuple[Targets, Rows] | None]:
+        """The rows and targets of one member, and the user's rows if it has no held-out ones to draw its curves on."""
+        columns, targets = member.column_indices, self.targets
+        if columns is not None and targets.trend_columns is not None:
+            targets = replace(targets, trend_columns=np.flatnonzero(np.isin(columns, targets.trend_columns)))
         if self.given is None or len(self.scheme.splits[0].held):
-            return None
+            return take_columns(self.rows, columns), targets, None
         rows, y = self.given
         if isinstance(self.head, RegressionHead) and self.head.scale:
-            return replace(self.targets, y=self.head.scale.encode(y.reshape(len(y), -1))).examples(rows)
-        return replace(self.targets, y=y[y >= 0], weights=None).examples(rows[y >= 0])
+            y = self.head.scale.encode(y.reshape(len(y), -1))
+        else:
+            rows, y = rows[y >= 0], y[y >= 0]
+        return (
+            take_columns(self.rows, columns),
+            targets,
+            (replace(targets, y=y, weights=None), take_columns(rows, columns)),
+        )
 
-    def held_out(self, results: list[JobResult]) -> HeldOut | None:
-        """The mean outputs of the members, for the rows that are scored."""
-        n_splits = len(self.scheme.splits)
-        by_split = [[r.outputs for r in results[i::n_splits] if r.outputs is not None] for i in range(n_splits)]
-        return gather(self.scheme, by_split)
+    def held_out(self, results: list[JobResult], *, kept: bool = False) -> HeldOut | None:
+        """The members' mean outputs on the splits that are scored or, if `kept`, on those that the model keeps."""
+        splits, pairs = self.scheme.splits, list(zip(self._pairs(), results, strict=False))
+        return gather(
+            [
+                (split, [result.outputs for (_, own), result in pairs if own is split and result.outputs is not None])
+                for split in splits
+                if (split.kept if kept else split.scored)
+            ]
+        )
 
-    def calibrated(self, held_out: HeldOut) -> tuple[Head, Validation]:
-        """The head that suits these outputs, and what it would have said of rows that it had not learned from."""
-        metric = self.estimator.get_params(deep=False).get("metric")
-        return calibrate(self.head, held_out, self.y, self.targets, metric=metric, plain=self.options.plain)
+    def calibrator(self, held_out: HeldOut | None) -> Calibrator:
+        """What fits the head to these outputs alone."""
+        return Calibrator(
+            head=self.head,
+            targets=self.targets,
+            y=self.y,
+            usual=self.usual,
+            held_out=held_out,
+            metric=self.estimator.get_params(deep=False).get("metric"),
+            plain=self.options.plain,
+            fits_level=self.options.recipe > 1,
+        )
 
     def ensemble(self, results: list[JobResult]) -> Ensemble:
-        members = [
-            replace(
-                result.member,
-                columns=recipe.column_indices,
-                params=replace(result.member.params, n_jobs=self.options.n_jobs),
-            )
-            for (recipe, split), result in zip(product(self.members, self.scheme.splits), results, strict=True)
-            if split.kept
-        ]
-        held_out, history = self.held_out(results), results[0].member.history
-        head, validation = self.calibrated(held_out) if held_out else (self.head, None)
-        if validation and isinstance(head, ClassHead):
-            counts = np.bincount(head.encode(validation.predictions))
-            history = history | {"commonest_decision": np.array([counts.max() / counts.sum()])}
+        by_split: dict[int, list[Member]] = defaultdict(list)
+        kept = []
+        for (recipe, split), result in zip(self._pairs(), results, strict=True):
+            params = replace(result.member.params, n_jobs=self.options.n_jobs)
+            member = replace(result.member, columns=recipe.column_indices, params=params)
+            by_split[id(split)].append(member)
+            kept += [member] if split.kept else []
         record = FitRecord(
             estimator=type(self.estimator).__name__,
             params=plain_options(self.estimator.get_params(deep=False)),
-            history=history,
-            settings=self._settings(len(members)),
-            notes=[*self.encoded.encoder.notes, *self.scheme.notes],
+            history=results[0].member.history,
+            settings=self._settings(len(kept)),
+            notes=[*self.encoded.encoder.notes, *self.scheme.notes, *self.notes],
             fingerprint=duplicates.fingerprint(self.encoded.keys),
+            sketch=None if self.encoded.must_repeat else duplicates.sketch(self.encoded.keys),
             row_keys=self.encoded.keys,
-            validation=validation,
+            fold_members=[by_split[id(split)] for split in self.scheme.splits if split.scored],
         )
-        return Ensemble(self.encoded.encoder, members, head, record, *self.columns)
+        ensemble = Ensemble(self.encoded.encoder, kept, self.head, record, *self.columns)
+        calibrator = self.calibrator(self.held_out(results, kept=self.options.recipe > 1))
+        if scored := self.held_out(results):
+            by_halves = self.scheme.splits[0].kept or self.options.recipe == 1
+            validation = calibrator.validation(scored, self.scheme.method, by_halves=by_halves)
+            record = replace(record, validation=validation, history=record.history | self._decisions(validation))
+        if self.later and (latest := gather([(self.later[0], [np.asarray(results[-1].outputs)])])):
+            record = replace(record, later_rows=calibrator.validation(latest, self.later[1], by_halves=False))
+        by_fold = [by_split[id(split)] for split in self.scheme.splits if split.kept]
+        return replace(ensemble, head=self._for_ensemble(calibrator, ensemble, by_fold).final_head(), record=record)
+
+    def _for_ensemble(self, calibrator: Calibrator, ensemble: Ensemble, by_fold: list[list[Member]]) -> Calibrator:
+        """The reported outputs come from single folds, at epochs that other rows chose. The model is their mean."""
+        held_out, is_classification = calibrator.held_out, self.targets.is_classification
+        if self.options.plain or self.options.recipe == 1:
+            return calibrator
+        if isinstance(self.head, ClassHead) and held_out and len(held_out.rows) == len(self.y):
+            held_out, reliability = as_ensemble(self.head, by_fold, self.rows, held_out)
+            return replace(calibrator, held_out=held_out, reliability=reliability)
+        if self.usual is None and not (is_classification and held_out):
+            return calibrator
+        n_rows = min(len(self.y), LEVEL_ROWS[is_classification], LEVEL_VALUES // self.head.n_outputs)
+        sample = np.sort(np.random.default_rng(0).choice(len(self.y), n_rows, replace=False))
+        return replace(calibrator, spread=ensemble.outputs(self.rows[sample]))
+
+    def _decisions(self, validation: Validation) -> History:
+        if not isinstance(self.head, ClassHead):
+            return {}
+        counts = np.bincount(self.head.encode(validation.predictions))
+        return {"commonest_decision": np.array([counts.max() / counts.sum()])}
 
     def _settings(self, n_networks: int) -> State:
         first, *others = (member.settings for member in self.members)
         encoding = self.encoded.options | {"sparse_input": self.rows.is_sparse}
         settings = self.options.network | first | encoding | self.scheme.settings
         settings |= {"dtype": self.options.dtype.name, "n_networks": n_networks}
+        settings |= (
+            {} if self.targets.is_classification or self.options.recipe == 1 else {"loss": self.targets.loss.name}
+        )
         if isinstance(settings.get("init"), tuple | list):
             settings["init"] = "given"
         changes = [{name: value for name, value in own.items() if value is not first.get(name)} for own in others]
@@ -159,7 +247,7 @@ def make_plan(
         n_inputs = len(member.columns or ()) or encoded.summary.n_features
         limits.check_parameters(len(scheme.splits) * member.count_parameters(n_inputs, request.head.n_outputs))
     names = list(getattr(request.X, "columns", [None]))
-    return AutoPlan(
+    plan = AutoPlan(
         rows=encoded.rows,
         y=request.y,
         head=request.head,
@@ -178,6 +266,34 @@ def make_plan(
             np.array(names, dtype=object) if all(isinstance(name, str) for name in names) else None,
         ),
     )
+    if options.plain or options.recipe == 1:
+        return plan
+    if (
+        request.times is None
+        and scheme.splits[0].scored
+        and (dates := KINDS[request.kind].dates(encoded.encoder, plan.rows))
+    ):
+        plan = replace(plan, later=later_split(*dates, encoded.related, request.targets.strata, options.split_seed))
+    if isinstance(request.head, RegressionHead):
+        return _with_regression_targets(plan, request.head)
+    if encoded.summary.evenness < RARE_EVENNESS:
+        plan = replace(plan, targets=replace(plan.targets, loss=plan.targets.loss._replace(criterion=log_distance)))
+    return plan.with_members(members, np.ones(len(members)))
+
+
+def _with_regression_targets(plan: AutoPlan, head: RegressionHead) -> AutoPlan:
+    columns, bend = KINDS[plan.encoded.summary.kind].trend_columns(plan.encoded.encoder)
+    # A linear model is its own trend.
+    is_bounded = plan.options.network.get("output_activation", "identity") != "identity"
+    scale, targets, usual, notes = choose_targets(
+        plan.y.reshape(len(plan.y), -1),
+        plan.targets,
+        plan.rows,
+        None if plan.members[0].is_linear or is_bounded else columns,
+        bend,
+        is_loss_free="loss" not in plan.options.network and not is_bounded,
+    )
+    return replace(plan, head=replace(head, scale=scale), targets=targets, usual=usual, notes=notes)
 
 
 def _fitted_to_scheme(member: MemberRecipe, scheme: SplitScheme, options: Options) -> MemberRecipe:
@@ -187,4 +303,6 @@ def _fitted_to_scheme(member: MemberRecipe, scheme: SplitScheme, options: Option
     settings = member.settings | {"early_stopping": early_stopping, "device": options.device}
     # The targets' row weights already hold it, and the networks know classes only by number.
     settings.pop("class_weight", None)
+    if member.is_linear and options.recipe > 1 and "label_smoothing" not in options.network:
+        settings.pop("label_smoothing", None)
     return replace(member, settings=settings)

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 
 import numpy as np
@@ -14,12 +14,12 @@ from densa._util.types import Array, Floats, Hashes, Indices, State
 from densa.encoding.base import Encoder
 from densa.encoding.kinds import encoder_type
 from densa.engine import devices
-from densa.engine.maths.losses import LOSSES, loss_named
+from densa.engine.maths.losses import LOSSES, loss_named, squared_distance
 from densa.engine.rows import Rows
 from densa.errors import InputError
 from densa.io.dataset import Grouped, Inputs, Kind
 from densa.models import decision, inputs
-from densa.models.auto.options import Options, check_options
+from densa.models.auto.options import RECIPE, Options, check_options
 from densa.models.auto.recipes.base import DataSummary
 from densa.models.auto.recipes.choosing import KINDS, Recipe
 from densa.models.auto.schemes import choose_scheme
@@ -51,9 +51,7 @@ class FitRequest:
 
     def encoder_options(self) -> State:
         """The recipe's, with the user's on top."""
-        options, time_limit = self.options, self.options.time_limit or math.inf
-        chosen = KINDS[self.kind].encoder_options(self.X, self.targets.n_outputs, time_limit, plain=options.plain)
-        return chosen | options.encoding
+        return KINDS[self.kind].encoder_options(self.X, self.targets, self.options) | self.options.encoding
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +62,7 @@ class EncodedData:
     ----------
     options : the encoder's
     keys, related : a hash of each row, and a number that rows share if they must stay in one fold
+    must_repeat : whether there are so few possible rows that equal ones are no copies
     """
 
     encoder: Encoder
@@ -71,11 +70,19 @@ class EncodedData:
     rows: Rows
     keys: Hashes
     related: Indices
+    must_repeat: bool
     summary: DataSummary
 
 
 def check_request(
-    params: State, X: object, y: ArrayLike, groups: ArrayLike | None, time: ArrayLike | None, *, is_classifier: bool
+    params: State,
+    X: object,
+    y: ArrayLike,
+    groups: ArrayLike | None,
+    time: ArrayLike | None,
+    *,
+    is_classifier: bool,
+    recipe: int = RECIPE,
 ) -> FitRequest:
     """Check an Auto estimator's parameters and the arguments of its `fit`."""
     if groups is None and isinstance(X, Grouped):
@@ -85,8 +92,8 @@ def check_request(
     stated = params | {
         option: value for option, value in inputs.stated_types(checked).items() if params[option] is None
     }
-    options = check_options(stated, kind)
-    head, numbers, targets = _learn_classes(params, y) if is_classifier else _learn_values(params, y)
+    options = replace(check_options(stated, kind), recipe=recipe)
+    head, numbers, targets = _learn_classes(params, y, recipe) if is_classifier else _learn_values(params, y, recipe)
     if len(numbers) != len(checked):
         raise InputError(f"X and y have inconsistent numbers of samples: {len(checked):,} and {len(numbers):,}.")
     return FitRequest(
@@ -102,15 +109,19 @@ def check_request(
     )
 
 
-def _learn_classes(params: State, y: ArrayLike) -> tuple[ClassHead, Array, Targets]:
+def _learn_classes(params: State, y: ArrayLike, recipe: int) -> tuple[ClassHead, Array, Targets]:
     classes, codes = encode_labels(y)
     counts = np.bincount(codes, minlength=len(classes))
     rule = decision.stated_rule(classes, counts, **{name: params[name] for name in ("positive", "metric", "threshold")})
     if params["metric"] and not params["threshold"] and params["validation_fraction"] == 0:
         metric, fraction = argument("metric"), argument("validation_fraction")
         raise InputError(f"{metric} is tuned on held-out rows, but {fraction} is 0. Change one of them.")
-    head, given = ClassHead(classes, rule=rule), params["class_weight"]
-    weights = None if given is None else _class_weights(given, classes, counts)[codes]
+    weights = None
+    if (given := params["class_weight"]) is not None:
+        by_class = _class_weights(given, classes, counts)
+        # Weighting the rows would make the probabilities false. Weighting the probabilities gives the same decisions.
+        rule, weights = (rule, by_class[codes]) if recipe == 1 else (replace(rule, weights=by_class), None)
+    head = ClassHead(classes, rule=rule)
     return head, codes, Targets(codes, LOSSES["softmax" if len(classes) > 2 else "binary"], head.n_outputs, weights)
 
 
@@ -122,12 +133,14 @@ def _class_weights(given: str | dict[object, object], classes: Array, counts: In
         if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
             raise InputError(f"class_weight gives {label!r} the weight {weight!r}. Give a number, 0 or more.")
         weights[decision.find_class(label, classes, "class_weight")] = weight
+    if not weights.any():
+        raise InputError("class_weight is 0 for every class. Give some class a weight above 0.")
     return weights
 
 
-def _learn_values(params: State, y: ArrayLike) -> tuple[RegressionHead, Array, Targets]:
+def _learn_values(params: State, y: ArrayLike, recipe: int) -> tuple[RegressionHead, Array, Targets]:
     values, loss = as_values(y), loss_named(params["loss"] or "squared_error")
-    columns = values.reshape(len(values), -1)
+    loss, columns = loss._replace(criterion=squared_distance) if recipe == 1 else loss, values.reshape(len(values), -1)
     if columns.min() < loss.least_target:
         raise InputError(
             f"{argument('loss', loss.name)} needs targets of {loss.least_target:g} or more, but y goes down to "
@@ -166,7 +179,9 @@ def encode(request: FitRequest) -> EncodedData:
         is_classification=targets.is_classification,
         is_sparse=rows.is_sparse,
         sources=kind.sources(encoder, rows),
-        majority_fraction=np.bincount(targets.y).max() / n_rows if targets.is_classification else 0.0,
+        frequencies=tuple((np.bincount(targets.y) / n_rows).tolist()) if targets.is_classification else (),
+        recipe=options.recipe,
     )
-    related = related_rows(kind.copy_keys(encoder, rows, keys), request.groups)
-    return EncodedData(encoder, chosen, rows, keys, related, summary)
+    must_repeat = kind.must_repeat(encoder, rows, keys)
+    related = related_rows(np.arange(n_rows, dtype=np.uint64) if must_repeat else keys, request.groups)
+    return EncodedData(encoder, chosen, rows, keys, related, must_repeat, summary)

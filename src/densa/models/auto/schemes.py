@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from densa._util.messages import argument, counted
+from densa._util.messages import argument, counted, quoted
 from densa._util.types import Array, Floats, Indices
 from densa.errors import InputError
 from densa.models import splitting
 from densa.models.auto.options import Options
 from densa.models.auto.recipes.choosing import Recipe
-from densa.models.splitting import SplitScheme
+from densa.models.splitting import Split, SplitScheme
 
 LATEST_FRACTION = 0.2  # of the rows, where the recipe has folds and so no fraction of its own
+MIN_LATER_ROWS = 10  # fewer would give a score that is mostly luck
 
 
 def choose_scheme(
@@ -35,6 +36,16 @@ def choose_scheme(
     by_time = splitting.latest(times, related, strata, fraction, options.split_seed)
     splits = [by_time] if options.plain else splitting.with_refit(by_time, scheme.splits)
     return SplitScheme(splits, f"the latest {counted(len(by_time.held), 'row')}", scheme.settings, scheme.notes)
+
+
+def later_split(column: str, dates: Floats, related: Indices, strata: Array, seed: int) -> tuple[Split, str] | None:
+    """A split that only scores the latest rows by a date column, and its description, if there are enough of them."""
+    try:
+        split = splitting.latest(dates, related, strata, LATEST_FRACTION, seed)
+    except InputError:
+        return None
+    method = f"the latest {counted(len(split.held), 'row')} by {quoted(column)}"
+    return (replace(split, kept=False), method) if MIN_LATER_ROWS <= len(split.held) <= len(split.train) else None
 
 
 def with_overrides(recipe: Recipe, options: Options) -> Recipe:

@@ -47,6 +47,7 @@ _TESTS = {
     np.greater_equal: "GreaterOrEqual",
     np.isnan: "IsNaN",
 }
+_REDUCTIONS: dict[object, str] = {np.max: "ReduceMax", np.sum: "ReduceSum"}
 # ONNX Runtime lacks these, or has them for float32 only.
 _FORMULAS: dict[object, Callable[..., Tensor]] = {
     np.floor_divide: lambda x, y: np.floor(x / y),
@@ -75,8 +76,10 @@ class GraphValue(NDArrayOperatorsMixin):
         return self.graph.node(op_type, [self.like(operand) for operand in operands], dtype)
 
     def __array_function__(
-        self, function: object, types: object, arguments: Sequence[Tensor], options: object
+        self, function: object, types: object, arguments: Sequence[Tensor], options: dict[str, int]
     ) -> Tensor:
+        if function in _REDUCTIONS:
+            return self.indexed(_REDUCTIONS[function], [options["axis"]], keepdims=int(options["keepdims"]))
         if function is not np.where:
             return _FORMULAS[function](*arguments)
         condition, *choices = arguments

@@ -37,12 +37,12 @@ def build(ensemble: Ensemble) -> bytes:
     graph, head = Graph(), ensemble.head
     if ensemble.encoder:
         features = _FEATURES[ensemble.kind](graph, ensemble.encoder).cast(ensemble.dtype)
-        outputs = [_forward(member, features).cast(np.float64) for member in ensemble.members]
+        outputs = [_outputs(member, features) for member in ensemble.members]
         mean = sum(outputs[1:], outputs[0]) / len(outputs)
     else:
         mean = _forward(ensemble.members[0], graph.input("X", ensemble.dtype, ensemble.n_features))
     if isinstance(head, ClassHead):
-        _classify(graph, mean / head.temperature, head)
+        _classify(graph, head.logits(mean), head)
     elif isinstance(head, MultilabelHead):
         graph.output("label", (mean > 0).cast(np.int64), head.n_outputs)
         graph.output("probabilities", LINKS["logistic"](mean), head.n_outputs)
@@ -53,9 +53,19 @@ def build(ensemble: Ensemble) -> bytes:
     return graph.serialise({} if ensemble.classes is None else {"classes": _labels(ensemble.classes).tolist()})
 
 
-def _forward(member: Member, features: Tensor) -> Tensor:
+def _outputs(member: Member, features: Tensor) -> Tensor:
+    own, trend = features if member.columns is None else features.take(member.columns, axis=1), member.trend
+    outputs = _forward(member, own).cast(np.float64)
+    if trend:
+        outputs = (
+            outputs + trend.terms(own.take(trend.columns, axis=1).cast(np.float64)) @ trend.slopes + trend.intercepts
+        )
+    return outputs
+
+
+def _forward(member: Member, values: Tensor) -> Tensor:
     """A classifier's logits or a regressor's means."""
-    network, values = member.network, features if member.columns is None else features.take(member.columns, axis=1)
+    network = member.network
     names = [network.activation] * (len(network.widths) - 2) + [network.output_activation]
     for weights, biases, name in zip(*member.weights, names, strict=True):
         values, _ = ACTIVATIONS[name](values @ weights + biases)

@@ -23,7 +23,7 @@ from densa.models.inputs import group_numbers, side_column
 from densa.models.mlp import inputs, state
 from densa.models.mlp.base import BaseMLP
 from densa.models.params import hidden_widths, optimiser_of
-from densa.models.plan import FitPlan, GivenRows, Job, JobResult, MemberRecipe, Pause
+from densa.models.plan import FitPlan, GivenRows, JobResult, MemberRecipe, Pause, TrainingJob
 from densa.models.splitting import SplitScheme
 
 HELD_FRACTION = 0.2
@@ -149,7 +149,7 @@ class MLPPlan(FitPlan):
     def _params(self) -> State:
         return self.members[0].settings | {"random_state": self.seed}
 
-    def jobs(self) -> list[Job]:
+    def jobs(self) -> list[TrainingJob]:
         return [self._fit]
 
     def _fit(self, pause: Pause, *, n_jobs: int, max_time: float | None, snapshot: State | None) -> JobResult:

@@ -17,7 +17,7 @@ from densa._util.atomic import replace_atomically
 from densa._util.types import Array, State
 from densa.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Tensors = dict[str, Array]
 
 
@@ -47,7 +47,7 @@ def read(path: str | os.PathLike[str]) -> State:
                     f"{FORMAT_VERSION}. Upgrade densa."
                 )
             tensors = {key: file.get_tensor(key) for key in file.offset_keys()}
-        if version != FORMAT_VERSION or header["sha256"] != _checksum(header["content"], tensors):
+        if version < 1 or header["sha256"] != _checksum(header["content"], tensors):
             raise InputError(f"{name} is damaged: its checksum doesn't match. Copy it again, or train again.")
         return dict(_unpack(header["content"], tensors))
     except InputError:

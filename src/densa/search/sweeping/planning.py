@@ -88,7 +88,7 @@ class _Prepared(NamedTuple):
     split: str
 
 
-def plan_auto(model: AutoEstimator, settings: list[Setting], seed: int, data: SweepData) -> GridPlans:
+def plan_auto(model: AutoEstimator, settings: list[Setting], seed: int, data: SweepData, recipe: int) -> GridPlans:
     """The plans of an Auto estimator. Each distinct target, encoding and split is made once."""
     X, X_val = inputs.as_inputs(data.X), None if data.X_val is None else inputs.as_inputs(data.X_val)
     requests: dict[str, FitRequest] = {}
@@ -97,7 +97,9 @@ def plan_auto(model: AutoEstimator, settings: list[Setting], seed: int, data: Sw
     def prepare(setting: Setting) -> _Prepared:
         check_readable(setting)
         params = model.get_params(deep=False) | {"random_state": seed} | setting
-        own = check_request(params, X, data.y, data.groups, data.time, is_classifier=is_classifier(model))
+        own = check_request(
+            params, X, data.y, data.groups, data.time, is_classifier=is_classifier(model), recipe=recipe
+        )
         options = own.options if own.options.has_split_seed else replace(own.options, split_seed=seed)
         if options.validation_fraction == 0 and X_val is None:
             fraction = argument("validation_fraction")

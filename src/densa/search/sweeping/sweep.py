@@ -18,7 +18,7 @@ from densa.models.constraints import COUNT, SEED, check_values
 from densa.models.ensemble import Estimator
 from densa.models.mlp.base import BaseMLP
 from densa.models.storage import container
-from densa.search.journal import Journal, fingerprint
+from densa.search.journal import Journal, fingerprint, recipe_of
 from densa.search.result import Sweep
 from densa.search.sweeping import running
 from densa.search.sweeping.grid import Grid, Setting, expand
@@ -64,7 +64,7 @@ def sweep(
     _check(model, data, repeats)
     runner = _runner(executor, model.n_jobs if n_jobs is None else n_jobs)
     settings = expand(grid, {*model.get_params(deep=False), "scale"}, repeats)
-    planned = _plan(model, settings, data)
+    planned = _plan(model, settings, data, recipe_of(journal))
     leaderboard, runs = Leaderboard(len(settings), repeats), {}
     for setting, own in enumerate(planned.by_setting):
         for repeat in range(repeats):
@@ -106,14 +106,14 @@ def _check(model: object, data: SweepData, repeats: object) -> None:
         raise InputError(f"repeats is {repeats!r}. Give a whole number, 1 or more.")
 
 
-def _plan(model: BaseMLP | AutoEstimator, settings: list[Setting], data: SweepData) -> GridPlans:
+def _plan(model: BaseMLP | AutoEstimator, settings: list[Setting], data: SweepData, recipe: int) -> GridPlans:
     """If no setting at all can run, the fault lies in what they share, and is raised."""
     state = model.random_state
     seed = deepcopy(state).randint(2**31) if isinstance(state, np.random.RandomState) else state or 0
     if not SEED.allows(seed):
         raise InputError(f"random_state is {state!r}. Give a whole number from 0 to 2**32 - 1.")
     if isinstance(model, AutoEstimator):
-        planned = plan_auto(model, settings, int(seed), data)
+        planned = plan_auto(model, settings, int(seed), data, recipe)
     else:
         planned = plan_mlp(model, settings, int(seed), data)
     if all(isinstance(own, InputError) for own in planned.by_setting):

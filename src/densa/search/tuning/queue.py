@@ -146,7 +146,7 @@ class TrialQueue:
 
     def _jobs(self, trial: Trial) -> list[NetworkJob]:
         seed = int(np.random.SeedSequence([self._plan.seed, trial.number]).generate_state(1)[0])
-        jobs = replace(self._plan, members=[trial.member], seed=seed).jobs()
+        jobs = replace(self._plan, members=[trial.member], seed=seed, later=None).jobs()
         if self._objective.n_splits > 1:
             return jobs
         brief = trial.member.settings | {"max_iter": math.ceil(trial.member.settings["max_iter"] * PROBE_FRACTION)}

@@ -101,6 +101,7 @@ class Trials:
     def __init__(self, plan: AutoPlan, journal: Journal | None) -> None:
         self.space = Space(plan.members, plan.options.network, has_classes=plan.targets.is_classification)
         self.finished: list[Trial] = []
+        self.later: list[JobResult] = []  # the default recipe's network for the latest rows, if it has one
         self.seconds_spent = 0.0
         self._journal, self._seed, self._source = journal, plan.seed, ""
         if journal:
@@ -116,6 +117,7 @@ class Trials:
                     "Undo the change, or choose another file."
                 )
             self.seconds_spent = max(self.seconds_spent, record["seconds_spent"])
+            self.later = JobResult.from_states(record.get("later")) or self.later
             for trial in record["trials"]:
                 self._keep(Trial.from_state(trial))
 
@@ -125,7 +127,8 @@ class Trials:
             self._keep(trial)
         if self._journal:
             plain = [trial.get_state() for trial in trials]
-            self._journal.add({"source": self._source, "seconds_spent": seconds_spent, "trials": plain})
+            later = JobResult.states(self.later) if trials and trials[0].state == "default" else None
+            self._journal.add({"source": self._source, "seconds_spent": seconds_spent, "trials": plain, "later": later})
 
     def _keep(self, trial: Trial) -> None:
         self.finished.append(trial)

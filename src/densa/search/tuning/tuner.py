@@ -15,7 +15,7 @@ from sklearn.base import is_classifier
 from densa._util import progress
 from densa._util.messages import argument, counted
 from densa._util.threads import count_cores
-from densa._util.types import Array, Mask
+from densa._util.types import Array, Floats, Indices, Mask
 from densa.engine.network import Weights
 from densa.errors import InputError
 from densa.models import splitting
@@ -25,7 +25,7 @@ from densa.models.auto.preparing import check_request, encode
 from densa.models.plan import JobResult
 from densa.models.scheduler import TIME_IN_RESERVE, Scheduler, run_jobs
 from densa.models.validation import HeldOut, Validation
-from densa.search.journal import Journal, fingerprint
+from densa.search.journal import Journal, fingerprint, recipe_of
 from densa.search.tuning import blending
 from densa.search.tuning.queue import TrialQueue, count_rungs, work_of
 from densa.search.tuning.trials import Objective, Trial, Trials
@@ -49,7 +49,8 @@ class Tuner:
         journal: str | os.PathLike[str] | None,
         started: float,
     ) -> None:
-        request = check_request(model.get_params(deep=False), X, y, groups, times, is_classifier=is_classifier(model))
+        params, recipe = model.get_params(deep=False), recipe_of(journal)
+        request = check_request(params, X, y, groups, times, is_classifier=is_classifier(model), recipe=recipe)
         if model.output_activation not in (None, "identity"):
             name = argument("output_activation")
             raise InputError(f"Networks with an {name} can't be weighed into an ensemble. Leave it out.")
@@ -108,7 +109,8 @@ class Tuner:
         """The very networks that `fit` would train."""
         plan, n_splits = self._plan, len(self._plan.scheme.splits)
         trained = run_jobs(plan.jobs(), self._n_cores, self._n_at_once, deadline)
-        by_member = [trained[start : start + n_splits] for start in range(0, len(trained), n_splits)]
+        by_member = [trained[i * n_splits : (i + 1) * n_splits] for i in range(len(plan.members))]
+        self._trials.later = trained[len(plan.members) * n_splits :]
         objective, trials = Objective(plan, self._reserved, by_member), []
         for number, (member, results) in enumerate(zip(plan.members, by_member, strict=True)):
             # With a single split, rungs compare brief runs, and the default had none.
@@ -123,14 +125,15 @@ class Tuner:
     def _blended(self) -> AutoEstimator:
         """The model is weighed on all the held-out rows. The reported one is weighed without the reserved rows."""
         plan, pool = self._plan, self._trials.pool
-        outputs = [held.outputs for trial in pool if (held := plan.held_out(trial.results or []))]
-        weights = blending.weigh(outputs, plan.targets[self._held])
+        held_out = [held for trial in pool if (held := plan.held_out(trial.results or []))]
+        weights = self._weigh([held.outputs for held in held_out], self._held)
         order = [i for i in np.argsort(-weights, kind="stable") if weights[i]]
         # A model averages its networks' outputs, so each network's last layer takes on its weight.
         results = [_weighted(result, float(weights[i] * len(order))) for i in order for result in pool[i].results or ()]
         model = type(self._model)(**self._model.get_params(deep=False))
-        model.ensemble_ = replace(plan, members=[pool[i].member for i in order]).ensemble(results)
-        model.validation_ = self._validation(outputs)
+        plan = plan.with_members([pool[i].member for i in order], weights[order])
+        model.ensemble_ = plan.ensemble(results + self._trials.later)
+        model.validation_ = self._validation(held_out)
         model.trials_ = self._trials.table({pool[i].number: float(weights[i] / weights.sum()) for i in order})
         states = model.trials_["state"]
         model.metadata_["tuning"] = {"n_trials": len(states), "n_pruned": int((states == "pruned").sum())}
@@ -138,19 +141,20 @@ class Tuner:
             model.notes_.append("No trial ended after those of the default recipe, so nothing was tuned. Allow more.")
         return model
 
-    def _validation(self, outputs: list[Array]) -> Validation:
-        plan, reserved = self._plan, self._reserved[self._held]
-        weights = blending.weigh([own[~reserved] for own in outputs], plan.targets[self._held[~reserved]])
+    def _weigh(self, outputs: list[Array], rows: Indices) -> Floats:
+        """They sum to 1, since the head can only undo label smoothing in logits that are not sharpened."""
+        weights = blending.weigh(outputs, self._plan.targets[rows])
+        return weights if self._plan.options.recipe == 1 else weights / weights.sum()
+
+    def _validation(self, held_out: list[HeldOut]) -> Validation:
+        plan, reserved, outputs = self._plan, self._reserved[self._held], [own.outputs for own in held_out]
+        weights = self._weigh([own[~reserved] for own in outputs], self._held[~reserved])
         blend = sum(weight * own for weight, own in zip(weights, outputs, strict=True) if weight)
+        plan = plan.with_members([trial.member for trial in self._trials.pool], weights)
         # Each half is calibrated on the other, and here one half is the reserved rows.
-        _, found = plan.calibrated(HeldOut(self._held, reserved, np.asarray(blend), ""))
-        return Validation(
-            found.rows[reserved],
-            found.y[reserved],
-            found.predictions[reserved],
-            None if found.probabilities is None else found.probabilities[reserved],
-            f"{counted(int(reserved.sum()), 'row')} that the search never saw, from {plan.scheme.method}",
-        )
+        blended = replace(held_out[0], half=reserved, outputs=np.asarray(blend))
+        method = f"{counted(int(reserved.sum()), 'row')} that the search never saw, from {plan.scheme.method}"
+        return plan.calibrator(blended).validation(blended, method, by_halves=True)[reserved]
 
 
 def _weighted(result: JobResult, weight: float) -> JobResult:
@@ -161,6 +165,7 @@ def _weighted(result: JobResult, weight: float) -> JobResult:
     else:
         last, bias = last * weight, bias * weight
     member = replace(result.member, weights=Weights([*coefs, last], [*intercepts, bias]))
+    member = replace(member, trend=member.trend and member.trend.times(weight))
     return JobResult(member, None if result.outputs is None else result.outputs * weight)
 
 

@@ -6,14 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from densa._util.types import Array, Hashes, Indices, State
+from densa._util.types import Array, Floats, Hashes, Indices, State
 from densa.encoding.base import Encoder, Matrix
 from densa.engine.rows import Rows
 from densa.errors import DataWarning
 from densa.io.dataset import Inputs, Kind
+from densa.models.auto.options import RECIPE, Options
 from densa.models.inputs import take
 from densa.models.params import AUTO_BATCH_SIZE
 from densa.models.plan import MemberRecipe
+from densa.models.targets import Targets
 
 # Work is counted in the multiply-adds of forward passes.
 UPDATE_COST = 12  # of one parameter in one step
@@ -21,6 +23,7 @@ SPARSE_ENTRY_COST = 8  # against a dense input, since its weights come from beyo
 WORK_PER_SECOND = 1.2e10  # cautiously, on two cores
 ENCODING_FRACTION = 0.5  # of a time limit, beyond which an encoding gives way to a cheaper one
 SPARSE_STEPS_PER_EPOCH = 100  # a rare word's weights move only in the steps that see it
+RARE_EVENNESS = 0.1  # below this a class is rare: of two, one that has under 5% of the rows
 PLAIN_RATE, PLAIN_SMALL_RATE, PLAIN_ADAM_RATE = 0.1, 0.01, 0.001  # the textbooks'
 
 
@@ -32,7 +35,8 @@ class DataSummary:
     ----------
     n_active : the mean number of inputs that a row stores, which is fewer than `n_features` if the matrix is sparse
     sources : for each column of a dense table's matrix, itself or, if it is a bin, the column of its number
-    majority_fraction : the fraction of the rows in the commonest class
+    frequencies : the fraction of the rows in each class
+    recipe : as in `Options`
     """
 
     kind: Kind
@@ -43,7 +47,13 @@ class DataSummary:
     is_classification: bool
     is_sparse: bool
     sources: tuple[int, ...] = ()
-    majority_fraction: float = 0.0
+    frequencies: tuple[float, ...] = (0.5, 0.5)
+    recipe: int = RECIPE
+
+    @property
+    def evenness(self) -> float:
+        """The rarest class's rows, as a fraction of what it would have if the classes were even."""
+        return len(self.frequencies) * min(self.frequencies)
 
 
 class KindRecipe(ABC):
@@ -54,7 +64,7 @@ class KindRecipe(ABC):
     has_columns: ClassVar[bool] = False  # whether the estimator gets `n_features_in_`
 
     @abstractmethod
-    def encoder_options(self, X: Inputs, n_outputs: int, time_limit: float, *, plain: bool) -> State:
+    def encoder_options(self, X: Inputs, targets: Targets, options: Options) -> State:
         """The options of the kind's encoder, where the user gives none."""
 
     @abstractmethod
@@ -74,9 +84,17 @@ class KindRecipe(ABC):
         """`DataSummary.sources`."""
         return ()
 
-    def copy_keys(self, encoder: Encoder, rows: Rows, keys: Hashes) -> Hashes:
-        """Keys that are equal for rows that are copies of each other, given those that are equal for equal rows."""
-        return keys
+    def trend_columns(self, encoder: Encoder) -> tuple[Indices | None, float]:
+        """The columns that a `Trend` may follow, and their bend."""
+        return None, 0.0
+
+    def dates(self, encoder: Encoder, rows: Rows) -> tuple[str, Floats] | None:
+        """The name of the input that best tells when each row was recorded, and numbers in the order of its dates."""
+        return None
+
+    def must_repeat(self, encoder: Encoder, rows: Rows, keys: Hashes) -> bool:
+        """Whether equal rows are to be expected, and so are no copies of each other."""
+        return False
 
 
 def adam(**settings: object) -> State:

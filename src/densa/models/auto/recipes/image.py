@@ -11,9 +11,11 @@ from densa.encoding.image import ImageEncoder
 from densa.encoding.table.large_arrays import is_large
 from densa.io.array.numpy_files import on_disk
 from densa.io.dataset import Inputs
+from densa.models.auto.options import Options
 from densa.models.auto.recipes.base import ENCODING_FRACTION, PLAIN_SMALL_RATE, DataSummary, KindRecipe, adam, clamp
 from densa.models.matrices import as_rows
 from densa.models.plan import MemberRecipe
+from densa.models.targets import Targets
 
 SECONDS_PER_VALUE = 5e-8  # to encode, roughly, on two cores
 USUAL_PHOTO_VALUES = 64 * 64 * 3  # of a file, once it is resized
@@ -25,10 +27,10 @@ ROWS_SEEN, MIN_EPOCHS, MAX_EPOCHS = 2e5, 12, 30
 class ImageRecipe(KindRecipe):
     plain_rate = PLAIN_SMALL_RATE  # pixels are many, and all of one sign
 
-    def encoder_options(self, X: Inputs, n_outputs: int, time_limit: float, *, plain: bool) -> State:
+    def encoder_options(self, X: Inputs, targets: Targets, options: Options) -> State:
         n_values = len(X) * USUAL_PHOTO_VALUES if isinstance(X, list) else X.size
-        is_hurried = n_values * SECONDS_PER_VALUE > ENCODING_FRACTION * time_limit
-        return {"features": "pixels" if plain or is_hurried else "auto"}
+        is_hurried = n_values * SECONDS_PER_VALUE > ENCODING_FRACTION * (options.time_limit or math.inf)
+        return {"features": "pixels" if options.plain or is_hurried else "auto"}
 
     def members(self, data: DataSummary, affordable: float) -> list[MemberRecipe]:
         is_large_set = data.n_rows > LARGE_SET_ROWS

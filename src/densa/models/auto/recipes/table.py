@@ -5,14 +5,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from densa._util.types import Array, Hashes, Indices, State
+from densa._util.types import Array, Floats, Hashes, Indices, State
 from densa.encoding.base import Encoder, Matrix
 from densa.encoding.table import TableEncoder
+from densa.encoding.table.columns import BEND, Date, Scaled
+from densa.encoding.table.large_arrays import is_large
 from densa.engine.rows import Rows
 from densa.io.dataset import Inputs
-from densa.models.auto.recipes.base import DataSummary, KindRecipe, adam, clamp, count_work, lazy_adam
+from densa.models.auto.options import Options
+from densa.models.auto.recipes.base import RARE_EVENNESS, DataSummary, KindRecipe, adam, clamp, count_work, lazy_adam
 from densa.models.duplicates import must_repeat
+from densa.models.matrices import take_columns
 from densa.models.plan import MemberRecipe
+from densa.models.targets import Targets
 
 # Bins need rows to place their edges, and multiply the columns.
 MANY_BINS, MIN_ROWS_FOR_MANY_BINS, MAX_COLUMNS_FOR_MANY_BINS = 16, 300, 40
@@ -33,8 +38,9 @@ WEIGHT_DECAY, TINY_TABLE_ROWS = 0.2, 400  # below that many rows, the decay grow
 SMOOTH_DROPOUT, SHARP_DROPOUT = 0.1, 0.15
 SMOOTH_RATE, SHARP_RATE = 1.024, 1.536  # over the width
 SMOOTH_GAIN = 1.7  # on the inputs, since Mish is nearly linear around 0
-# Smoothing puts a floor under every probability, so it stays below this fraction of the rarer classes' rows.
-LABEL_SMOOTHING, SMOOTHING_PER_MINORITY = 0.1, 0.7
+# Smoothing regularises, but puts a floor under every probability, which calibration must take away again. So the floor
+# stays below this fraction of the rarest class's frequency, and a table with a rare class gets none.
+LABEL_SMOOTHING, FLOOR_FRACTION = 0.1, 0.35
 MIN_ROWS_FOR_PILOT = 60
 
 
@@ -42,12 +48,14 @@ class TableRecipe(KindRecipe):
     work_budget = 1.2e12
     has_columns = True
 
-    def encoder_options(self, X: Inputs, n_outputs: int, time_limit: float, *, plain: bool) -> State:
-        n_rows, n_columns = np.shape(X)
+    def encoder_options(self, X: Inputs, targets: Targets, options: Options) -> State:
+        (n_rows, n_columns), plain = np.shape(X), options.plain
         bins = MANY_BINS if n_rows >= MIN_ROWS_FOR_MANY_BINS and n_columns <= MAX_COLUMNS_FOR_MANY_BINS else FEW_BINS
         is_too_large = n_columns > MAX_COLUMNS_FOR_BINS or n_rows * n_columns * bins > MAX_BINNED_CELLS
         has_bins = not (plain or n_rows < MIN_ROWS_FOR_BINS or is_too_large)
-        return {"scale": "standard" if plain else "robust", "bins": bins if has_bins else 0, "plain": plain}
+        is_standard = plain or (options.recipe == 1 and is_large(X))
+        chosen = {"scale": "standard" if is_standard else "robust", "bins": bins if has_bins else 0, "plain": plain}
+        return chosen if plain or options.recipe == 1 else chosen | {"tails": "log"}
 
     def members(self, data: DataSummary, affordable: float) -> list[MemberRecipe]:
         if not data.is_sparse:
@@ -66,9 +74,25 @@ class TableRecipe(KindRecipe):
         numbers = {f.source: column for column, f in enumerate(encoder.features) if f.role == "value"}
         return tuple(numbers[f.source] if f.role == "bin" else column for column, f in enumerate(encoder.features))
 
-    def copy_keys(self, encoder: Encoder, rows: Rows, keys: Hashes) -> Hashes:
+    def trend_columns(self, encoder: Encoder) -> tuple[Indices | None, float]:
         assert isinstance(encoder, TableEncoder)
-        return np.arange(len(keys), dtype=np.uint64) if must_repeat(rows, keys, encoder.groups.values()) else keys
+        # The scaled columns come first in the matrix. One without a reach would carry a wild value into a prediction.
+        scaled = [column for column in encoder.columns if isinstance(column, Scaled)]
+        found = np.flatnonzero([bool(column.reach) and not column.clip for column in scaled])
+        return found if len(found) else None, BEND * any(column.log_tails for column in scaled)
+
+    def dates(self, encoder: Encoder, rows: Rows) -> tuple[str, Floats] | None:
+        assert isinstance(encoder, TableEncoder)
+        found = [
+            (column.name, take_columns(rows, encoder.groups[column.name][:1]).toarray()[:, 0].astype(np.float64))
+            for column in encoder.columns
+            if isinstance(column, Date)
+        ]
+        return max(found, key=lambda pair: len(np.unique(pair[1])), default=None)
+
+    def must_repeat(self, encoder: Encoder, rows: Rows, keys: Hashes) -> bool:
+        assert isinstance(encoder, TableEncoder)
+        return must_repeat(rows, keys, encoder.groups.values())
 
 
 def dense_members(data: DataSummary, affordable: float) -> list[MemberRecipe]:
@@ -93,9 +117,7 @@ def _members(data: DataSummary, width: int) -> list[MemberRecipe]:
     decay = min(WEIGHT_DECAY * TINY_TABLE_ROWS / n_rows, 1.0) if n_rows < TINY_TABLE_ROWS else WEIGHT_DECAY * strength
     shared = adam(batch_size=batch_size, max_iter=clamp(epochs, MIN_EPOCHS, MAX_EPOCHS), weight_decay=round(decay, 3))
     if data.is_classification:
-        shared["label_smoothing"] = round(
-            min(LABEL_SMOOTHING, SMOOTHING_PER_MINORITY * (1 - data.majority_fraction)), 3
-        )
+        shared["label_smoothing"] = round(min(LABEL_SMOOTHING, _most_smoothing(data)), 3)
 
     def network(depth: int, activation: str, rate: float, dropout: float) -> State:
         return shared | {
@@ -116,6 +138,12 @@ def _members(data: DataSummary, width: int) -> list[MemberRecipe]:
     )
     sharp = MemberRecipe(network(2, "relu", SHARP_RATE, SHARP_DROPOUT), sources=sources)
     return [smooth, sharp] if has_bins else [sharp, smooth]
+
+
+def _most_smoothing(data: DataSummary) -> float:
+    if data.recipe == 1:
+        return 2 * FLOOR_FRACTION * (1 - max(data.frequencies))
+    return FLOOR_FRACTION * data.evenness if data.evenness >= RARE_EVENNESS else 0.0
 
 
 def pilot_settings(n_rows: int) -> State:

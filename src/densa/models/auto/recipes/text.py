@@ -1,10 +1,14 @@
 """For texts: one narrow layer on n-grams, weighted as in Wang and Manning, "Baselines and Bigrams" (2012)."""
 
+import math
+
 from densa._util.types import State
 from densa.io.dataset import Inputs
+from densa.models.auto.options import Options
 from densa.models.auto.recipes.base import ENCODING_FRACTION, DataSummary, KindRecipe, clamp, lazy_adam
 from densa.models.auto.recipes.table import dense_members
 from densa.models.plan import MemberRecipe
+from densa.models.targets import Targets
 
 SECONDS_PER_CHARACTER = 1e-7  # to encode, roughly, on two cores
 MAX_FIRST_LAYER_WEIGHTS = 4 * 10**6
@@ -15,12 +19,13 @@ MIN_EPOCHS, USUAL_EPOCHS, MAX_EPOCHS, CLASSES_PER_EPOCH = 3, 6, 40, 3
 
 
 class TextRecipe(KindRecipe):
-    def encoder_options(self, X: Inputs, n_outputs: int, time_limit: float, *, plain: bool) -> State:
+    def encoder_options(self, X: Inputs, targets: Targets, options: Options) -> State:
         n_characters = sum(len(text) for text in X if isinstance(text, str))
-        options: State = {"plain": plain}
-        if n_characters * SECONDS_PER_CHARACTER > ENCODING_FRACTION * time_limit:
-            options["ngrams"] = 1
-        return options if plain else options | {"max_features": MAX_FIRST_LAYER_WEIGHTS // _width(n_outputs)}
+        chosen: State = {"plain": options.plain}
+        if n_characters * SECONDS_PER_CHARACTER > ENCODING_FRACTION * (options.time_limit or math.inf):
+            chosen["ngrams"] = 1
+        most = MAX_FIRST_LAYER_WEIGHTS // _width(targets.n_outputs)
+        return chosen if options.plain else chosen | {"max_features": most}
 
     def members(self, data: DataSummary, affordable: float) -> list[MemberRecipe]:
         if not data.is_sparse:
