@@ -2,6 +2,9 @@ import multiprocessing
 import os
 import signal
 import socket
+import subprocess
+import sys
+import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
@@ -41,11 +44,19 @@ def test_an_error_cancels_the_runs_that_have_not_begun(rings, small, trainings):
     assert len(trainings) < 200
 
 
-@pytest.fixture(scope="module")
-def client():
+def local_cluster(n_workers):
     private = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": private, "silence_logs": 50}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as local, Client(local) as connected:
+    return LocalCluster(n_workers=n_workers, threads_per_worker=1, **options)
+
+
+def shipments(scheduler):
+    return [name for name in (*scheduler.worker_plugins, *scheduler.plugins) if "densa" in name]
+
+
+@pytest.fixture(scope="module")
+def client():
+    with local_cluster(2) as local, Client(local) as connected:
         yield connected
 
 
@@ -86,7 +97,26 @@ def test_a_worker_dies_and_each_gets_the_data_once(client, rings, small, tmp_pat
     same(found, sweep(small, GRID, *rings, repeats=2), rings[0])
     arrivals = Counter(map(int, (tmp_path / "arrivals").read_text().split()))
     assert [arrivals[worker] for worker in workers] == [1, 1]
-    assert not [name for name in client.cluster.scheduler.worker_plugins if "densa" in name]
+    assert not shipments(client.cluster.scheduler)
+
+
+def test_a_worker_with_another_version_is_named(client, rings, small, monkeypatch):
+    monkeypatch.setattr("densa.__version__", "99.0")
+    with pytest.raises(InputError, match=r"worker \d has densa \d.*needs 99\.0"):
+        sweep(small, {"alpha": [0]}, *rings, executor=client)
+
+
+def test_a_sweep_says_that_it_waits_for_workers_and_leaves_no_data_if_killed(tmp_path):
+    with local_cluster(0) as local:
+        command = ["sweep", "sample:iris", "--plain", "--grid", "lr=0.1", "--dask", local.scheduler_address]
+        with subprocess.Popen([sys.executable, "-m", "densa", *command], stderr=subprocess.PIPE, cwd=tmp_path) as child:
+            assert any(b"has no workers" in line for line in child.stderr)
+            held = shipments(local.scheduler)
+            child.kill()
+        deadline = time.monotonic() + 20
+        while shipments(local.scheduler) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        assert (len(held), shipments(local.scheduler)) == (2, [])
 
 
 def test_an_address_with_no_scheduler_is_named(rings, small, monkeypatch):

@@ -1,22 +1,25 @@
 """Runs on a Dask cluster. Each worker gets the data once, and a task is only the number of a run."""
 
+import logging
 import secrets
 from collections.abc import Mapping
 from concurrent.futures import CancelledError, Executor
 from contextlib import suppress
 from functools import partial
 
+import densa
 from densa.errors import InputError
 from densa.search.sweeping.running import Deliver, run_on, run_whole
 from densa.search.sweeping.runs import Run, RunOutcome
 
 try:
-    from distributed import Client, KilledWorker, WorkerPlugin, get_worker
+    from distributed import Client, KilledWorker, Scheduler, SchedulerPlugin, WorkerPlugin, get_worker
     from distributed.cfexecutor import ClientExecutor
 except ImportError:
     raise InputError("A Dask cluster needs the dask extra. Install it with: pip install 'densa[dask]'") from None
 
 CONNECT_SECONDS = 10
+_logger = logging.getLogger("densa")
 
 
 class _Shipment(WorkerPlugin):  # type: ignore[misc]
@@ -26,11 +29,31 @@ class _Shipment(WorkerPlugin):  # type: ignore[misc]
     """
 
     def __init__(self, runs: Mapping[int, Run]) -> None:
-        self.runs = runs
+        self.runs, self.version = runs, densa.__version__
 
 
 def _run_shipped(name: str, number: int) -> RunOutcome:
-    return run_whole(get_worker().plugins[name].runs[number])
+    """The version is checked with each run, since a worker may join at any time."""
+    worker = get_worker()
+    if (shipment := worker.plugins[name]).version != densa.__version__:
+        raise InputError(
+            f"The Dask worker {worker.name} has densa {densa.__version__}, and this sweep needs {shipment.version}. "
+            "Install that on every worker."
+        )
+    return run_whole(shipment.runs[number])
+
+
+def _cleaner(shipment: str, owner: str) -> SchedulerPlugin:
+    """A plugin that drops a shipment when its client goes, as a killed one can't do so itself."""
+
+    # A local class is sent whole, so the scheduler needs no densa.
+    class Cleaner(SchedulerPlugin):  # type: ignore[misc]
+        def remove_client(self, scheduler: Scheduler, client: str) -> None:
+            if client == owner:
+                scheduler.remove_plugin(shipment)
+                scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, shipment)
+
+    return Cleaner()
 
 
 def _connect(address: object) -> Client:
@@ -54,13 +77,23 @@ def run_on_cluster(cluster: object, runs: Mapping[int, Run], deliver: Deliver) -
 
 
 def _ship_and_run(client: Client, executor: Executor, runs: Mapping[int, Run], deliver: Deliver) -> None:
-    name = f"densa-sweep-{secrets.token_hex(8)}"
+    name, had_workers = f"densa-sweep-{secrets.token_hex(8)}", True
+
+    def look_for_workers() -> None:
+        """The sweep waits on, because a batch queue or an adaptive cluster may yet start some."""
+        nonlocal had_workers
+        has_workers = bool(client.nthreads())
+        if had_workers and not has_workers:
+            _logger.warning("The Dask cluster has no workers, so densa waits. Start some with: dask worker ADDRESS")
+        had_workers = has_workers
+
     try:
+        client.register_plugin(_cleaner(name, client.id), name)
         try:
             client.register_plugin(_Shipment(runs), name)
-        except ImportError as error:
+        except (ImportError, AttributeError) as error:
             raise InputError(f"A Dask worker can't load the runs ({error}). Install this densa on every one.") from None
-        run_on(executor, {number: partial(_run_shipped, name, number) for number in runs}, deliver)
+        run_on(executor, {number: partial(_run_shipped, name, number) for number in runs}, deliver, look_for_workers)
     except KilledWorker:
         raise InputError("One run killed several Dask workers in turn. Give them more memory.") from None
     except (CancelledError, OSError):
@@ -69,3 +102,4 @@ def _ship_and_run(client: Client, executor: Executor, runs: Mapping[int, Run], d
         if client.status == "running":
             with suppress(OSError, ValueError):
                 client.unregister_worker_plugin(name)
+                client.unregister_scheduler_plugin(name)

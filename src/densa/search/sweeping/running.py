@@ -3,8 +3,9 @@
 import math
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Executor, Future, as_completed
+from concurrent.futures import Executor, Future
 from functools import partial
+from queue import Empty, SimpleQueue
 
 from densa._util import progress
 from densa.models.plan import FitPlan
@@ -13,6 +14,8 @@ from densa.search.sweeping.runs import Run, RunOutcome
 
 Deliver = Callable[[int, RunOutcome], object]
 """Takes a run's number and its outcome. Calls never overlap."""
+
+IDLE_SECONDS = 2.0
 
 
 def run_here(n_cores: int, runs: Mapping[int, Run], deliver: Deliver) -> None:
@@ -53,16 +56,28 @@ def run_whole(run: Run) -> RunOutcome:
     return outcomes[0]
 
 
-def run_on(executor: Executor, tasks: Mapping[int, Callable[[], RunOutcome]], deliver: Deliver) -> None:
+def run_on(
+    executor: Executor,
+    tasks: Mapping[int, Callable[[], RunOutcome]],
+    deliver: Deliver,
+    on_idle: Callable[[], None] = lambda: None,
+) -> None:
     """Outcomes are delivered as they come, and whatever has not begun is cancelled if this ends early."""
     futures: dict[Future[RunOutcome], int] = {}
+    ended: SimpleQueue[Future[RunOutcome]] = SimpleQueue()
     try:
         with progress.step(f"Training {len(tasks):,} runs", len(tasks)) as advance:
             for number, task in tasks.items():
-                futures[executor.submit(task)] = number
-            for future in as_completed(futures):
-                deliver(futures.pop(future), future.result())
-                advance(1)
+                futures[future := executor.submit(task)] = number
+                future.add_done_callback(ended.put)
+            while futures:
+                try:
+                    future = ended.get(timeout=IDLE_SECONDS)
+                except Empty:
+                    on_idle()
+                else:
+                    deliver(futures.pop(future), future.result())
+                    advance(1)
     finally:
         for future in futures:
             future.cancel()
