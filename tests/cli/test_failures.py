@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from unittest.mock import Mock
@@ -141,6 +142,44 @@ def test_a_full_disk_changes_nothing(densa, model, monkeypatch, command):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
+@pytest.mark.parametrize("roomy", ["home", "temporary", None])
+def test_a_full_disk_at_saving_loses_no_model(densa, customers, monkeypatch, tmp_path, roomy):
+    def save(model, path):
+        if path.parent.name != roomy:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
+        real_save(model, path)
+
+    for folder in ("home", "temporary"):
+        Path(folder).mkdir()
+    command, real_save = (*LEFT, "--epochs", "200", "--folds", "2", "--out", "m.densa"), library.AutoClassifier.save
+    with monkeypatch.context() as patch:
+        for name in ("HOME", "USERPROFILE"):
+            patch.setenv(name, str(tmp_path / "home"))
+        patch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+        patch.setattr(library.AutoClassifier, "save", save)
+        patch.setattr("densa.models.scheduler.CHECKPOINT_SECONDS", 0.0)
+        patch.setattr("densa._util.threads.POLL_SECONDS", 0.002)
+        message = densa.refuses(*command)
+    if roomy:
+        (rescued,) = tmp_path.rglob("*.densa")
+        assert f"is in {rescued}." in message
+        assert len(densa.predict(rescued, "test.csv")) == 80
+    else:
+        assert "go on from m.densa.checkpoint" in message
+        assert "Resuming" in densa(*command, "--resume").err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_a_stopped_prediction_leaves_no_copy_of_its_input(model, tmp_path):
+    (temporary := tmp_path / "temporary").mkdir()
+    before, environment = set(tmp_path.rglob("*")), os.environ | {"TMPDIR": str(temporary)}
+    command = [*DENSA, "predict", model, "-", "--out", "p.csv"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=environment) as child:
+        child.stdin.write(Path("train.csv").read_bytes() * 100)  # more than a pipe holds, so the copy is under way
+        child.terminate()
+    assert (child.returncode, set(tmp_path.rglob("*"))) == (143, before)
+
+
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 def test_a_full_standard_output_is_one_message():
     with Path("/dev/full").open("w") as full:
@@ -171,20 +210,22 @@ import densa.__main__
 """
 
 
-def test_ctrl_c_then_resume_gives_the_bits_of_an_uninterrupted_run(densa, customers):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_then_resume_gives_the_bits_of_an_uninterrupted_run(densa, customers, number):
     customers(2000).to_csv("long.csv", index=False)
     command = ("train", "long.csv", "--target", "left", "--hidden", "64x64", "--epochs", "500", "--folds", "2")
     Path("long.densa").write_text("an earlier model")
     with subprocess.Popen([sys.executable, "-c", EAGER, *command], stderr=subprocess.PIPE, text=True) as child:
         while not Path("long-2.densa.checkpoint").exists() and child.poll() is None:
             time.sleep(0.01)
-        child.send_signal(signal.SIGINT)
+        child.send_signal(number)
         message = child.stderr.read()
-    assert child.returncode == 130
+    assert child.returncode == 128 + number
     assert "Progress is in long-2.densa.checkpoint" in message
     assert "Traceback" not in message
     assert Path("long.densa").read_text() == "an earlier model"
 
+    assert "Add --resume" in densa.refuses(*command, "--out", "long-2.densa")
     assert "different --lr" in densa.refuses(*command, "--resume", "--lr", "0.5")
     whole = densa.json(*command)
     assert "Resuming from long-2.densa.checkpoint" in densa(*command, "--resume").err

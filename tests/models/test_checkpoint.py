@@ -1,9 +1,13 @@
 import _thread
+import errno
 import itertools
+import os
 import shutil
+import signal
 import threading
 import time
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,6 +15,7 @@ import pytest
 import densa
 from densa import AutoClassifier, AutoRegressor
 from densa._util import threads
+from densa._util.signals import Terminated
 from densa.errors import InputError
 from densa.models import scheduler
 from densa.models.plan import JobResult
@@ -22,16 +27,16 @@ SMALL = {"hidden_layer_sizes": (8,), "max_iter": 12}
 
 @pytest.fixture
 def interrupt(monkeypatch):
-    """Fits with Ctrl-C pressed when the workers have paused `after` times. Returns what the checkpoint holds."""
+    """Fits with a signal sent when the workers have paused `after` times. Returns what the checkpoint holds."""
     pause = scheduler._Queue._on_pause
 
-    def fit(model, X, y, path, *, after, resume=False):
+    def fit(model, X, y, path, *, after, resume=False, number=signal.SIGINT):
         count = itertools.count()
 
         def press(queue, *arguments):
             pauses = next(count)
             if pauses == after:
-                _thread.interrupt_main()
+                _thread.interrupt_main(number)
             if pauses >= after:
                 deadline = time.monotonic() + 5
                 while not queue._scheduler.pool.is_stopping and time.monotonic() < deadline:
@@ -41,11 +46,14 @@ def interrupt(monkeypatch):
 
         with monkeypatch.context() as patch:
             patch.setattr(scheduler._Queue, "_on_pause", press)
-            with pytest.raises(KeyboardInterrupt):
+            with pytest.raises(KeyboardInterrupt if number == signal.SIGINT else Terminated):
                 model.fit(X, y, checkpoint=path, resume=resume)
         return [next(iter(slot), None) for slot in container.read(path)["progress"]]
 
-    return fit
+    # A shell turns Ctrl-C off for tests that run in the background.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield fit
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.mark.parametrize(
@@ -94,9 +102,10 @@ def test_checkpoints_written_along_the_way_survive_a_kill(made_up, tmp_path, mon
     X, y = made_up("table", 300)
     model, copies, write = AutoClassifier(n_folds=3, hidden_layer_sizes=(8,), max_iter=60), [], Checkpoint.write
 
-    def write_and_copy(checkpoint, progress):
-        write(checkpoint, progress)
-        copies.append(shutil.copy(checkpoint.path, tmp_path / f"copy{len(copies)}"))
+    def write_and_copy(checkpoint):
+        write(checkpoint)
+        if checkpoint.path.exists():
+            copies.append(shutil.copy(checkpoint.path, tmp_path / f"copy{len(copies)}"))
 
     with monkeypatch.context() as patch:
         patch.setattr(scheduler, "CHECKPOINT_SECONDS", 0.0)
@@ -125,6 +134,49 @@ def test_another_run_is_not_resumed(made_up, interrupt, tmp_path):
     with pytest.raises(InputError, match="checkpoint of an unfinished run"):
         densa.load(path)
     assert path.read_bytes() == written
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_second_signal_does_not_stop_the_writing(made_up, interrupt, tmp_path, monkeypatch, number):
+    write, handler = container.write, signal.getsignal(number)
+    monkeypatch.setattr(container, "write", lambda *arguments: signal.raise_signal(number) or write(*arguments))
+    progress = interrupt(AutoClassifier(**SMALL), *made_up("table", 300), tmp_path / "c", after=2, number=number)
+    assert "snapshot" in progress
+    assert signal.getsignal(number) == handler
+
+
+def test_a_checkpoint_that_is_not_continued_is_named_and_left_as_it_is(made_up, interrupt, tmp_path, monkeypatch):
+    (X, y), model, path = made_up("table", 300), AutoClassifier(**SMALL), tmp_path / "c"
+
+    def refusal(*, resume):
+        before = path.read_bytes()
+        with pytest.raises(InputError, match=r"[Rr]emove the file") as raised:
+            model.fit(X, y, checkpoint=path, resume=resume)
+        assert path.read_bytes() == before
+        assert str(path) in str(raised.value)
+        return str(raised.value)
+
+    interrupt(model, X, y, path, after=2)
+    assert "Add resume=True" in refusal(resume=False)
+    written_by = densa.__version__
+    monkeypatch.setattr(densa, "__version__", "99.0")
+    monkeypatch.setattr("densa.models.storage.checkpoint.LAYOUT", 99)
+    assert f"by densa {written_by}, and this release can't" in refusal(resume=True)
+    whole = path.read_bytes()
+    for damaged in (whole[:-64] + bytes(range(64)), whole[:100], b""):
+        path.write_bytes(damaged)
+        assert all("damaged" in refusal(resume=resume) for resume in (False, True))
+
+
+def test_a_full_disk_costs_the_checkpoints_and_not_the_fit(made_up, tmp_path, monkeypatch):
+    monkeypatch.setattr(scheduler, "CHECKPOINT_SECONDS", 0.0)
+    monkeypatch.setattr(threads, "POLL_SECONDS", 0.002)
+    monkeypatch.setattr(os, "fsync", Mock(side_effect=OSError(errno.ENOSPC, "No space left")))
+    model = AutoClassifier(n_folds=3, hidden_layer_sizes=(8,), max_iter=60)
+    with pytest.warns(UserWarning, match="progress is not saved.*No space left"):
+        model.fit(*made_up("table", 300), checkpoint=tmp_path / "c")
+    assert model.n_iter_
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_checkpoint_replaces_no_other_file(made_up, tmp_path):

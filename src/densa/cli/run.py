@@ -9,6 +9,7 @@ from contextlib import suppress
 import typer
 
 from densa._util.messages import arguments_spelt
+from densa._util.signals import Terminated, stopping_gracefully
 from densa.cli.commands import app
 from densa.cli.flags import as_flag
 from densa.errors import DivergenceError, InputError
@@ -18,6 +19,7 @@ INTERRUPTED = 130
 CLOSED_PIPE = 141
 
 
+@stopping_gracefully()
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run `densa` with these arguments, or with the process's own. Returns the exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
@@ -30,6 +32,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return CLOSED_PIPE
     except KeyboardInterrupt as error:
         return _fail(INTERRUPTED, "Interrupted.", error)
+    except Terminated as error:
+        return _fail(error.args[0], "Stopped.", error)
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "densa"
@@ -58,7 +62,7 @@ def _run(arguments: list[str]) -> None:
 def _fail(status: int, message: str, error: BaseException) -> int:
     from densa.cli import terminal
 
-    terminal.say("status" if status == INTERRUPTED else "error", " ".join([message, *getattr(error, "__notes__", ())]))
+    terminal.say("error" if status == BAD_INPUT else "status", " ".join([message, *getattr(error, "__notes__", ())]))
     return status
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from densa._util import progress
+from densa._util.messages import warn
 from densa._util.threads import WorkerPool
 from densa._util.types import State
 from densa.engine.cpu.threads import serial_blas
@@ -98,7 +99,7 @@ class _Queue:
         advance: progress.Advance,
     ) -> None:
         self._jobs, self._deadline, self._checkpoint = jobs, deadline, checkpoint
-        saved = dict(enumerate(checkpoint.progress if checkpoint else ()))
+        saved = dict(enumerate(checkpoint.progress() if checkpoint else ()))
         self._results = {i: JobResult.from_state(slot["result"]) for i, slot in saved.items() if "result" in slot}
         self._snapshots = {i: slot["snapshot"] for i, slot in saved.items() if "snapshot" in slot}
         self._waiting = [i for i in reversed(range(len(jobs))) if i not in self._results]
@@ -109,12 +110,9 @@ class _Queue:
         self._due = time.monotonic() + CHECKPOINT_SECONDS
 
     def run(self) -> list[JobResult]:
-        try:
-            self._scheduler.run(self._take, self._on_poll)
-        except BaseException as error:
-            if not isinstance(error, Exception):
-                self._write_checkpoint()
-            raise
+        if self._checkpoint:
+            self._checkpoint.progress = self._progress
+        self._scheduler.run(self._take, self._on_poll)
         return [self._results[i] for i in range(len(self._jobs))]
 
     def _take(self) -> Assignment | None:
@@ -147,11 +145,11 @@ class _Queue:
         if self._owe_snapshot is None:
             self._owe_snapshot = self._running.copy()
         elif not self._owe_snapshot & self._running:
-            self._write_checkpoint()
+            if failure := self._checkpoint.write():
+                warn(failure, UserWarning)
             self._due, self._owe_snapshot = time.monotonic() + CHECKPOINT_SECONDS, None
 
-    def _write_checkpoint(self) -> None:
-        if self._checkpoint:
-            slots = {i: {"snapshot": snapshot} for i, snapshot in self._snapshots.copy().items()}
-            slots |= {i: {"result": result.get_state()} for i, result in self._results.copy().items()}
-            self._checkpoint.write([slots.get(i, {}) for i in range(len(self._jobs))])
+    def _progress(self) -> list[State]:
+        slots = {i: {"snapshot": snapshot} for i, snapshot in self._snapshots.copy().items()}
+        slots |= {i: {"result": result.get_state()} for i, result in self._results.copy().items()}
+        return [slots.get(i, {}) for i in range(len(self._jobs))]

@@ -76,7 +76,7 @@ def _open(path: Path, mode: str) -> IO[bytes]:
 def _heading(path: Path) -> State:
     version = version_of(path)
     if version is None:
-        raise InputError(f"{path} exists, and is not a densa journal. Choose another file.")
+        raise InputError(f"{path} exists, and is not a densa journal. Remove it, or choose another file.")
     if version > FORMAT_VERSION:
         raise InputError(
             f"The journal {path} is in format {version}, from a newer densa, and this one reads up to format "
@@ -86,7 +86,7 @@ def _heading(path: Path) -> State:
         file.readline()
         heading = container.from_line(file.readline())
     if heading is None:
-        raise InputError(f"The journal {path} is damaged at its start. Choose another file.")
+        raise InputError(f"The journal {path} is damaged at its start. Remove it to start again.")
     return heading
 
 

@@ -20,6 +20,7 @@ from densa.models.auto.estimators import AutoClassifier, AutoRegressor
 from densa.models.duplicates import fingerprint
 from densa.models.ensemble import Ensemble, Estimator
 from densa.models.heads import ClassHead
+from densa.models.storage.checkpoint import Checkpoint
 from densa.search.journal import version_of
 from densa.workflows import Result
 from densa.workflows.data.preparing import Prepared, about_test, prepare
@@ -88,23 +89,18 @@ class TrainingCommand:
         scoring = SCORING_TO_READING * (now - started) * n_test / (n_test + len(self.data.train))
         return max(started - scoring - SAVING_SECONDS, now - time_limit / 2)
 
-    @contextmanager
-    def checkpointing(self) -> Iterator[Path]:
-        """Yield the checkpoint of a single fit, and say what becomes of it."""
+    def checkpoint(self) -> Checkpoint:
+        """Open the checkpoint of a single fit, and say whether the fit will go on from it."""
         is_found = self.options.resume and self.destination.find_checkpoint()
         path = self.destination.checkpoint
+        if version_of(path):
+            raise InputError(f"{path} holds the runs of an unfinished search. Finish that, or remove the file.")
+        checkpoint = Checkpoint(path, resume=self.options.resume)
         if is_found:
             self.notes.add(f"Resuming from {path}.")
         elif self.options.resume:
             self.notes.add(f"There is no checkpoint {path}, so training starts from the beginning.")
-        elif path.exists():
-            self.notes.add(f"Starting afresh. To go on from {path} instead, add --resume.")
-        try:
-            yield path
-        except KeyboardInterrupt as interrupt:
-            if path.exists():
-                interrupt.add_note(f"Progress is in {path}. To go on, repeat the command with --resume.")
-            raise
+        return checkpoint
 
     @contextmanager
     def journaling(self, journal: Path | None) -> Iterator[Path]:
@@ -124,7 +120,7 @@ class TrainingCommand:
         except BaseException as error:
             if is_new and version_of(path) and not _has_runs(path):
                 path.unlink()
-            elif isinstance(error, KeyboardInterrupt) or (is_new and path.exists()):
+            elif path.exists() and (is_new or not isinstance(error, Exception)):
                 how = "repeat the command" if journal else "repeat the command with --resume"
                 error.add_note(f"The finished runs are in {path}. To go on, {how}.")
             raise
@@ -175,19 +171,19 @@ class TrainingCommand:
 def train(source: str, options: TrainOptions, started: float, notes: Notes) -> Result:
     """Train the recipe with these overrides, score it and save it. A time limit counts from `started`."""
     command = TrainingCommand(source, options, notes, {})
-    model, rows, ready = command.estimator(), command.data.train, time.monotonic()
-    with command.checkpointing() as checkpoint:
-        model.fit(
-            rows.X,
-            np.asarray(rows.y),
-            groups=rows.groups,
-            time=command.data.times,
-            checkpoint=checkpoint,
-            resume=options.resume,
-            started=options.time_limit and command.clock_start(started, options.time_limit),
-        )
+    model, checkpoint, rows, ready = command.estimator(), command.checkpoint(), command.data.train, time.monotonic()
+    model.fit(
+        rows.X,
+        np.asarray(rows.y),
+        groups=rows.groups,
+        time=command.data.times,
+        checkpoint=checkpoint,
+        started=options.time_limit and command.clock_start(started, options.time_limit),
+    )
     seconds = time.monotonic() - ready
-    return command.write_report(model, command.finish(model) | {"seconds": seconds}) | notes.as_dict()
+    result = command.finish(model) | {"seconds": seconds}
+    checkpoint.remove()
+    return command.write_report(model, result) | notes.as_dict()
 
 
 def _origin(ensemble: Ensemble, prepared: Prepared, source: str) -> Origin:

@@ -3,6 +3,7 @@
 import os
 import time as clock
 from collections.abc import Collection, Iterable
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
@@ -138,7 +139,7 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
         *,
         groups: ArrayLike | None = None,
         time: ArrayLike | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint: str | os.PathLike[str] | Checkpoint | None = None,
         resume: bool = False,
         started: float | None = None,
     ) -> Self:
@@ -151,15 +152,16 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
         groups : a value for each row, or a column's name. Rows that share a value are held out together. A column
             named here is not an input.
         time : a date or number for each row, or a column's name. Validation is then on the latest rows.
-        checkpoint : a file to write on Ctrl-C and once a minute. It is removed when the fit ends.
-        resume : go on from `checkpoint`, if it exists, to the same bits as an uninterrupted run
+        checkpoint : a file to write on Ctrl-C, on SIGTERM and once a minute. It is removed when the fit ends.
+        resume : go on from `checkpoint`, if it exists, to the same bits as an uninterrupted run. Otherwise an
+            existing checkpoint is an error.
         started : the `time.monotonic()` from which `time_limit` counts; by default, now
         """
         started = clock.monotonic() if started is None else started
         if resume and checkpoint is None:
             raise InputError("resume=True needs the checkpoint's path. Pass checkpoint= too.")
         request = check_request(self.get_params(deep=False), X, y, groups, time, is_classifier=is_classifier(self))
-        saved = None if checkpoint is None else Checkpoint(checkpoint, resume=resume)
+        saved = checkpoint if isinstance(checkpoint, Checkpoint | None) else Checkpoint(checkpoint, resume=resume)
         plan, options = make_plan(self, request, encode(request)), request.options
         if saved:
             data = {"keys": plan.encoded.keys, "y": plan.targets.y, "groups": request.groups, "times": request.times}
@@ -168,13 +170,14 @@ class AutoEstimator(BaseEstimator):  # type: ignore[misc]
         plan.make_ready()
         deadline = options.time_limit and started + options.time_limit * (1 - TIME_IN_RESERVE)
         is_late, n_cores = deadline and clock.monotonic() > deadline, count_cores(options.n_jobs)
-        ensemble = plan.ensemble(run_jobs(plan.jobs(), n_cores, plan.n_at_once(n_cores), deadline, saved))
+        with saved.guarding() if saved else nullcontext():
+            ensemble = plan.ensemble(run_jobs(plan.jobs(), n_cores, plan.n_at_once(n_cores), deadline, saved))
         if is_late:
             note = f"Getting ready took all {options.time_limit:g} s, so the model has barely trained. Allow more."
             ensemble.record.notes.append(note)
         self.__dict__ = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         self.ensemble_ = ensemble
-        if saved:
+        if saved and saved is not checkpoint:  # The command keeps its own until the model is on disk.
             saved.remove()
         return self
 

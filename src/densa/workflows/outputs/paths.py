@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, count
@@ -70,12 +71,7 @@ class Output:
                 self.path.touch(exist_ok=False)
                 break
             self.path = self._free_name()
-        try:
-            save(self.path)
-        except BaseException:
-            self.path.unlink()
-            raise
-        return self.path
+        return _fill(self.path, save)
 
     @contextmanager
     def rescuing(self, save: Callable[[Path], object]) -> Iterator[None]:
@@ -83,14 +79,37 @@ class Output:
         try:
             yield
         except BaseException as error:
-            with suppress(InputError, OSError):
-                error.add_note(f"The model was trained, and is in {Output(self._first, replaces=False).write(save)}.")
+            if rescued := self._rescue(save):
+                error.add_note(f"The model was trained, and is in {rescued}.")
+            elif self.checkpoint.exists():
+                error.add_note(f"Free some space, and go on from {self.checkpoint} with --resume.")
             raise
+
+    def _rescue(self, save: Callable[[Path], object]) -> Path | None:
+        """If the output's disk is full, the home folder or the temporary one may be on another."""
+        for folder in (self._first.parent, Path("~")):
+            with suppress(InputError, OSError, RuntimeError):  # The last means that there is no home.
+                return Output(folder / self._first.name, replaces=False).write(save)
+        with suppress(InputError, OSError):
+            descriptor, name = tempfile.mkstemp(".densa", "model-")  # only its owner can read it
+            os.close(descriptor)
+            return _fill(Path(name), save)
+        return None
 
     def _free_name(self) -> Path:
         numbered = (self._first.with_stem(f"{self._first.stem}-{number}") for number in count(2))
         names = chain([self._first], numbered)
         return next(path for path in names if not any(map(os.path.lexists, (path, _checkpoint_of(path)))))
+
+
+def _fill(claimed: Path, save: Callable[[Path], object]) -> Path:
+    """Have `save` replace an empty file, which is removed if that fails."""
+    try:
+        save(claimed)
+    except BaseException:
+        claimed.unlink()
+        raise
+    return claimed
 
 
 def _stem_of(source: str | Path) -> str:
