@@ -30,7 +30,7 @@ def write(content: State, path: str | os.PathLike[str]) -> None:
             # One key, because safetensors writes several in no fixed order.
             save_file(tensors, temporary, metadata={"densa": json.dumps(header, separators=(",", ":"))})
         except SafetensorError as error:
-            raise InputError(f"Can't write {os.fspath(path)}: {error}") from None
+            raise InputError(f"Can't write {os.fspath(path)}: {error}. Free some space.") from None
 
 
 def read(path: str | os.PathLike[str]) -> State:

@@ -32,6 +32,18 @@ class _Shipment(WorkerPlugin):  # type: ignore[misc]
         self.runs, self.version = runs, densa.__version__
 
 
+class _Cleaner(SchedulerPlugin):  # type: ignore[misc]
+    """Drops a shipment when its client goes, as one that was killed can't do so itself."""
+
+    def __init__(self, name: str, owner: str) -> None:
+        self.name, self.owner = name, owner
+
+    def remove_client(self, scheduler: Scheduler, client: str) -> None:
+        if client == self.owner:
+            scheduler.remove_plugin(self.name)
+            scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, self.name)
+
+
 def _run_shipped(name: str, number: int) -> RunOutcome:
     """The version is checked with each run, since a worker may join at any time."""
     worker = get_worker()
@@ -41,19 +53,6 @@ def _run_shipped(name: str, number: int) -> RunOutcome:
             "Install that on every worker."
         )
     return run_whole(shipment.runs[number])
-
-
-def _cleaner(shipment: str, owner: str) -> SchedulerPlugin:
-    """A plugin that drops a shipment when its client goes, as a killed one can't do so itself."""
-
-    # A local class is sent whole, so the scheduler needs no densa.
-    class Cleaner(SchedulerPlugin):  # type: ignore[misc]
-        def remove_client(self, scheduler: Scheduler, client: str) -> None:
-            if client == owner:
-                scheduler.remove_plugin(shipment)
-                scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, shipment)
-
-    return Cleaner()
 
 
 def _connect(address: object) -> Client:
@@ -88,11 +87,11 @@ def _ship_and_run(client: Client, executor: Executor, runs: Mapping[int, Run], d
         had_workers = has_workers
 
     try:
-        client.register_plugin(_cleaner(name, client.id), name)
         try:
+            client.register_plugin(_Cleaner(name, client.id), name)
             client.register_plugin(_Shipment(runs), name)
         except (ImportError, AttributeError) as error:
-            raise InputError(f"A Dask worker can't load the runs ({error}). Install this densa on every one.") from None
+            raise InputError(f"Dask can't load the runs ({error}). Install this densa on every machine.") from None
         run_on(executor, {number: partial(_run_shipped, name, number) for number in runs}, deliver, look_for_workers)
     except KilledWorker:
         raise InputError("One run killed several Dask workers in turn. Give them more memory.") from None

@@ -8,6 +8,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from densa._util import progress
+from densa._util.messages import counted
 from densa.models.plan import FitPlan
 from densa.models.scheduler import TIME_IN_RESERVE, Assignment, Outcome, Scheduler, training_step
 from densa.search.sweeping.runs import Run, RunOutcome
@@ -66,7 +67,7 @@ def run_on(
     futures: dict[Future[RunOutcome], int] = {}
     ended: SimpleQueue[Future[RunOutcome]] = SimpleQueue()
     try:
-        with progress.step(f"Training {len(tasks):,} runs", len(tasks)) as advance:
+        with progress.step(f"Training {counted(len(tasks), 'run')}", len(tasks)) as advance:
             for number, task in tasks.items():
                 futures[future := executor.submit(task)] = number
                 future.add_done_callback(ended.put)
