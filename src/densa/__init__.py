@@ -1,5 +1,8 @@
 """Dense neural networks for tables, images and text."""
 
+# pandas and joblib need these two, which can't be imported once the main thread has ended.
+import concurrent.futures.process
+import concurrent.futures.thread  # noqa: F401
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

@@ -3,11 +3,15 @@ import sys
 import threading
 import time
 
+import numpy as np
+import pandas as pd
 import pytest
 
+import densa
 from densa._util import threads
 from densa._util.messages import argument, arguments_spelt
 from densa._util.threads import WorkerPool, count_cores, limited_to, thread_map
+from densa.encoding.table import TableEncoder
 
 
 def test_results_keep_their_order_and_the_earliest_error_is_raised():
@@ -69,12 +73,34 @@ def test_workers_spell_arguments_as_their_caller_does():
         assert thread_map(argument, ["sheet", "X_val"], 2) == ["--sheet", "X_val"]
 
 
-def test_a_thread_that_outlives_the_main_one_can_use_the_pool():
-    code = """if True:
-        import threading
-        from densa._util.threads import thread_map
-        def late():
-            threading.main_thread().join()
-            print(thread_map(abs, [-1, -2, -3], 2))
-        threading.Thread(target=late).start()"""
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[1, 2, 3]"
+LATE = """
+import threading, densa
+def late():
+    threading.main_thread().join()
+    data = densa.read("long.csv", target="y")
+    model = densa.AutoClassifier(hidden_layer_sizes=(8,), max_iter=1, n_folds=2).fit(data.X[:500], data.y[:500])
+    print(len(model.predict(data.X)))
+threading.Thread(target=late).start()
+"""
+
+
+def test_a_thread_that_outlives_the_main_one_can_read_fit_and_predict(tmp_path):
+    X = np.random.default_rng(0).normal(size=(50_000, 4))
+    pd.DataFrame(X).add_prefix("x").assign(y=X[:, 0] > 0).to_csv(tmp_path / "long.csv", index=False)
+    assert subprocess.check_output([sys.executable, "-c", LATE], text=True, cwd=tmp_path).strip() == "50000"
+
+
+def test_n_jobs_limits_the_encoding_in_a_fit_a_prediction_and_a_sweep(monkeypatch):
+    def noting(method):
+        return lambda *arguments, **options: counts.append(count_cores()) or method(*arguments, **options)
+
+    counts, X = [], pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2))).add_prefix("x")
+    monkeypatch.setattr(threads, "_usable_cores", lambda _: 8)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    for name in ("fit_transform", "transform"):
+        monkeypatch.setattr(TableEncoder, name, noting(getattr(TableEncoder, name)))
+    model = densa.AutoClassifier(hidden_layer_sizes=(4,), max_iter=1, n_folds=2)
+    densa.sweep(model, {"dropout": [0]}, X, X["x0"] > 0, n_jobs=1)
+    model.set_params(n_jobs=1).fit(X, X["x0"] > 0).predict(X)
+    assert len(counts) >= 3
+    assert set(counts) == {1}

@@ -8,6 +8,7 @@ from typing import Protocol, Self, cast
 
 import numpy as np
 
+from densa._util.threads import limited_to
 from densa._util.types import Array, DType, Floats, Hashes, State
 from densa.encoding.base import Encoder
 from densa.encoding.kinds import encoder_type
@@ -105,7 +106,8 @@ class Ensemble:
 
     def encode(self, X: Inputs) -> Rows:
         """What `inputs` returned, as the members read it."""
-        return as_rows(self.encoder.transform(X), self.dtype) if self.encoder else Rows(X)
+        with limited_to(self.members[0].params.n_jobs):
+            return as_rows(self.encoder.transform(X), self.dtype) if self.encoder else Rows(X)
 
     def outputs(self, rows: Rows) -> Floats:
         """The mean of the members' outputs for encoded rows, as (n, n_outputs)."""

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from densa._util.threads import count_cores
+from densa._util.threads import count_cores, limited_to
 from densa.errors import InputError
 from densa.models.auto.base import AutoEstimator
 from densa.models.constraints import COUNT, SEED, check_values
@@ -64,7 +64,8 @@ def sweep(
     _check(model, data, repeats)
     runner = _runner(executor, model.n_jobs if n_jobs is None else n_jobs)
     settings = expand(grid, {*model.get_params(deep=False), "scale"}, repeats)
-    planned = _plan(model, settings, data, recipe_of(journal))
+    with limited_to(n_jobs):
+        planned = _plan(model, settings, data, recipe_of(journal))
     leaderboard, runs = Leaderboard(len(settings), repeats), {}
     for setting, own in enumerate(planned.by_setting):
         for repeat in range(repeats):
