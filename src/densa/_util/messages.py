@@ -3,9 +3,10 @@
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from numbers import Integral
+from typing import cast
 
 # Control characters, the marks that reorder a line, and the halves of characters that a file name can hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -47,6 +48,18 @@ def silenced(category: type[Warning]) -> Iterator[None]:
         yield
     finally:
         _silenced.reset(token)
+
+
+@contextmanager
+def filtering(action: str, category: type[Warning], message: str = "") -> Iterator[None]:
+    """Put one warnings filter first, and take only that out again, so that other threads' changes are never undone."""
+    filters, entry = cast(list[object], warnings.filters), (action, re.compile(message), category, None, 0)
+    filters.insert(0, entry)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            filters.remove(entry)
 
 
 def printable(value: object) -> str:

@@ -3,7 +3,7 @@
 import io
 import os
 import re
-import warnings
+import threading
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 import densa
 from densa._util.atomic import replace_atomically
-from densa._util.messages import counted, printable
+from densa._util.messages import counted, filtering, printable
 from densa.analysis import wording
 from densa.reporting import plots
 from densa.reporting.style import GREY, INK, PALE
@@ -42,6 +42,8 @@ _STYLE: dict[Any, Any] = {
     "ytick.labelsize": 9,
     "savefig.dpi": 160,
 }
+_NO_GLYPH = "Glyph .* missing|Matplotlib currently does not support"
+_drawing = threading.Lock()  # Matplotlib has one style for the process, which overlapping figures would leave changed.
 _GROUP_ID = re.compile(r'<g id="[^"]*"')
 
 
@@ -67,8 +69,7 @@ class Page:
 def svg(plot: Callable[..., object], *data: object, height: float = 3.0, **options: object) -> Markup:
     """Draw a plot as an element of the page, half its width on a desk and all of it on a phone."""
     drawn = io.StringIO()
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with _drawing, matplotlib.style.context(["default", _STYLE]), filtering("ignore", UserWarning, _NO_GLYPH):
         figure = Figure((4.4, height), layout="constrained")
         plot(*data, ax=figure.subplots(), **options)
         figure.savefig(drawn, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))

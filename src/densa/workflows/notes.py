@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
+from densa._util.messages import filtering
 from densa.errors import DataWarning
 
 Level = Literal["status", "note", "warning"]
@@ -43,14 +44,20 @@ class Notes:
 
     @contextmanager
     def catching_warnings(self) -> Iterator[None]:
-        """Turn Python's warnings into sentences. Those about the data are the product's, so no filter hides them."""
+        """Turn Python's warnings into sentences. Those about the data are the product's, so no filter hides them.
+
+        It takes those of every thread, so only the command may use it.
+        """
 
         def show(message: Warning | str, *_: object, **__: object) -> None:
             self.warn(str(message))
 
-        with warnings.catch_warnings(action="always", category=DataWarning):
-            warnings.showwarning = show
-            yield
+        before, warnings.showwarning = warnings.showwarning, show
+        try:
+            with filtering("always", DataWarning):
+                yield
+        finally:
+            warnings.showwarning = before
 
     def as_dict(self) -> dict[str, list[str]]:
         return {"notes": list(self._notes), "warnings": list(self._warnings.values())}

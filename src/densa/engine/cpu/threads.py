@@ -62,7 +62,8 @@ def _libc() -> Any:
     return ctypes.PyDLL(None)
 
 
-_blas = cache(lambda: ThreadpoolController().select(user_api="blas"))
+# Finding the libraries takes milliseconds, so it is done again only once SciPy has brought its own.
+_blas = cache(lambda has_scipy: ThreadpoolController().select(user_api="blas"))
 _blas_lock = threading.Lock()
 
 
@@ -75,5 +76,5 @@ def serial_blas() -> Iterator[None]:
     with ExitStack() as held:
         if _blas_lock.acquire(blocking=False):
             held.callback(_blas_lock.release)
-            held.enter_context(_blas().limit(limits=1))
+            held.enter_context(_blas("scipy.linalg" in sys.modules).limit(limits=1))
         yield

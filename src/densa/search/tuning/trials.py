@@ -1,5 +1,6 @@
 """What tuning has tried: Optuna's study, the journal, and the networks that may still join the ensemble."""
 
+import logging
 import math
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -22,6 +23,9 @@ POOL_SIZE = 16
 RANDOM_TRIALS = 5
 # Judging holds the other cores up, so with many rows and classes it looks at a sample.
 MOST_VALUES_JUDGED = 2**19
+_STUDY = "densa-tuning"
+# Optuna announces each study. Its verbosity belongs to the whole process, so only the line about ours is dropped.
+logging.getLogger(optuna.storages.InMemoryStorage.__module__).addFilter(lambda line: _STUDY not in line.getMessage())
 _STATES = {
     "default": TrialState.COMPLETE,
     "complete": TrialState.COMPLETE,
@@ -145,6 +149,7 @@ class Trials:
         """A study that knows the finished trials, and begins with the openings that are not among them."""
         seed = (self._seed + len(self.finished)) % 2**32
         study = optuna.create_study(
+            study_name=_STUDY,
             sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed),
             pruner=optuna.pruners.MedianPruner(n_startup_trials=1),
         )

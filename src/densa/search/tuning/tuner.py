@@ -3,12 +3,9 @@
 import math
 import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
-import optuna
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
@@ -91,7 +88,7 @@ class Tuner:
         default = [trial.results for trial in trials.finished if trial.state == "default" and trial.results]
         objective = Objective(plan, self._reserved, default) if default else self._train_default(deadline)
         shown = time.monotonic()
-        with _quiet_optuna(), progress.step("Tuning", max(deadline - shown, 1e-3)) as advance:
+        with progress.step("Tuning", max(deadline - shown, 1e-3)) as advance:
 
             def show_time() -> None:
                 nonlocal shown
@@ -167,13 +164,3 @@ def _weighted(result: JobResult, weight: float) -> JobResult:
     member = replace(result.member, weights=Weights([*coefs, last], [*intercepts, bias]))
     member = replace(member, trend=member.trend and member.trend.times(weight))
     return JobResult(member, None if result.outputs is None else result.outputs * weight)
-
-
-@contextmanager
-def _quiet_optuna() -> Iterator[None]:
-    before = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        yield
-    finally:
-        optuna.logging.set_verbosity(before)
