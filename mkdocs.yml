@@ -44,6 +44,7 @@ nav:
       - performance.md
       - accuracy.md
       - architecture.md
+      - engine.md
       - development.md
 
 theme:
