@@ -1,6 +1,6 @@
 """The defaults' accuracy and time against their peers', side by side. Test rows are used for scoring only.
 
-python benchmarks/quality.py [tables] [more-tables] [mnist] [cats] [reviews] [pretrained] [--skip-realmlp]
+python benchmarks/quality.py [tables] [more-tables] [totals] [mnist] [cats] [reviews] [pretrained] [--skip-realmlp]
 """
 
 import argparse
@@ -106,6 +106,25 @@ def more_tables(options):
     summarise([table_row(name, *load(name), realmlp=False) for name in TABLES])
 
 
+def totals(options):
+    """Predicted over real totals on test rows, overall and in bands of the predictions, from lowest to highest."""
+    import lightgbm
+    from rare_and_skewed import TABLES
+
+    for name, make in TABLES.items():
+        X, y, is_test, truth = make()
+        is_event = y.dtype == bool
+        kind, cuts = ("Classifier", [0.7, 0.9, 0.98]) if is_event else ("Regressor", [0.25, 0.5, 0.75])
+        train, test = with_categories(X[~is_test], X[is_test], filled=False)
+        models = {"densa": getattr(densa, f"Auto{kind}")(), "LightGBM": getattr(lightgbm, f"LGBM{kind}")(verbose=-1)}
+        for peer, model in models.items():
+            model.fit(train, y[~is_test])
+            said, real = model.predict_proba(test)[:, 1] if is_event else model.predict(test), truth[is_test]
+            bands = np.split(np.argsort(said), (np.array(cuts) * len(said)).astype(int))
+            by_band = ", ".join(f"{said[band].sum():,.0f} / {real[band].sum():,.0f}" for band in bands)
+            print(f"{name:22}{peer:9} total {said.sum() / real.sum():.2f}; {by_band}; {np.sum(said < 0)} negative")
+
+
 def mnist(options):
     data = densa.read(data_path("mnist"))
     X, X_test = (part.X.reshape(len(part), -1) / np.float32(255) for part in (data, data.test))
@@ -142,7 +161,7 @@ def reviews(options):
 
 
 def main():
-    parts = {f.__name__.replace("_", "-"): f for f in (tables, more_tables, mnist, cats, reviews, pretrained)}
+    parts = {f.__name__.replace("_", "-"): f for f in (tables, more_tables, totals, mnist, cats, reviews, pretrained)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(parts))
     parser.add_argument("--skip-realmlp", action="store_true", help="it takes some minutes")

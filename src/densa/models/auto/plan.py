@@ -19,7 +19,6 @@ from densa.models.auto.job import NetworkJob
 from densa.models.auto.options import Options, plain_options
 from densa.models.auto.preparing import EncodedData, FitRequest
 from densa.models.auto.recipes import choosing
-from densa.models.auto.recipes.base import RARE_EVENNESS
 from densa.models.auto.recipes.choosing import KINDS, Recipe
 from densa.models.auto.regression import choose_targets
 from densa.models.auto.schemes import choose_scheme, later_split, with_overrides
@@ -276,7 +275,7 @@ def make_plan(
         plan = replace(plan, later=later_split(*dates, encoded.related, request.targets.strata, options.split_seed))
     if isinstance(request.head, RegressionHead):
         return _with_regression_targets(plan, request.head)
-    if encoded.summary.evenness < RARE_EVENNESS:
+    if encoded.summary.has_rare_class:
         plan = replace(plan, targets=replace(plan.targets, loss=plan.targets.loss._replace(criterion=log_distance)))
     return plan.with_members(members, np.ones(len(members)))
 

@@ -51,8 +51,7 @@ def choose_targets(
     largest = np.finfo(float).max / 2
     # Rounded up, because the extreme of a target is the value of a single training row.
     ceiling = 10 ** np.ceil(np.log10(np.maximum(CEILING * y.max(axis=0), 1e-300))) if loss.link == "exp" else largest
-    bounds = np.where(is_non_negative, 0, -largest), np.broadcast_to(ceiling, is_non_negative.shape).copy()
-    scale = replace(scale, floor=bounds[0], ceiling=bounds[1])
+    scale = replace(scale, floor=np.where(is_non_negative, 0, -largest), ceiling=np.where(y.max(0) > 0, ceiling, 0.0))
     targets = replace(given, y=scale.encode(y), loss=loss, trend_columns=trend_columns if is_tame else None, bend=bend)
     is_levelled = loss.link == "exp" or scale.heavy.any()
     return scale, targets, (usual | ~scale.heavy) if is_levelled else None, notes

@@ -55,6 +55,10 @@ class DataSummary:
         """The rarest class's rows, as a fraction of what it would have if the classes were even."""
         return len(self.frequencies) * min(self.frequencies)
 
+    @property
+    def has_rare_class(self) -> bool:
+        return self.is_classification and self.evenness < RARE_EVENNESS
+
 
 class KindRecipe(ABC):
     """Whatever an Auto fit does differently for one kind of data."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from densa.encoding.table.large_arrays import is_large
 from densa.engine.rows import Rows
 from densa.io.dataset import Inputs
 from densa.models.auto.options import Options
-from densa.models.auto.recipes.base import RARE_EVENNESS, DataSummary, KindRecipe, adam, clamp, count_work, lazy_adam
+from densa.models.auto.recipes.base import DataSummary, KindRecipe, adam, clamp, count_work, lazy_adam
 from densa.models.duplicates import must_repeat
 from densa.models.matrices import take_columns
 from densa.models.plan import MemberRecipe
@@ -42,6 +43,8 @@ SMOOTH_GAIN = 1.7  # on the inputs, since Mish is nearly linear around 0
 # stays below this fraction of the rarest class's frequency, and a table with a rare class gets none.
 LABEL_SMOOTHING, FLOOR_FRACTION = 0.1, 0.35
 MIN_ROWS_FOR_PILOT = 60
+# With few events, deep networks and dropout level off among the riskiest rows, and one narrow, smooth layer doesn't.
+FEW_EVENTS, FEW_EVENTS_EPOCHS = 1_000, 16
 
 
 class TableRecipe(KindRecipe):
@@ -137,13 +140,17 @@ def _members(data: DataSummary, width: int) -> list[MemberRecipe]:
         gain=SMOOTH_GAIN,
     )
     sharp = MemberRecipe(network(2, "relu", SHARP_RATE, SHARP_DROPOUT), sources=sources)
+    if data.recipe > 1 and data.has_rare_class and data.n_outputs == 1 and n_rows * min(data.frequencies) < FEW_EVENTS:
+        epochs = max(FEW_EVENTS_EPOCHS, shared["max_iter"] * FEW_EVENTS_EPOCHS // USUAL_EPOCHS)
+        shallow = {"hidden_layer_sizes": (MIN_WIDTH,), "activation": "mish", "dropout": 0.0, "max_iter": epochs}
+        smooth, sharp = (replace(member, settings=member.settings | shallow) for member in (smooth, sharp))
     return [smooth, sharp] if has_bins else [sharp, smooth]
 
 
 def _most_smoothing(data: DataSummary) -> float:
     if data.recipe == 1:
         return 2 * FLOOR_FRACTION * (1 - max(data.frequencies))
-    return FLOOR_FRACTION * data.evenness if data.evenness >= RARE_EVENNESS else 0.0
+    return 0.0 if data.has_rare_class else FLOOR_FRACTION * data.evenness
 
 
 def pilot_settings(n_rows: int) -> State:
