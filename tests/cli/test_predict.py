@@ -12,11 +12,12 @@ import pyarrow.parquet
 import pytest
 
 import densa as library
-from densa.io import read_parts, textfile
-from densa.io.table import delimited, json_lines
+from densa.io import compression, read_parts
+from densa.io.table import delimited, json_files
 from densa.workflows.kinds import KINDS
 
 
+@pytest.mark.filterwarnings("ignore::densa.errors.DataWarning")
 def test_one_row_for_each_input_row_with_its_identifier_as_written(densa, model, customers):
     table = customers(30).drop(columns="left")
     table.loc[4, "calls"], table.loc[5, "plan"] = None, "brand new"
@@ -115,10 +116,10 @@ def test_a_bad_cell_is_a_clear_error_that_leaves_earlier_predictions_alone(densa
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(json_lines, "_BLOCK_ROWS", 300)
+    monkeypatch.setattr(json_files, "_BLOCK_ROWS", 300)
     monkeypatch.setattr("densa.io.text.lines._PART_CHARACTERS", 10_000)
     monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 30_000)
-    monkeypatch.setattr(textfile, "_BLOCK", 30_000)
+    monkeypatch.setattr(compression, "BLOCK_BYTES", 30_000)
     monkeypatch.setattr(KINDS["table"], "block_rows", 700)
 
 

@@ -33,7 +33,7 @@ def test_jobs_limits_reading_too(densa, monkeypatch):
     def read(*_, **__):
         raise InputError(f"{count_cores()} cores")
 
-    monkeypatch.setattr("densa.read", read)
+    monkeypatch.setattr("densa.workflows.data.sources.read_with", read)
     assert densa.refuses("train", "sample:iris", "--jobs", "7") == "Error: 7 cores"
 
 

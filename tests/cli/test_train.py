@@ -9,6 +9,7 @@ from sklearn.metrics import accuracy_score, log_loss, r2_score, root_mean_square
 import densa as library
 from densa.models.auto import base
 from densa.models.scheduler import run_jobs
+from densa.workflows.data import sources
 
 LEFT = ("train.csv", "--target", "left")
 
@@ -207,9 +208,9 @@ def test_a_model_saved_from_python_works_with_every_command(densa, customers, ba
 
 def test_the_time_limit_counts_reading(densa, customers, monkeypatch):
     """Reading is made to seem to take 100 of the 400 seconds."""
-    clock, read, deadlines = [0.0], library.read, []
+    clock, read, deadlines = [0.0], sources.read_with, []
     monkeypatch.setattr(time, "monotonic", lambda: clock[0])
-    monkeypatch.setattr(library, "read", lambda *a, **k: clock.insert(0, 100.0) or read(*a, **k))
+    monkeypatch.setattr(sources, "read_with", lambda *a, **k: clock.insert(0, 100.0) or read(*a, **k))
     monkeypatch.setattr(base, "run_jobs", lambda *a: deadlines.append(a[3]) or run_jobs(*a))
     for more in ((), ("--test", "test.csv")):
         clock[0] = 0.0

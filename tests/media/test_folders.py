@@ -10,7 +10,6 @@ from densa import read
 from densa._util.progress import shown_by
 from densa.errors import InputError
 from densa.io.image.files import image_paths
-from densa.io.media import is_media
 
 
 def names(paths):
@@ -165,6 +164,19 @@ def test_a_column_of_paths(tree):
     assert image_paths(["other.png", "x" * 5000 + ".png", None], root) is None
 
 
-def test_is_media_goes_by_the_name(tmp_path):
-    assert all(map(is_media, [tmp_path, "a.JPG", "a.h5", "t10k-images.idx3-ubyte"]))
-    assert not any(map(is_media, ["a.csv", "a.txt.gz", "a.npy"]))
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("seg_train", "seg_test"),
+        ("seg_train/seg_train", "seg_test/seg_test"),
+        ("train", "dev"),
+        ("train/images", "test/images"),
+    ],
+)
+def test_parts_are_not_classes(tree, train, test):
+    data = read(tree(f"{train}/a/1.png", f"{train}/b/2.png", f"{test}/b/3.png"))
+    assert (data.y.tolist(), data.test.y.tolist(), data.groups) == (["a", "b"], ["b"], None)
+
+
+def test_classes_that_end_like_parts_stay_classes(tree):
+    assert read(tree("bullet_train/x/1.png", "blood_test/y/2.png")).y.tolist() == ["blood_test", "bullet_train"]

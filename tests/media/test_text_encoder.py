@@ -15,6 +15,9 @@ from densa.encoding.text import tokens
 from densa.encoding.text.encoder import TextEncoder, column_weights
 from densa.errors import InputError
 
+# Random and empty texts often have no known word.
+pytestmark = pytest.mark.filterwarnings("ignore::densa.errors.DataWarning")
+
 TEXTS = ["A good film, a GOOD cast!", "not a good film", "Not good.<br />Not funny!", "", "funny film by Zebedee"]
 corpora = st.lists(st.lists(st.sampled_from(["aa", "bb", "cc", "dd", "ee"]), max_size=9).map(" ".join), min_size=2)
 

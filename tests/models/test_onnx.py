@@ -90,6 +90,7 @@ def mixed_table(n_rows, seed):
         (densa.AutoRegressor(plain=True, **BRIEF), lambda y: y),
     ],
 )
+@pytest.mark.filterwarnings("ignore::densa.errors.DataWarning")
 def test_raw_table_columns(model, target, check):
     X, y = mixed_table(600, 0)
     new, _ = mixed_table(300, 1)
@@ -139,3 +140,12 @@ def test_what_cannot_be_expressed_is_refused(made_up, tmp_path):
     with pytest.raises(NotFittedError):
         densa.to_onnx(densa.AutoClassifier(), tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_codes_among_numbers_and_codes_for_missing(check):
+    rng = np.random.default_rng(0)
+    years = [*map(str, rng.integers(1, 20, 70)), *["<1", ">20", "V57", "", "unknown"] * 5, *"ABCDE"]
+    X = pd.DataFrame({"years": years, "mass": np.where(rng.random(100) < 0.1, -999, rng.normal(50, 5, 100))})
+    model = densa.AutoRegressor(**AUTO).fit(X, rng.normal(size=100))
+    assert [column.type for column in model.encoder_.columns] == ["mixed", "number"]
+    check(model, X)

@@ -80,6 +80,7 @@ def test_dark_images_are_found(images):
         (lambda text: " ".join(["thinga"] * 50), "long texts"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::densa.errors.DataWarning")
 def test_failing_texts_are_found(texts, spoil, expected):
     X = [spoil(text) if row % 4 == 0 else text for row, text in enumerate(texts.X * 2)]
     found = analysis.failing_slices(analysis.evaluate(texts.model, X, np.tile(texts.y, 2)))["slice"]

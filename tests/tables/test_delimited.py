@@ -80,7 +80,7 @@ def test_even_the_shortest_utf8_reads_right(write, text):
 
 @pytest.mark.parametrize("padding", range(3))
 def test_utf8_with_no_line_end_for_a_long_way(write, monkeypatch, padding):
-    monkeypatch.setattr("densa.io.textfile._BLOCK", 100)
+    monkeypatch.setattr("densa.io.compression.BLOCK_BYTES", 100)
     text = "x" * padding + "東京 大阪名古屋" * 50
     assert [text] == densa.read(write(text, "texts.txt"), labelled=False).X
 
@@ -105,12 +105,24 @@ def test_legacy_encodings(write, encoding, words):
         ("cp1251", "Москва Новосибирск Казань Самара"),
         ("gbk", "这部电影非常好看 我很喜欢 不是一个好的故事"),
         ("shift_jis", "この映画は面白かったです 大阪に行きました あまり好きではない"),
+        ("cp1254", "İstanbul Şanl\u0131urfa Muğla Çanakkale"),
+        ("cp1250", "Łódź Kraków Gdańsk Poznań Białystok"),
     ],
 )
-def test_other_code_pages_are_refused_rather_than_garbled(write, encoding, words):
+def test_other_code_pages_are_read_and_named(write, encoding, words):
     text = "size,kind\n" + "".join(f"{row % 7},{label}\n" for row, label in enumerate(words.split() * 20))
-    with pytest.raises(densa.InputError, match="Save it as CSV UTF-8"):
-        densa.read(write(text, encoding=encoding), "kind")
+    data = densa.read(write(text, encoding=encoding), "kind")
+    assert data.y.tolist() == words.split() * 20
+    assert data.conventions.encoding.removeprefix("cp") in data.notes[0].lower()
+
+
+def test_a_stated_encoding_replaces_the_guess(write):
+    path = write(CLEAN.replace(",b", ",Peña"), encoding="cp850")
+    data = densa.read(path, "kind", encoding="cp850")
+    assert (data.y[1], data.notes) == ("Peña", [])
+    for encoding, cause in (("utf-8", "is not utf-8 text"), ("klingon", "such as utf-8"), ("base64", "such as utf-8")):
+        with pytest.raises(densa.InputError, match=cause):
+            densa.read(path, "kind", encoding=encoding)
 
 
 def test_an_accent_far_into_the_file_sets_the_encoding(write):

@@ -67,6 +67,7 @@ def test_a_column_that_is_mostly_one_value_is_scaled_by_the_rest():
 
 
 @pytest.mark.parametrize("scale", ["robust", "standard", "minmax", "none"])
+@pytest.mark.filterwarnings("ignore::densa.errors.DataWarning")
 def test_extreme_values_give_finite_features(scale):
     encoder, matrix = fit({"a": [1e308, -1e308, 0.5, np.inf], "b": [0, 5e-324, 0, 1e-310]}, scale=scale, bins=4)
     assert np.isfinite(matrix).all()
@@ -110,6 +111,7 @@ def test_changing_a_column_changes_only_its_group(table):
 
 
 @pytest.mark.parametrize("drop", [None, "review"])
+@pytest.mark.filterwarnings("ignore::densa.errors.DataWarning")
 def test_rows_encode_alike_alone_and_after_a_round_trip(table, drop):
     encoder, matrix = fit(table, bins=4, drop=drop)
     loaded = TableEncoder.from_state(encoder.get_state())
@@ -159,6 +161,7 @@ def test_columns_go_by_name(table):
         encoder.transform(np.zeros((1, 2)))
 
 
+@pytest.mark.filterwarnings("ignore::densa.errors.DataWarning")
 def test_categories_in_another_spelling_unseen_or_missing():
     encoder, _ = fit({"c": ["Red", "red", "Red", "1", "1.0", "x", "y", None]})
     assert encoder.feature_names() == ["c = 1", "c = Red", "c is another value", "c is missing"]
@@ -174,6 +177,7 @@ def test_very_many_levels_stay_sparse(rng):
     np.testing.assert_array_equal(matrix[:, 1:].indices, np.arange(6000) % 2000)
 
 
+@pytest.mark.filterwarnings("ignore::densa.errors.DataWarning")
 def test_booleans_in_any_spelling():
     encoder, _ = fit({"b": [True, False, True, True]})
     assert encode(encoder, b=["TRUE", "no", "1.0", None]).ravel().tolist() == [1, 0, 1, 0.75]
@@ -233,8 +237,9 @@ def test_nothing_to_learn_from():
 
 def test_text_among_numbers():
     column = ["1.5", "2.5", "about 3", "4.5"]
-    with pytest.raises(InputError, match="'a' holds numbers, but data row 3 has 'about 3'"):
-        fit({"a": column})
+    encoder, matrix = fit({"a": column}, scale="none")
+    assert matrix.tolist() == [[1.5, 0], [2.5, 0], [2.5, 1], [4.5, 0]]
+    assert "1 cell with a code" in encoder.notes[0]
     assert fit({"a": column}, numeric="a")[1][:, 1].tolist() == [0, 0, 1, 0]
     for cell in ("many", "12abc"):
         with pytest.raises(InputError, match=f"data row 1 has '{cell}'"):
@@ -261,8 +266,8 @@ def test_a_percentage_without_its_sign_is_not_read_a_hundred_times_too_large(bar
 
 
 def test_minutes_are_not_read_as_hours():
-    with pytest.raises(InputError, match="55:10"):
-        fit({"finish": [f"1:{minute:02}:10" for minute in range(40)] + ["55:10"]})
+    _, matrix = fit({"finish": [f"1:{minute:02}:10" for minute in range(40)] + ["55:30"]}, scale="none")
+    assert matrix[-1, 0] == pytest.approx(55.5 / 60)
 
 
 def test_a_repeated_name_is_refused_unless_the_copies_agree_or_training_had_both():

@@ -147,7 +147,7 @@ def test_next_months_labels_match_known_classes():
         ([0.5, 1.5, 0.5], "classification", "only 2"),
         ([1, 2, 3] * 4, "classification", "only 3"),
         (list(range(100)) * 6, "classification", "counts from 0 to 99"),
-        ([f"{n:03}" for n in range(50)], "classification", "text"),
+        ([f"{n:03}" for n in range(50)] * 2, "classification", "text"),
         (np.eye(3), "classification", "zeros and ones"),
         ([0.5, 1.5, 2.5], "regression", "decimals"),
         ([10, 25, 31, 47], "regression", "4 different"),

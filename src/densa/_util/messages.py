@@ -36,8 +36,13 @@ def arguments_spelt(spelling: Spelling) -> Iterator[None]:
 
 def warn(message: str, category: type[Warning], stacklevel: int = 1) -> None:
     """`warnings.warn`, unless the caller is inside `silenced`."""
-    if not issubclass(category, _silenced.get()):
+    if not is_silenced(category):
         warnings.warn(message, category, stacklevel + 1)
+
+
+def is_silenced(category: type[Warning]) -> bool:
+    """Whether the caller is inside `silenced` for this kind of warning."""
+    return issubclass(category, _silenced.get())
 
 
 @contextmanager

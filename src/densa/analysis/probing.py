@@ -1,7 +1,6 @@
 """What an ensemble says of rows, and of rows with one part taken from another, as occlusion and permutation ask."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from densa._util import progress
+from densa._util.messages import silenced
 from densa._util.types import Array, Floats, Indices
 from densa.errors import DataWarning
 from densa.io.dataset import Inputs
@@ -25,7 +25,7 @@ BATCH_VALUES = 2**22
 @contextmanager
 def quietly() -> Iterator[None]:
     """Show no warning or progress bar for rows that an analysis made up, or has already read."""
-    with warnings.catch_warnings(action="ignore", category=DataWarning), progress.shown_by(None):
+    with silenced(DataWarning), progress.shown_by(None):
         yield
 
 

@@ -1,5 +1,6 @@
 """What every reader returns."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,13 +19,31 @@ Inputs: TypeAlias = Union["pd.DataFrame", Array, list[Any]]
 StatedTypes: TypeAlias = dict[str, Any]
 """Keyword arguments for `TableEncoder`: lists of columns, and `date_format`."""
 
-STATED_TYPES = "densa"
+STATED_TYPES, STATED_MISSING = "densa", "densa missing"
 
 
-class Grouped(list[str | Path]):
+@dataclass(frozen=True)
+class Conventions:
+    """How a source was written. A model keeps those of its training data, so that later files are read alike.
+
+    Attributes
+    ----------
+    encoding : of a text file, unless it is Unicode
+    decimal : the decimal mark, if the target needed one
+    missing : the further spellings of a missing value that the user stated
+    target_codes : the numbers that stood for a missing target
+    """
+
+    encoding: str | None = None
+    decimal: str | None = None
+    missing: list[str] = field(default_factory=list)
+    target_codes: list[float] = field(default_factory=list)
+
+
+class Grouped(list[str | os.PathLike[str]]):
     """Paths or texts that know their groups, so that `fit(data.X, data.y)` keeps each group in one fold."""
 
-    group_of: dict[str | Path, object]
+    group_of: dict[str | os.PathLike[str], object]
 
 
 @dataclass
@@ -44,24 +63,28 @@ class Dataset:
     files : the files and folders that were read
     column : the table's column that texts or image paths came from
     options : keyword arguments for `TableEncoder`: the column types that the user stated
+    conventions : how the source was written
     """
 
-    X: Any
+    X: Inputs
     y: Array | None
     kind: Kind
     test: "Dataset | None" = None
     target: str | None = None
-    ids: Any = None
+    ids: "pd.DataFrame | None" = None
     groups: Array | None = None
     notes: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
     column: str | None = None
     options: StatedTypes = field(default_factory=dict)
+    conventions: Conventions = field(default_factory=Conventions)
 
     def __post_init__(self) -> None:
         # A frame carries its stated types, so that they hold in `fit(data.X, data.y)` and after a split.
         if self.options and hasattr(self.X, "attrs"):
             self.X.attrs[STATED_TYPES] = self.options
+        if self.conventions.missing and hasattr(self.X, "attrs"):
+            self.X.attrs[STATED_MISSING] = self.conventions.missing
         if self.groups is not None and isinstance(self.X, list):
             self.X = Grouped(self.X)
             self.X.group_of = dict(zip(self.X, self.groups, strict=True))

@@ -1,8 +1,9 @@
 """Folders of image or text files, with a sub-folder per class."""
 
+import math
 import os
-import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,11 +17,9 @@ from densa.io.dataset import Dataset, Kind
 from densa.io.image.files import is_image_name
 from densa.io.kinds import FILE_KINDS
 from densa.io.options import ReadOptions
+from densa.io.parts import Role, role_of, without_role
 
 _SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini", "icon\r"}
-_PART_NAME = re.compile(
-    r"((?P<train>train(ing)?)|(?P<test>test(ing)?)|(?P<validation>val(id(ation)?)?))([ _-]?(set|data))?", re.IGNORECASE
-)
 _NAMED_IN_A_NOTE = 10
 
 Place = tuple[str, ...]
@@ -46,26 +45,26 @@ def has_class_folders(path: Path) -> bool:
     """Whether at least two folders inside `path` hold images."""
     if not path.is_dir():
         return False
-    return len({place[0] for place in _walk(path) if len(place) > 1 and is_image_name(place[-1])}) > 1
+    return len({place[0] for place in walk(path) if len(place) > 1 and is_image_name(place[-1])}) > 1
 
 
 def read_folder(path: Path, options: ReadOptions) -> Dataset:
     """Read the images or texts at `path`: by their class folders for training, or every one for prediction."""
-    return _read_classes(path) if options.labelled else _read_inputs(path)
+    return _read_classes(path, options) if options.labelled else _read_inputs(path, options)
 
 
-def _read_inputs(path: Path) -> Dataset:
+def _read_inputs(path: Path, options: ReadOptions) -> Dataset:
     if path.is_file():
         return Dataset([path], None, "image", ids=_path_frame([path]), files=[path])
     kind, places, notes = _survey(path)
     paths = [path.joinpath(*place) for place in places]
-    inputs, unreadable = FILE_KINDS[kind].read(paths, notes)
+    inputs, unreadable = FILE_KINDS[kind].read(paths, options, notes)
     if unreadable:
         raise InputError(f"Can't read {name_some([*unreadable.values()])}. Replace or remove each.")
     return Dataset(list(inputs), None, kind, ids=_path_frame(paths), notes=notes, files=[path, *paths])
 
 
-def _read_classes(root: Path) -> Dataset:
+def _read_classes(root: Path, options: ReadOptions) -> Dataset:
     """Images or texts labelled by the folder that they lie in, with a test part where `root` has one."""
     if root.is_file():
         raise InputError(f"{root} is one image, with no label. Give a folder that has a folder of images per class.")
@@ -77,14 +76,14 @@ def _read_classes(root: Path) -> Dataset:
     if folder != root:
         notes.append(f"Read {folder}, the only folder with {kind}s in {root}.")
     train, test = _split_parts(folder, places, notes)
-    dataset = _read_part(train, kind, notes)
+    dataset = _read_part(train, kind, options, notes)
     if not len(dataset):
         raise InputError(
             f"{root} has no readable {kind} in a class folder. Put each class's files in a folder named after it, "
             f"such as {root / 'cat'} and {root / 'dog'}. {' '.join(notes)}".strip()
         )
     dataset.files.insert(0, root)
-    if test and len(test_part := _read_part(test, kind, notes)):
+    if test and len(test_part := _read_part(test, kind, options, notes)):
         dataset.test = test_part
         dataset.files += test_part.files
     dataset.notes = notes
@@ -97,20 +96,22 @@ def name_some(things: Sequence[str | Path]) -> str:
     return ", ".join(map(_printable, things[:_NAMED_IN_A_NOTE])) + (f" and {rest:,} more" if rest > 0 else "")
 
 
-def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> list[Place]:
+def walk(folder: Path, depth: float = math.inf, above: frozenset[Path] = frozenset()) -> list[Place]:
+    """List the files in `folder`, and in its folders down to `depth`. A limited search skips what it can't enter."""
     real = folder.resolve()
     if real in above:  # a link back up the tree
         return []
     files, children = _list_folder(folder)
     places: list[Place] = [(file.name,) for file in files]
-    for child in children:
-        places += [(child.name, *place) for place in _walk(child, above | {real})]
+    for child in children if depth else ():
+        if depth == math.inf or os.access(child, os.R_OK | os.X_OK):
+            places += [(child.name, *place) for place in walk(child, depth - 1, above | {real})]
     return places
 
 
 def _survey(root: Path) -> tuple[Kind, list[Place], list[str]]:
     """Whether `root` holds images or texts, where they lie, and a note on its other files."""
-    places = _walk(root)
+    places = walk(root)
     by_kind = {kind: [place for place in places if FILE_KINDS[kind].recognises(place[-1])] for kind in FILE_KINDS}
     kind = max(by_kind, key=lambda kind: FILE_KINDS[kind].weight * len(by_kind[kind]))
     if not (chosen := by_kind[kind]):
@@ -127,37 +128,55 @@ Entry = tuple[Path, Place]
 
 def _split_parts(root: Path, places: list[Place], notes: list[str]) -> tuple[list[Entry], list[Entry]]:
     """The training and the test files."""
-    roles = {name: _role(name) for name in dict.fromkeys(place[0] for place in places if len(place) > 1)}
-    with_classes = {roles[place[0]] for place in places if len(place) > 2}
+    inside: dict[str, list[Entry]] = defaultdict(list)
+    for place in places:
+        inside[place[0]].append((root.joinpath(*place), place[1:]))
     # A class may itself be called "train", so the name alone does not make a part.
-    if "train" not in with_classes or set(roles.values()) <= {"train", None}:
+    nested = [name for name, entries in inside.items() if any(len(place) > 1 for _, place in entries)]
+    first = min((name for name in nested if role_of(name) == "train"), key=len, default="")
+    roles = {name: role_of(name) for name in inside if without_role(name) in ("", without_role(first))}
+    if not first or set(roles.values()) <= {"train", None}:
         return [(root.joinpath(*place), place) for place in places], []
-    test_role = "test" if "test" in with_classes else "validation"
+    inside[first] = _unwrapped(inside[first], set())
+    classes = {place[0] for _, place in inside[first]}
+    parts = {name: _unwrapped(inside[name], classes) for name, role in roles.items() if role}
+    has_test = any(len(place) > 1 for name in parts if roles[name] == "test" for _, place in parts[name])
     train: list[Entry] = []
     test: list[Entry] = []
-    outside = []
-    for place in places:
-        path, role = root.joinpath(*place), roles.get(place[0])
-        if role is None:
-            outside.append(path)
-        else:
-            (test if role in ("test", test_role) else train).append((path, place[1:]))
-    for name in (name for name, role in roles.items() if role == "validation"):
-        use = "serves as the test part" if test_role == "validation" else "joins the training rows"
-        notes.append(f"{root / name} {use}.")
-    if outside:
+    for name, entries in parts.items():
+        (test if _is_for_testing(root / name, roles[name], has_test, notes) else train).extend(entries)
+    if outside := [path for name, entries in inside.items() if name not in parts for path, _ in entries]:
         notes.append(
             f"Left out {counted(len(outside), 'file')} outside the training and test folders: {name_some(outside)}."
         )
     return train, test
 
 
-def _role(name: str) -> str | None:
-    match = _PART_NAME.fullmatch(name)
-    return next(role for role, text in match.groupdict().items() if text) if match else None
+def _unwrapped(entries: list[Entry], classes: set[str]) -> list[Entry]:
+    """Step into a part's only folder, such as `images` in `train/images/cat`, unless it is one of the `classes`."""
+    while len(names := {place[0] for _, place in entries}) == 1 and not names & classes:
+        if not all(len(place) > (1 if classes else 2) for _, place in entries):
+            break
+        entries = [(path, place[1:]) for path, place in entries]
+    return entries
 
 
-def _read_part(entries: list[Entry], kind: Kind, notes: list[str]) -> Dataset:
+def _is_for_testing(part: Path, role: Role | None, has_test: bool, notes: list[str]) -> bool:
+    if role == "validation":
+        notes.append(f"{part} {'joins the training rows' if has_test else 'serves as the test part'}.")
+    return role == "test" or (role == "validation" and not has_test)
+
+
+def split_files(root: Path, files: list[Path], notes: list[str]) -> tuple[list[Path], list[Path]]:
+    """Sort the files that make up one table into its training and its test part, by their names."""
+    roles = {file: role_of(str(file.relative_to(root))) for file in files}
+    if "train" not in roles.values():
+        return files, []
+    test = [file for file in files if _is_for_testing(file, roles[file], "test" in roles.values(), notes)]
+    return [file for file in files if file not in test], test
+
+
+def _read_part(entries: list[Entry], kind: Kind, options: ReadOptions, notes: list[str]) -> Dataset:
     loose = [path for path, place in entries if len(place) == 1]
     if loose:
         notes.append(
@@ -165,7 +184,7 @@ def _read_part(entries: list[Entry], kind: Kind, notes: list[str]) -> Dataset:
         )
     entries = [entry for entry in entries if len(entry[1]) > 1]
     files = [path for path, _ in entries]
-    inputs, unreadable = FILE_KINDS[kind].read(files, notes)
+    inputs, unreadable = FILE_KINDS[kind].read(files, options, notes)
     unreadable |= FILE_KINDS[kind].check(files)
     if unreadable:
         notes.append(f"Left out {counted(len(unreadable), f'unreadable {kind}')}: {name_some([*unreadable.values()])}.")

@@ -1,15 +1,15 @@
-"""Piped input, which can be read only once and has no suffix to say what it holds."""
+"""Piped input, which can be read only once."""
 
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TypeVar
 
 from densa.errors import InputError
-from densa.io.formats import guess_suffix
 
 Given = TypeVar("Given")
 
@@ -17,17 +17,19 @@ Given = TypeVar("Given")
 @contextmanager
 def as_file(source: Given) -> Iterator[Given | Path]:
     """Yield `source` itself; or, for a pipe, a temporary copy of what comes through it. `-` is standard input."""
-    path = Path("/dev/stdin" if str(source) == "-" else source) if isinstance(source, str | os.PathLike) else None
-    if path is None or not _is_piped(path):
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    is_standard = path is not None and str(source) == "-"
+    if path is None or not (is_standard or _is_piped(path)):
         yield source
         return
     with tempfile.TemporaryDirectory(prefix="densa-") as folder:
-        copy = Path(folder, path.name)
-        with path.open("rb") as pipe, copy.open("wb") as file:
-            if pipe.isatty():
+        copy = Path(folder, "stdin" if is_standard else path.name)
+        with nullcontext(getattr(sys.stdin, "buffer", None)) if is_standard else path.open("rb") as pipe:
+            if pipe is None or pipe.isatty():
                 raise InputError(f"Nothing is piped to {source}. Pipe the data in, or give a file's name.")
-            shutil.copyfileobj(pipe, file)
-        yield copy if copy.suffix else copy.rename(copy.with_suffix(guess_suffix(copy)))
+            with copy.open("wb") as file:
+                shutil.copyfileobj(pipe, file)
+        yield copy
 
 
 def _is_piped(path: Path) -> bool:

@@ -1,9 +1,6 @@
 """`densa.read`: from a source of any sort to a `Dataset`."""
 
-import gzip
 import os
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from densa._util.messages import argument, printable
 from densa.errors import InputError
 from densa.io import samples
 from densa.io.array.datasets import array_dataset, load_labels
 from densa.io.array.numpy_files import unmasked
 from densa.io.dataset import Dataset, Names
-from densa.io.formats import find_format
-from densa.io.options import Labels, ReadOptions
+from densa.io.formats import Format, find_format
+from densa.io.options import Labels, Missing, ReadOptions
 from densa.io.pipes import as_file
 from densa.io.table.datasets import table_dataset
 from densa.io.table.frames import is_frame, to_pandas
@@ -42,6 +39,9 @@ def read(
     labels: Labels = None,
     ordered_labels: Sequence[str] | None = None,
     labelled: bool = True,
+    encoding: str | None = None,
+    header: bool | int | None = None,
+    missing: Missing = None,
 ) -> Dataset:
     """Read a table, images or texts.
 
@@ -60,18 +60,25 @@ def read(
     labels : a file of labels, one for each line of a text file or row of an array
     ordered_labels : the labels of equal blocks of lines
     labelled : False reads for prediction: `y` is None, no row is dropped, and a CSV file's cells stay as written
+    encoding : of a text file, such as `"cp1252"`, in place of the guess
+    header : the number of the header's line or row, from 1; True for the first; False if there is none
+    missing : further spellings or codes of a missing value, such as `["n.d.", -1]`
     """
-    stated = target, drop, categorical, numeric, text, date_format, column, as_table, labelled
-    options = ReadOptions(*stated, sheet=sheet, x_key=x_key, y_key=y_key, ordered_labels=ordered_labels)
+    stated = dict(locals())
+    return read_with(stated.pop("source"), ReadOptions(**stated))
+
+
+def read_with(source: object, options: ReadOptions) -> Dataset:
+    """`read`, with options that may include what a model knows."""
     if isinstance(source, str) and source.startswith(("sample:", "openml:")):
         home, _, name = source.partition(":")
         return samples.read_sample(name, options) if home == "sample" else samples.read_openml(name, options)
     if is_frame(source):
-        return table_dataset(to_pandas(source), options, "The frame", Path(), [])
+        return table_dataset(to_pandas(source), options, Path("The frame"), [])
     if isinstance(source, np.ndarray):
-        return array_dataset(unmasked(source), load_labels(labels), options, "The array")
-    with as_file(source) as file, as_file(labels) as labels, _explaining(path := _existing(file)):
-        data = find_format(path, options).read(path, replace(options, labels=labels))
+        return array_dataset(unmasked(source), load_labels(options), options, "The array")
+    with as_file(source) as file, as_file(options.labels) as labels, _opening(path := _existing(file), options) as form:
+        data = form.read(path, replace(options, labels=labels))
     data.files = list(dict.fromkeys([path, *([Path(labels)] if isinstance(labels, str | Path) else []), *data.files]))
     return data
 
@@ -88,17 +95,23 @@ def read_parts(
     """Read for prediction, as `read(..., labelled=False)` does, but a part at a time where the format allows it.
 
     CSV, Parquet, JSON Lines and text lines allow it. The parts' frames are indexed by position in the whole file.
-    `names` are for the columns of a CSV file that has no header and just that many.
+    `names` are the columns to expect: they find the header, or name the columns of a file that has none.
     """
-    stated = ReadOptions(target, column=column, as_table=as_table, labelled=False, names=names)
+    return read_parts_with(source, ReadOptions(target=target, column=column, as_table=as_table, names=names, **options))
+
+
+def read_parts_with(source: object, options: ReadOptions) -> Iterator[Dataset]:
+    """`read_parts`, with options that may include what a model knows."""
+    options = replace(options, labelled=False)
     with as_file(source) as file:
         path = Path(file).expanduser() if isinstance(file, str | os.PathLike) else None
-        if path and os.path.isfile(path) and not any(options.values()):  # noqa: PTH113 (never raises)
-            with _explaining(path):
-                if parts := find_format(path, stated).read_parts:
-                    yield from parts(path, stated)
+        is_whole = options.has_labels or options.x_key or options.y_key
+        if path and os.path.isfile(path) and not is_whole:  # noqa: PTH113 (never raises)
+            with _opening(path, options) as form:
+                if form.read_parts:
+                    yield from form.read_parts(path, options)
                     return
-        yield read(file, target, column=column, as_table=as_table, labelled=False, **options)
+        yield read_with(file, options)
 
 
 def _existing(source: object) -> Path:
@@ -111,12 +124,22 @@ def _existing(source: object) -> Path:
 
 
 @contextmanager
-def _explaining(path: Path) -> Iterator[None]:
+def _opening(path: Path, options: ReadOptions) -> Iterator[Format]:
+    """Yield the file's format, and name the file and that format in any failure to read it."""
+    name = "a compressed file"
     try:
-        yield
+        form = find_format(path, options)
+        name = form.name
+        yield form
+    except (InputError, MemoryError, Warning):
+        raise
     except UnicodeError:
-        raise InputError(f"{path.name} mixes text encodings, or is not text. Save it again as UTF-8.") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, pa.ArrowException) as error:
-        raise InputError(f"{path.name} is damaged or cut short ({error}). Copy or save it again.") from None
-    except OSError as error:
-        raise InputError(f"Can't read {error.filename or path}: {error.strerror or error}.") from None
+        problem = f"is not {options.encoding} text" if options.encoding else "mixes text encodings, or is not text"
+        raise InputError(f"{path.name} {problem}. Name its encoding with {argument('encoding')}.") from None
+    except Exception as error:  # Each format's library has errors of its own, and damage raises many kinds.
+        if isinstance(error, OSError) and error.errno:
+            raise InputError(f"Can't read {error.filename or path}: {error.strerror}.") from None
+        raise InputError(
+            f"{path.name} can't be read as {name} ({printable(error).rstrip('.')[:200]}). "
+            "It may be damaged or cut short: copy or save it again."
+        ) from error

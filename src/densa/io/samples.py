@@ -10,11 +10,12 @@ import pandas as pd
 from densa._util.messages import quoted
 from densa.errors import InputError
 from densa.io.dataset import Dataset
-from densa.io.table.datasets import TableOptions, table_dataset
+from densa.io.options import ReadOptions
+from densa.io.table.datasets import table_dataset
 from densa.io.table.frames import to_pandas
 
 
-def read_sample(name: str, options: TableOptions) -> Dataset:
+def read_sample(name: str, options: ReadOptions) -> Dataset:
     """Load one of the small data sets that need no network."""
     if name == "digits":
         from sklearn.datasets import load_digits
@@ -28,7 +29,7 @@ def read_sample(name: str, options: TableOptions) -> Dataset:
     return _dataset(frame, frame.columns[-1], options, f"sample:{name}")
 
 
-def read_openml(name: str, options: TableOptions) -> Dataset:
+def read_openml(name: str, options: ReadOptions) -> Dataset:
     """Fetch by name or by number. scikit-learn keeps what it fetches, so that later reads need no network."""
     from sklearn.datasets import fetch_openml
 
@@ -42,9 +43,9 @@ def read_openml(name: str, options: TableOptions) -> Dataset:
     return _dataset(to_pandas(fetched.frame), target, options, f"openml:{name}")
 
 
-def _dataset(frame: pd.DataFrame, target: str | None, options: TableOptions, name: str) -> Dataset:
+def _dataset(frame: pd.DataFrame, target: str | None, options: ReadOptions, name: str) -> Dataset:
     options = replace(options, target=target) if options.target is None else options
-    return table_dataset(frame, options, name, Path(), [])
+    return table_dataset(frame, options, Path(name), [])
 
 
 def _iris() -> pd.DataFrame:

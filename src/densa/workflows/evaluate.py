@@ -1,13 +1,11 @@
 """Scoring a saved model on labelled data."""
 
-from dataclasses import replace
-
 from densa._util import progress
 from densa.models.duplicates import fingerprint
 from densa.workflows import Result
 from densa.workflows.data.sources import files_of, read_for_scoring
 from densa.workflows.kinds import KINDS
-from densa.workflows.model import Origin, load_model, summarise
+from densa.workflows.model import Origin, expectations, load_model, summarise
 from densa.workflows.notes import Notes
 from densa.workflows.options.common import EvaluateOptions
 from densa.workflows.outputs.report import make_report, report_file
@@ -19,8 +17,7 @@ def evaluate(path: str, source: str, options: EvaluateOptions, notes: Notes) -> 
     report, model = report_file(options), load_model(path)
     ensemble = model.ensemble_
     origin = Origin.of(ensemble)
-    options = replace(options, target=options.target or origin.target, column=options.column or origin.column)
-    data, name = read_for_scoring(source, options, ensemble.kind, origin.group, ensemble.encoder, notes)
+    data, name = read_for_scoring(source, options, expectations(ensemble), origin.group, ensemble.encoder, notes)
     if report:
         report.check([path, *files_of(data)])
     with progress.step("Scoring"):

@@ -6,6 +6,8 @@ from typing import Self
 
 import densa
 from densa.errors import InputError
+from densa.io.dataset import Conventions
+from densa.io.options import ReadOptions
 from densa.models.ensemble import Ensemble, Estimator
 from densa.models.heads import ClassHead, MultilabelHead
 from densa.workflows import Result
@@ -23,6 +25,7 @@ class Origin:
     rarer : of two classes, the one with fewer training rows
     n_rows, fingerprint : the training rows' number and joint checksum, from which no row can be recovered
     scores : the scores that training gave, by what they were measured on
+    conventions : the fields of `Conventions`: how the training data was written
     """
 
     source: str | None = None
@@ -34,12 +37,38 @@ class Origin:
     n_rows: int | None = None
     fingerprint: str | None = None
     scores: Result | None = None
+    conventions: Result | None = None
 
     @classmethod
     def of(cls, ensemble: Ensemble) -> Self:
         """Read the record. That of a model trained in Python is empty."""
         stored = ensemble.record.metadata.get("origin")
         return cls(**{item.name: stored.get(item.name) for item in fields(cls)}) if isinstance(stored, dict) else cls()
+
+
+def expectations(ensemble: Ensemble) -> ReadOptions:
+    """Say what the model knows about data like its training data."""
+    origin = Origin.of(ensemble)
+    names = ensemble.feature_names_in if ensemble.feature_names_in is not None else numbered_inputs(ensemble)
+    try:
+        conventions = Conventions(**origin.conventions or {})
+    except TypeError:
+        raise InputError("The model's account of its data is damaged. Use another copy, or train again.") from None
+    return ReadOptions(
+        target=origin.target,
+        column=origin.column,
+        names=[*map(str, names)] or [*filter(None, [origin.column])],
+        kind=ensemble.kind,
+        task="regression" if ensemble.classes is None else "classification",
+        conventions=conventions,
+    )
+
+
+def numbered_inputs(ensemble: Ensemble) -> list[str]:
+    """If the training data had no header: its columns' names, x0, x1 and so on, less the target's."""
+    n_inputs, target, trained = ensemble.n_features_in or 0, Origin.of(ensemble).target, ensemble.feature_names_in
+    names = [f"x{at}" for at in range(n_inputs + 1) if f"x{at}" != target]
+    return names if len(names) == n_inputs and (trained is None or names == list(trained)) else []
 
 
 def load_model(path: str) -> Estimator:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,26 +14,32 @@ from scipy.special import logit
 from densa._util import progress
 from densa._util.atomic import replace_atomically
 from densa._util.messages import counted
+from densa.encoding.drift import DriftWatch
 from densa.errors import InputError
 from densa.io.dataset import Dataset, Inputs
 from densa.io.folders import name_some
 from densa.io.image.files import UnreadableImage, find_unreadable
 from densa.io.pipes import as_file
-from densa.io.reading import read_parts
+from densa.io.reading import read_parts_with
 from densa.io.table.csv_text import csv_header, csv_rows
-from densa.io.values.cells import as_cells, as_strings
+from densa.io.values.cells import as_cells, as_strings, exact_texts, is_decimal
 from densa.io.values.guess import is_id_name
 from densa.io.values.spelling import column_lookup, find_columns
-from densa.models.ensemble import Ensemble
 from densa.models.inputs import blocks
 from densa.workflows import Result
-from densa.workflows.data.sources import files_of, require_kind, table_of
+from densa.workflows.data.sources import files_of, read_options, require_kind, table_of
 from densa.workflows.explain import Explainer
 from densa.workflows.kinds import KINDS
-from densa.workflows.model import Origin, identifiers_of, load_model, require_one_label, summarise
+from densa.workflows.model import (
+    expectations,
+    identifiers_of,
+    load_model,
+    numbered_inputs,
+    require_one_label,
+    summarise,
+)
 from densa.workflows.notes import Notes
-from densa.workflows.options.common import InputOptions, PredictOptions
-from densa.workflows.options.parsing import values_of
+from densa.workflows.options.common import PredictOptions
 from densa.workflows.outputs.paths import Output
 
 Block = dict[str, pa.Array]
@@ -96,12 +103,12 @@ class _PredictionStream:
             raise InputError("--log-odds is for classes, and this model predicts amounts. Leave it out.")
         if options.row and not options.explain:
             raise InputError("--row chooses the input for --explain. Add --explain, or leave it out.")
-        self._origin, self.n_rows = Origin.of(ensemble), 0
+        self._drift, self.n_rows = DriftWatch(), 0
         self.explainer = Explainer(model, options.row) if options.explain else None
         self._sources, self._options, self._notes = sources, options, notes
-        self._inputs = values_of(InputOptions, options) | {"column": options.column or self._origin.column}
+        self._reading = read_options(options, expectations(ensemble))
         self._identifiers = column_lookup(identifiers_of(ensemble))
-        self._numbered = _numbered_inputs(ensemble)
+        self._numbered = numbered_inputs(ensemble)
         n_outputs = 1 if ensemble.classes is None else len(ensemble.classes)
         self._block_rows = max(1, min(KINDS[ensemble.kind].block_rows, _BLOCK_VALUES // n_outputs))
         self._several = len(sources) > 1
@@ -122,11 +129,13 @@ class _PredictionStream:
                 for rows, block in blocks(data.X, self._block_rows):
                     X, n_rows = self._without_target(block), min(rows.stop, len(data)) - rows.start
                     copied = {name: beside[name][rows] if name in beside else pa.nulls(n_rows) for name in names}
-                    predicted = self._predicted(X, source)
+                    with self._drift.counting(n_rows):
+                        predicted = self._predicted(X, source)
                     if self.explainer:
                         self.explainer.offer(X, copied, next(iter(predicted.values())).is_valid())
                     yield _side_by_side(copied, predicted)
                     self.n_rows += n_rows
+        self._drift.warn()
         if self._unreadable:
             self._notes.warn(
                 f"There is no prediction for {counted(len(self._unreadable), 'unreadable image')}: "
@@ -137,11 +146,10 @@ class _PredictionStream:
 
     def _parts(self, source: str, file: object) -> Generator[tuple[Dataset, Block], None, None]:
         """Each part of a source, with the columns to copy from it."""
-        target, n_read = self._origin.target, 0
-        if target and column_lookup(self._options.keep or ()).find(target) is not None:
-            target = ""  # Names no column, so that none is set aside.
-        as_table, names = KINDS[self.ensemble.kind].has_columns, self._numbered
-        for whole in read_parts(file, target, **self._inputs, as_table=as_table, names=names):
+        reading, n_read = self._reading, 0
+        if reading.target and column_lookup(self._options.keep or ()).find(str(reading.target)) is not None:
+            reading = replace(reading, target="")  # Names no column, so that none is set aside.
+        for whole in read_parts_with(file, reading):
             named = {"": whole} if whole.test is None else {"train": whole, "test": whole.test}
             for name, data in named.items():
                 require_kind(data, self.ensemble.kind, source)
@@ -216,17 +224,10 @@ class _PredictionStream:
         return block
 
 
-def _numbered_inputs(ensemble: Ensemble) -> list[str]:
-    """If the training data had no header: its columns' names, x0, x1 and so on, less the target's."""
-    n_inputs, target, trained = ensemble.n_features_in or 0, Origin.of(ensemble).target, ensemble.feature_names_in
-    names = [f"x{at}" for at in range(n_inputs + 1) if f"x{at}" != target]
-    return names if len(names) == n_inputs and (trained is None or names == list(trained)) else []
-
-
 def _as_text(column: pd.Series) -> pa.Array:
     """Whole numbers never pass through floats, which would round a long identifier."""
-    if column.dtype.kind in "iu":
-        return pa.array(column).cast(pa.string())
+    if column.dtype.kind in "iu" or is_decimal(column):
+        return exact_texts(column)
     return as_strings(as_cells(column.astype(str) if column.dtype.kind == "M" else column))
 
 

@@ -9,6 +9,7 @@ from densa import analysis
 from densa._util.messages import counted
 from densa._util.types import Indices
 from densa.analysis.wording import about_unseen
+from densa.encoding.drift import DriftWatch
 from densa.errors import InputError
 from densa.io.dataset import Dataset
 from densa.models.ensemble import Estimator
@@ -29,7 +30,9 @@ def score(
             f"The model predicts {counted(ensemble.head.n_outputs, 'value')} for each row, but {on} has "
             f"{y.size // len(y)}. Give the same targets as in training."
         )
-    found = analysis.evaluate(model, data.X, y, groups=data.groups, scored_on=part)
+    with (drift := DriftWatch()).counting(len(data)):
+        found = analysis.evaluate(model, data.X, y, groups=data.groups, scored_on=part)
+    drift.warn()
     if rows is not None:
         # Rows are picked after predicting, because picking them from a memory-mapped file would copy it.
         probabilities, groups = (None if x is None else x[rows] for x in (found.probabilities, found.groups))

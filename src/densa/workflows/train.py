@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -193,7 +193,8 @@ def _origin(ensemble: Ensemble, prepared: Prepared, source: str) -> Origin:
     # A table is read as texts only when all that stands beside them is identifiers.
     beside_texts = train.ids.columns if KINDS[train.kind].column_outside_ids(train) and train.ids is not None else ()
     identifiers = [*beside_texts, *filter(None, [prepared.group])]
-    return Origin(Path(source).name, train.target, train.column, prepared.group, identifiers, rarer, len(train))
+    origin = Origin(Path(source).name, train.target, train.column, prepared.group, identifiers, rarer, len(train))
+    return replace(origin, conventions=asdict(train.conventions))
 
 
 def _scores(model: Estimator, prepared: Prepared, train_keys: Hashes) -> dict[str, Result]:

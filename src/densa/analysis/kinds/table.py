@@ -13,7 +13,7 @@ from densa.analysis.kinds.base import MOST_MEASURED, Ends, View
 from densa.analysis.probing import Parts, some_rows
 from densa.encoding.table import TableEncoder
 from densa.encoding.table.column_fitting import DROPPED
-from densa.encoding.table.columns import ABSENT, Category, Column, Date, LeftOut, Number, Scaled, Text
+from densa.encoding.table.columns import ABSENT, Category, Column, Date, LeftOut, Mixed, Number, Scaled, Text
 from densa.io.dataset import Inputs
 from densa.io.values.cells import Cells, as_strings, is_text
 from densa.models.inputs import count_rows, take
@@ -23,7 +23,6 @@ _MOST_CELLS_MEASURED = 2**23
 # A frame costs time for each of its columns, once for every few columns that are tried.
 _FRAME_CELLS = 200_000
 _BUDGET_PER_ROW, _MOST_DONORS, _TYPICAL_ROWS = 2e9, 24, 12
-_MILLISECONDS_A_DAY = 86_400_000
 _TYPE_OPTIONS = {"categorical": Category, "numeric": Number, "text": Text}
 
 
@@ -146,7 +145,7 @@ class TableView(View):
         cells = self.encoder.cells(X)
         mark = self.encoder.decimal_mark(cells)
         parsed = {column.name: _parsed_column(column, cells[column.name], mark) for column in self.used}
-        if not all(isinstance(column, Number) for column in self.used):
+        if not all(type(column) is Number for column in self.used):
             return pd.DataFrame(parsed), np.arange(len(parsed))
         # The encoder takes a matrix many times faster than a wide frame.
         matrix = np.zeros((count_rows(X), len(self.encoder.columns)))
@@ -181,7 +180,7 @@ class TableView(View):
 
 
 def _parsed_column(column: Column, cells: Cells, mark: str | None) -> ExtensionArray | Array:
-    if isinstance(column, Number | Date):
+    if isinstance(column, Number | Date) and not isinstance(column, Mixed):
         return _quantities(column, np.asarray(column.read(cells, mark), np.float64))
     written = _as_array(as_strings(cells))
     if isinstance(column, Category):
@@ -191,8 +190,8 @@ def _parsed_column(column: Column, cells: Cells, mark: str | None) -> ExtensionA
     return written
 
 
-def _quantities(column: Column, values: Floats) -> Array:
-    return np.round(values * _MILLISECONDS_A_DAY).astype("datetime64[ms]") if isinstance(column, Date) else values
+def _quantities(column: Column, values: Floats) -> ExtensionArray | Array:
+    return column.as_times(values).array if isinstance(column, Date) else values
 
 
 def _as_array(cells: Cells) -> ExtensionArray | Array:

@@ -6,14 +6,28 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, get_args, get_origin
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
 from densa._util.messages import counted
-from densa._util.types import Array, State
-from densa.io.values.cells import MISSING, Cells, as_strings, distinct, is_text
-from densa.io.values.dates import DAY_FIRST, MONTH_FIRST, days_since_1970, find_order, parse_dates, parse_iso
-from densa.io.values.numbers import is_currency, parse_numbers
+from densa._util.types import Array, Floats, Mask, State
+from densa.io.values import dates
+from densa.io.values.cells import (
+    EXACT_WHOLE,
+    MISSING,
+    Cells,
+    Strings,
+    as_strings,
+    distinct,
+    is_duration,
+    is_text,
+    values_only,
+    zone_of,
+)
+from densa.io.values.dates import DAY_FIRST, MONTH_FIRST
+from densa.io.values.durations import LONGEST_SHORT_HOURS, Durations
+from densa.io.values.numbers import is_currency, parse_numbers, without_bounds
 from densa.io.values.spelling import TRUTH, Lookup, fold, tidy
 
 if TYPE_CHECKING:
@@ -23,6 +37,9 @@ CYCLES = {"year": 365.2425, "month": 365.2425 / 12, "week": 7.0, "day": 1.0}
 """The length in days of each cycle that a date column may be placed in."""
 
 BEND = 3**0.5  # Log tails then begin as the soft clip does.
+
+NO_ZONE, SEVERAL_ZONES = "none", "several"
+CLOCKS = ("", "h:mm", "m:ss", "short", "seconds")
 
 UNSEEN, ABSENT = -1, -2
 LevelCodes: TypeAlias = NDArray[np.int16]
@@ -37,6 +54,11 @@ class UnreadCellError(Exception):
 class Column:
     name: str
     type: ClassVar[str]
+
+    @property
+    def key(self) -> str:
+        """Tells this from any other part that has the same name."""
+        return f"{self.type} {self.name}"
 
     def get_state(self) -> State:
         return {"type": self.type, **{about.name: getattr(self, about.name) for about in fields(self)}}
@@ -99,23 +121,61 @@ class Scaled(Column):
 
 @dataclass
 class Number(Scaled):
-    """`decimal` and `unit` are as in the training rows. If `lenient`, text is a missing value and not an error."""
+    """A quantity, which later rows are taken to write as the training rows did.
+
+    Attributes
+    ----------
+    decimal, unit : as in the training rows
+    lenient : whether text is a missing value, and not an error
+    missing_codes : numbers, such as -999, that stand for a missing value
+    clock : for times. With "h:mm" and "m:ss", which say what a cell of two parts means, the quantity is hours. With
+        "short", every training cell had two parts, and it counts the first. With "seconds", it is those
+    """
 
     decimal: str = "."
     unit: str = ""
     lenient: bool = False
+    missing_codes: list[float] = field(default_factory=list)
+    clock: str = ""
     type: ClassVar[str] = "number"
 
     def read(self, cells: Cells, decimal: str | None) -> Array:
-        if not is_text(cells) and cells.dtype.kind != "M":
-            return self._bare(np.asarray(cells))
-        numbers = parse_numbers(as_strings(cells), decimal or self.decimal)
+        if is_text(cells) or cells.dtype.kind == "M":
+            values, unread = self.parse(strings := as_strings(cells), decimal)
+            if unread.any() and (isinstance(self, Mixed) or not self.lenient):
+                values, unread = self.parse(without_bounds(strings), decimal)
+            if unread.any() and not self.lenient:
+                unit = f" in {self.unit}" if self.unit else ""
+                raise UnreadCellError(np.flatnonzero(unread), f"numbers{unit}", "Correct or empty such cells")
+        elif is_duration(cells) and self.clock not in ("", "seconds"):
+            values = self._on_its_clock(Durations(cells / 3600, np.zeros(len(cells), bool), False))
+        else:
+            values = cells / 86_400 if is_duration(cells) and self.unit == "days" else self._bare(np.asarray(cells))
+        return np.where(np.isin(values, self.missing_codes), np.nan, values) if self.missing_codes else values
+
+    def parse(self, strings: Strings, decimal: str | None) -> tuple[Floats, Mask]:
+        """Read each cell's quantity, and mark the cells that hold something else."""
+        numbers = parse_numbers(strings, decimal or self.decimal, self.unit if isinstance(self, Mixed) else None)
         unread = numbers.unread if self._takes(numbers.unit) else numbers.unread | ~np.isnan(numbers.values)
-        if unread.any() and not self.lenient:
-            unit = f" in {self.unit}" if self.unit else ""
-            raise UnreadCellError(np.flatnonzero(unread), f"numbers{unit}", "Correct or empty such cells")
         values = np.where(unread, np.nan, numbers.values)
-        return self.quantities(values, numbers.unit) if numbers.unit else self._bare(values)
+        if self.clock or numbers.is_time:
+            times = self._on_its_clock(Durations.parse(values_only(strings)))
+            return np.where(np.isnan(times), values, times), unread & np.isnan(times)
+        return self.quantities(values, numbers.unit) if numbers.unit else self._bare(values), unread
+
+    def _on_its_clock(self, times: Durations) -> Floats:
+        if self.unit == "days":
+            return times.hours / 24
+        if self.clock == "seconds" or (not self.clock and times.has_days):
+            return np.round(3600 * times.in_hours(self.fill < 3600 * LONGEST_SHORT_HOURS), 6)
+        hours = times.in_hours(self.clock == "m:ss")
+        if self.clock == "h:mm" and self.high <= 24:
+            return np.where(times.is_short & (hours > 24), hours / 60, hours)
+        if self.clock == "short":
+            # The training cells may have been minutes and seconds. 0:58:30 is then 58:30, if that is more like them.
+            is_usual = (hours >= self.low) & (self.high <= 24)
+            return np.where(times.is_short | is_usual | (hours * 60**0.5 > self.fill), hours, 60 * hours)
+        return hours
 
     def _bare(self, values: Array) -> Array:
         """A spreadsheet stores 12% as 0.12, but a person may type 12."""
@@ -134,10 +194,33 @@ class Number(Scaled):
         return not self.unit and (unit == "%" or is_currency(unit) or fold(self.name).rstrip(")]").endswith(fold(unit)))
 
     def is_consistent(self) -> bool:
-        return super().is_consistent() and self.decimal in (".", ",")
+        return super().is_consistent() and self.decimal in (".", ",") and self.clock in CLOCKS
 
     def describe(self) -> str:
         return "number" + (f" in {self.unit}" if self.unit else "") + (", decimal comma" if self.decimal == "," else "")
+
+
+@dataclass
+class Mixed(Number):
+    """Numbers among codes (V57) or bounds (>20). A bound counts as its number, and a code as a missing one.
+
+    Both are also levels of a category, which has the `words`, `other` and `rare_share` as its fields.
+    """
+
+    words: list[str] = field(default_factory=list)
+    other: bool = False
+    rare_share: float = 0.0
+    type: ClassVar[str] = "mixed"
+
+    @cached_property
+    def category(self) -> "Words":
+        return Words(self.name, self.words, self.other, self.rare_share, beside=self)
+
+    def is_consistent(self) -> bool:
+        return super().is_consistent() and Category(self.name, self.words, self.other, self.rare_share).is_consistent()
+
+    def describe(self) -> str:
+        return f"{super().describe()}, and {counted(len(self.words), 'code')}"
 
 
 @dataclass
@@ -160,20 +243,49 @@ class Boolean(Scaled):
 
 @dataclass
 class Date(Scaled):
-    """Days since 1970 in UTC. Each of `cycles` adds the sine and cosine of the date's place in that cycle."""
+    """Days since 1970 in UTC. Each of `cycles` adds the sine and cosine of the date's place in that cycle.
+
+    `zone` is that of the training rows: its name or offset, `NO_ZONE` or `SEVERAL_ZONES`. It is empty where it makes no
+    difference, as with dates that have no time of day. Times with no zone are then taken as UTC.
+    """
 
     order: str = ""
     format: str = ""
     cycles: list[str] = field(default_factory=list)
+    zone: str = ""
     type: ClassVar[str] = "date"
 
     def read(self, cells: Cells, decimal: str | None) -> Array:
-        if not is_text(cells) and cells.dtype.kind == "M":
-            return days_since_1970(cells)
-        strings = as_strings(cells)
-        if not self.format and not np.isnan(days := parse_iso(strings)).all():
+        is_time = not is_text(cells) and cells.dtype.kind == "M"
+        days = dates.days_since_1970(np.asarray(cells)) if is_time else self._parse(cells := as_strings(cells))
+        return self.in_its_zone(days, cells) if self.zone else days
+
+    def in_its_zone(self, days: Floats, cells: Cells) -> Floats:
+        """Take the `days` that had no zone in the training's. A Unix time suits any zone, and none."""
+        if is_text(cells):
+            is_zoned = dates.find_zones(cells)[0]
+            is_local = ~is_zoned & ~np.isnan(days) & ~dates.are_unix_times(cells)
+        else:
+            is_zoned, is_local = (~np.isnan(days) & (bool(zone_of(cells)) == wanted) for wanted in (True, False))
+        if self.zone == NO_ZONE and is_zoned.any():
+            remedy = "The training's zone is not known, so give the local time, without a zone"
+            raise UnreadCellError(np.flatnonzero(is_zoned), "times with no time zone", remedy)
+        if self.zone == NO_ZONE or not is_local.any():
             return days
-        order, in_doubt = (self.order, None) if self.order else find_order(strings)
+        if self.zone == SEVERAL_ZONES:
+            remedy = "Give its zone too, as in 2024-01-31T09:30+01:00"
+            raise UnreadCellError(np.flatnonzero(is_local), "times with a time zone", remedy)
+        return np.where(is_local, dates.from_local(days, self.zone), days)
+
+    def as_times(self, days: Floats) -> pd.DatetimeIndex:
+        """Convert days to times that `read` takes as the same days."""
+        times = pd.DatetimeIndex(np.round(days * 86_400_000).astype("datetime64[ms]"))
+        return times if self.zone in ("", NO_ZONE) else times.tz_localize("UTC")
+
+    def _parse(self, strings: Strings) -> Floats:
+        if not self.format and not np.isnan(days := dates.parse_iso(strings)).all():
+            return days
+        order, in_doubt = (self.order, None) if self.order else dates.find_order(strings)
         if order is None and in_doubt:
             raise UnreadCellError(
                 np.flatnonzero([in_doubt in (cell or "") for cell in strings.to_pylist()]),
@@ -181,15 +293,18 @@ class Date(Scaled):
                 "That could be day first or month first, and the training rows had neither form. "
                 "Write the dates like 2024-01-31",
             )
-        days, unread = parse_dates(strings, order, self.format)
+        days, unread = dates.parse_dates(strings, order, self.format)
         if unread.any():
             holds = f"dates, {self.order}" if self.order else "dates"
             raise UnreadCellError(np.flatnonzero(unread), holds, "Write them as in training, or like 2024-01-31")
         return days
 
     def is_consistent(self) -> bool:
+        is_known = self.order in ("", DAY_FIRST, MONTH_FIRST) and set(self.cycles) <= set(CYCLES)
         return (
-            super().is_consistent() and self.order in ("", DAY_FIRST, MONTH_FIRST) and set(self.cycles) <= set(CYCLES)
+            super().is_consistent()
+            and is_known
+            and (self.zone in ("", NO_ZONE, SEVERAL_ZONES) or dates.is_zone(self.zone))
         )
 
     def describe(self) -> str:
@@ -198,12 +313,16 @@ class Date(Scaled):
 
 @dataclass
 class Category(Column):
-    """One feature for each of `levels`; then one for every other value if `other`; then one if `missing_share`."""
+    """One feature for each of `levels`; then one for every other value if `other`; then one if `missing_share`.
+
+    `least_share` is the fraction of the training rows that had the scarcest of the levels.
+    """
 
     levels: list[str]
     other: bool = False
     rare_share: float = 0.0
     missing_share: float = 0.0
+    least_share: float = 0.0
     type: ClassVar[str] = "category"
 
     @cached_property
@@ -211,7 +330,15 @@ class Category(Column):
         return Lookup(self.levels)
 
     def read(self, cells: Cells, decimal: str | None = None) -> LevelCodes:
-        return self.positions(*distinct(cells))
+        positions = self.positions(*distinct(cells))
+        if (
+            not is_text(cells)
+            and cells.dtype.kind == "f"
+            and (lost := (positions == UNSEEN) & (np.abs(cells) > EXACT_WHOLE) & np.isfinite(cells)).any()
+        ):
+            remedy = "A float has lost their last digits. Pass the column as text, or with pandas' type Int64"
+            raise UnreadCellError(np.flatnonzero(lost), "long whole numbers", remedy)
+        return positions
 
     def positions(self, texts: list[str], codes: Array) -> LevelCodes:
         return np.array([*map(self._position, texts), ABSENT], np.int16).take(codes)
@@ -245,6 +372,18 @@ class Category(Column):
 
 
 @dataclass
+class Words(Category):
+    """The cells that are not numbers, in the column that this stands `beside`. The others count as absent."""
+
+    beside: Mixed | None = field(default=None, repr=False, compare=False)
+
+    def read(self, cells: Cells, decimal: str | None = None) -> LevelCodes:
+        if not is_text(cells) or self.beside is None:
+            return np.full(len(cells), ABSENT, np.int16)
+        return np.where(self.beside.parse(cells, decimal)[1], super().read(cells), np.int16(ABSENT))
+
+
+@dataclass
 class Text(Column):
     """Free text. `words` is the state of its `TextEncoder`."""
 
@@ -255,7 +394,9 @@ class Text(Column):
     def encoder(self) -> "TextEncoder":
         from densa.encoding.text.encoder import TextEncoder
 
-        return TextEncoder.from_state(self.words)
+        encoder = TextEncoder.from_state(self.words)
+        encoder.column = self.name
+        return encoder
 
     def read(self, cells: Cells, decimal: str | None = None) -> sparse.csr_matrix:
         return self.encoder.transform(cell_texts(cells))
@@ -269,4 +410,6 @@ def cell_texts(cells: Cells) -> list[str]:
     return ["" if text is None or text in MISSING else text for text in as_strings(cells).to_pylist()]
 
 
-COLUMN_TYPES: dict[str, type[Column]] = {cls.type: cls for cls in (LeftOut, Number, Boolean, Date, Category, Text)}
+COLUMN_TYPES: dict[str, type[Column]] = {
+    cls.type: cls for cls in (LeftOut, Number, Mixed, Boolean, Date, Category, Text)
+}

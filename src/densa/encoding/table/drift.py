@@ -1,56 +1,78 @@
-"""Warning when new rows differ from the training rows."""
+"""Counting how a table's new rows differ from its training rows."""
 
 import math
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from densa._util.messages import quoted
-from densa._util.types import Floats
-from densa.encoding.table.columns import ABSENT, UNSEEN, Boolean, LevelCodes
+from densa._util.types import Floats, Indices, Mask
+from densa.encoding.drift import Change
+from densa.encoding.table.columns import ABSENT, UNSEEN, Boolean, Date, LevelCodes, Words
 from densa.encoding.table.matrix import MatrixLayout
-from densa.errors import DataWarning
 
-FEWEST_ROWS = 5
-
-_SMALLEST_JUMP = 0.1  # As a fraction of the rows. Less hardly moves the predictions.
 _RANGE_MARGIN = 0.1  # As a fraction of the training range, which new rows overstep a little by chance.
-_MOST_WARNINGS = 10
+# One value is far out at this many ranges beyond the end: the more, the longer the tail on that side.
+_FAR_RANGES = (1.5, 10)
+_SCARCE = 0.02  # Where one category is this scarce, others may have been missed.
+_FAR_DAYS = 3653  # A model is meant for later dates than it saw.
 
 
-def warn_of_drift(layout: MatrixLayout, x: Floats, levels: Sequence[LevelCodes], n_trained: int) -> None:
-    """Warn of each column that has changed. `x` and `levels` are the scaled columns and categories of new rows."""
-    # A quantity in other units may be much nearer zero, yet not far outside a wide range.
-    below, above = (
-        np.minimum(_RANGE_MARGIN * (layout.high - layout.low), np.abs(end) / 2) for end in (layout.low, layout.high)
-    )
-    outside = ((x < layout.low - below) | (x > layout.high + above)).sum(axis=0)
-    missing = np.isnan(x).sum(axis=0)
-    found = []
-    for at in np.flatnonzero(np.maximum(outside, missing) >= FEWEST_ROWS):
-        column = layout.scaled[at]
-        absent = "is missing or is neither true nor false" if isinstance(column, Boolean) else "is missing"
-        found.append((column.name, absent, missing[at], column.missing_share))
-        found.append((column.name, "is well outside the range seen in training", outside[at], 0.0))
-    for category, positions in zip(layout.categories, levels, strict=True):
-        found.append((category.name, "is missing", np.sum(positions == ABSENT), category.missing_share))
-        unknown = "has a value that the model does not know"
-        found.append((category.name, unknown, np.sum(positions == UNSEEN), category.rare_share))
-    jumps = [jump for jump in found if _is_jump(int(jump[2]), len(x), jump[3], n_trained)]
-    for name, change, count, usual in jumps[:_MOST_WARNINGS]:
-        warnings.warn(
-            f"The column {quoted(name)} {change} in {count / len(x):.0%} of these rows, against {usual:.0%} of the "
-            "training rows. Check that it is recorded in the same way; predictions for these rows are less certain.",
-            DataWarning,
-            stacklevel=4,
-        )
-    if len(jumps) > _MOST_WARNINGS:
-        warnings.warn(f"There are {len(jumps) - _MOST_WARNINGS:,} more such changes.", DataWarning, stacklevel=4)
+class DriftCounter:
+    """Counts missing, unseen and out-of-range values."""
 
+    def __init__(self, layout: MatrixLayout, n_trained: int) -> None:
+        self._layout, self._n_trained = layout, n_trained
+        low, high = layout.low, layout.high
+        # A quantity in other units may be much nearer zero, yet not far outside a wide range.
+        below, above = (np.minimum(_RANGE_MARGIN * (high - low), np.abs(end) / 2) for end in (low, high))
+        self._near = low - below, high + above
+        tails = np.maximum([layout.fill - low, high - layout.fill], 1e-150)
+        far = (tails / tails[::-1]).clip(*_FAR_RANGES) * (high - low)
+        far = np.maximum(far, [_FAR_DAYS * isinstance(column, Date) for column in layout.scaled])
+        self._far = low - far[0], high + far[1]
 
-def _is_jump(count: int, n_rows: int, usual: float, n_trained: int) -> bool:
-    """Large enough to matter, and four standard errors more than chance would give."""
-    likely = (usual * n_trained + 1) / (n_trained + 2)
-    error = math.sqrt(likely * (1 - likely) * (1 / n_rows + 1 / n_trained))
-    return count >= FEWEST_ROWS and count / n_rows - usual > max(_SMALLEST_JUMP, 4 * error)
+    def count(self, x: Floats, levels: Sequence[LevelCodes], has_words: Mask | None) -> Indices:
+        """Count in some rows, given their scaled columns and categories. The counts of several chunks add up."""
+        missing = np.isnan(x)
+        outside = (x < self._near[0]) | (x > self._near[1])
+        far = (x < self._far[0]) | (x > self._far[1]) if outside.any() else outside
+        empty = missing.all(axis=1) if has_words is None else missing.all(axis=1) & ~has_words
+        categories = []
+        for positions in levels:
+            empty &= (absent := positions == ABSENT)
+            categories += [np.count_nonzero(absent), np.count_nonzero(positions == UNSEEN)]
+        scaled = (mask.sum(axis=0) if mask.any() else np.zeros(x.shape[1]) for mask in (missing, outside, far))
+        return np.concatenate([[len(x), np.count_nonzero(empty)], *scaled, categories]).astype(np.int64)
+
+    def changes(self, counts: Indices, third_answers: Mapping[str, int]) -> Iterator[Change]:
+        """Say what the sum of some results of `count` shows. `third_answers` counts the booleans that are neither."""
+        layout, (n_rows, n_empty) = self._layout, counts[:2].tolist()
+        n_scaled = 3 * len(layout.scaled)
+        missing, outside, far = counts[2 : 2 + n_scaled].reshape(3, -1)
+
+        def change(
+            name: str, what: str, count: int, usual: float, n_glaring: int = 0, possible: bool = False
+        ) -> Change:
+            about = f"The column {quoted(name)} {what}"
+            return Change(about, int(count), n_rows, usual, self._n_trained, int(n_glaring), possible)
+
+        if n_empty:
+            shares = [column.missing_share for column in layout.categories if not isinstance(column, Words)]
+            usual = math.prod([*layout.missing_share.tolist(), *shares])
+            yield Change("Every input is missing", n_empty, n_rows, usual, self._n_trained, n_empty)
+        for at in np.flatnonzero(missing + outside):
+            column = layout.scaled[at]
+            absent = "is missing or is neither true nor false" if isinstance(column, Boolean) else "is missing"
+            yield change(column.name, absent, missing[at], column.missing_share, third_answers.get(column.name, 0))
+            yield change(column.name, "is well outside the range seen in training", outside[at], 0, far[at])
+        for category, (n_absent, n_unseen) in zip(
+            layout.categories, counts[2 + n_scaled :].reshape(-1, 2), strict=True
+        ):
+            if n_absent and not isinstance(category, Words):
+                yield change(category.name, "is missing", n_absent, category.missing_share)
+            if n_unseen:
+                what, n_glaring = "has a value that the model does not know", 0 if category.rare_share else n_unseen
+                yield change(
+                    category.name, what, n_unseen, category.rare_share, n_glaring, category.least_share < _SCARCE
+                )

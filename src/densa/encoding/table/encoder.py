@@ -15,19 +15,23 @@ from densa._util import progress
 from densa._util.messages import argument, listed, quoted
 from densa._util.threads import thread_map
 from densa._util.types import Array, Floats, Indices, State
+from densa.encoding import drift
 from densa.encoding.base import Matrix, Treatment
 from densa.encoding.checks import check_count, check_scale, reading_state, require
-from densa.encoding.table import drift
 from densa.encoding.table.column_fitting import DROPPED, IDENTIFIER, ColumnFitter, Fitted
 from densa.encoding.table.columns import (
     ABSENT,
     COLUMN_TYPES,
+    Boolean,
     Category,
     Column,
     LeftOut,
     LevelCodes,
+    Mixed,
+    Number,
     Scaled,
 )
+from densa.encoding.table.drift import DriftCounter
 from densa.encoding.table.large_arrays import as_lazy_rows, fit_large, is_large
 from densa.encoding.table.leaks import LeakFinder
 from densa.encoding.table.matrix import Feature, MatrixLayout
@@ -36,12 +40,12 @@ from densa.encoding.table.table_input import TableInput
 from densa.errors import InputError
 from densa.io.array.numpy_files import on_disk
 from densa.io.dataset import Inputs, Kind, Names
-from densa.io.values.cells import Cells, is_text
+from densa.io.values.cells import Cells, is_missing, is_text
 from densa.io.values.numbers import table_mark
 from densa.io.values.spelling import find_columns
 
 _MAX_BINS = 1024
-_DRIFT_CELLS = 2**18  # The drift check samples about this many, so that its cost doesn't grow with the rows.
+_DRIFT_CELLS = 2**18  # Of an array that is scaled as it is used, the drift check samples about this many.
 
 
 class TableEncoder:
@@ -108,7 +112,9 @@ class TableEncoder:
     def fit_transform(self, X: Inputs, y: Array | None = None) -> Matrix:
         """Learn the encoding and return the encoded rows. `y` serves only to find leaks."""
         self._check_options()
-        table = TableInput(X)
+        named = [[names] if isinstance(names, str) else names for names in self.stated.values() if names is not None]
+        table = TableInput(X, kept=[name for names in named for name in names])
+        self._missing = table.missing
         if not table.n_rows or not table.names:
             raise InputError(f"The table has shape {(table.n_rows, len(table.names))}. Give it rows and columns.")
         stated = self._stated_types(table)
@@ -121,28 +127,39 @@ class TableEncoder:
             fitted = self._fit_columns(table, stated)
         self._adopt([column for column, _ in fitted], table.n_rows, table.has_names)
         self.leaks = [] if y is None or np.ndim(y) != 1 else _find_leaks(fitted, np.asarray(y))
-        return self._encode(table, {column.name: values for column, values in fitted}, warn=False)
+        read = {column.key: values for column, values in fitted}
+        for at, (column, _) in enumerate(fitted):
+            if isinstance(column, Mixed):
+                read[column.category.key] = column.category.read(table.cells([at])[0])
+        return self._encode(table, read, None)
 
     def transform(self, X: Inputs) -> Matrix:
-        """Encode new rows. Warns with `DataWarning` where a column's unseen, missing or out-of-range values jump."""
-        table = TableInput(X)
+        """Encode new rows. Warns with `DataWarning` where they differ from the training rows."""
+        table = self._input(X)
         cells = {} if self._is_numeric_array(table) else self.cells(table)
         decimal = self.decimal_mark(cells) if cells else None
-        read = {}
+        read, third_answers, counts = {}, {}, list[Indices]()
         for column in self._layout.used if cells else ():
-            with table.naming_cells(column.name, own := cells.pop(column.name)):
-                read[column.name] = column.read(own, decimal)
-        return self._encode(table, read, warn=True)
+            with table.naming_cells(column.name, own := cells[column.name]):
+                read[column.key] = values = column.read(own, decimal)
+            if isinstance(column, Boolean):
+                third_answers[column.name] = int((np.isnan(values) & ~is_missing(own)).sum())
+        matrix = self._encode(table, read, counts)
+        drift.report(self._drift.changes(np.sum(counts, axis=0), third_answers) if counts else [])
+        return matrix
+
+    def _input(self, X: Inputs) -> TableInput:
+        return TableInput(X, self._missing, self._names)
 
     def cells(self, X: Inputs | TableInput) -> dict[str, Cells]:
         """Return the cells of each column in use, as they are written, under the name that it had in training."""
-        table = X if isinstance(X, TableInput) else TableInput(X)
+        table = X if isinstance(X, TableInput) else self._input(X)
         positions = self._positions(table)
         return dict(zip(positions, table.cells(positions.values()), strict=True))
 
     def decimal_mark(self, cells: dict[str, Cells]) -> str | None:
         """Find the mark that the numbers among `cells` use, if they show it."""
-        written = [cells[column.name] for column in self._layout.scaled if column.type == "number"]
+        written = [cells[column.name] for column in self._layout.scaled if isinstance(column, Number)]
         return table_mark(written) if any(map(is_text, written)) else None
 
     def _positions(self, table: TableInput) -> dict[str, int]:
@@ -202,36 +219,43 @@ class TableEncoder:
         self.columns, self._n_rows, self._by_name = columns, n_rows, by_name
         self._layout = MatrixLayout(columns)
         self._used = [column.name for column in columns if not isinstance(column, LeftOut)]
-        self._all_scaled = all(column.type in ("number", LeftOut.type) for column in columns)
+        self._all_scaled = all(column.type in ("number", LeftOut.type) for column in columns) and not any(
+            column.missing_codes for column in columns if isinstance(column, Number)
+        )
+        self._names = {column.name for column in columns}
+        self._drift = DriftCounter(self._layout, n_rows)
         self.n_features_out = self._layout.width
 
     def _is_numeric_array(self, table: TableInput) -> bool:
         """Whether rows can be taken straight from the array, with no column read on its own."""
         return table.array is not None and self._all_scaled
 
-    def _encode(self, table: TableInput, read: dict[str, Any], warn: bool) -> Matrix:
-        """`read` has what each column's `read` gave, which a numeric array can do without."""
+    def _encode(self, table: TableInput, read: dict[str, Any], counts: list[Indices] | None) -> Matrix:
+        """`read` has what each column's `read` gave, which a numeric array can do without. Drift goes to `counts`."""
         layout, n_rows = self._layout, table.n_rows
         positions = list(self._positions(table).values()) if self._is_numeric_array(table) else None
 
-        def part(rows: slice | Indices) -> tuple[Floats, list[LevelCodes]]:
-            if positions is not None:
-                return table.quantities(positions, rows), []
-            levels = [read[column.name][rows] for column in layout.categories]
-            if not layout.scaled:
-                return np.empty((len(range(n_rows)[rows] if isinstance(rows, slice) else rows), 0)), levels
-            return np.array([read[column.name][rows] for column in layout.scaled], np.float64).T, levels
+        words = [read[column.key] for column in layout.texts]
+        has_words = np.any([np.diff(matrix.indptr) for matrix in words], axis=0) if words else None
 
-        if warn and n_rows >= drift.FEWEST_ROWS:
-            size = max(500, _DRIFT_CELLS // len(self._used))
-            rng = np.random.default_rng(0) if n_rows > size else None
-            rows = np.sort(rng.choice(n_rows, size, replace=False)) if rng else slice(n_rows)
-            drift.warn_of_drift(layout, *part(rows), self._n_rows)
+        def part(rows: slice | Indices) -> tuple[Floats, list[LevelCodes]]:
+            levels = [read[column.key][rows] for column in layout.categories]
+            if positions is not None:
+                x = table.quantities(positions, rows)
+            elif layout.scaled:
+                x = np.array([read[column.key][rows] for column in layout.scaled], np.float64).T
+            else:
+                x = np.empty((len(range(n_rows)[rows] if isinstance(rows, slice) else rows), 0))
+            if counts is not None:
+                counts.append(self._drift.count(x, levels, None if has_words is None else has_words[rows]))
+            return x, levels
+
         if self._lazy and table.array is not None and (lazy := as_lazy_rows(table.array, layout, self.dtype)):
+            size = min(n_rows, max(500, _DRIFT_CELLS // len(self._used)))
+            part(np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False)))
             return lazy
         if layout.is_sparse:
             parts = [layout.sparse_rows(*part(rows), self.dtype) for rows in layout.chunks(n_rows) or [slice(0)]]
-            words = [read[column.name] for column in layout.texts]
             return sparse.hstack([sparse.vstack(parts, format="csr"), *words], format="csr", dtype=self.dtype)
 
         def zeros(rows: slice) -> Array:
@@ -282,6 +306,7 @@ class TableEncoder:
             "lazy": self._lazy,
             "dtype": np.dtype(self.dtype).name,
             "leaks": self.leaks,
+            "missing": self._missing,
         }
 
     @classmethod
@@ -296,6 +321,7 @@ class TableEncoder:
             require(len({column.name for column in columns}) == len(columns))
             require(state["dtype"] in ("float32", "float64") and int(state["n_rows"]) > 0)
             encoder._lazy, encoder.leaks = bool(state["lazy"]), [str(leak) for leak in state["leaks"]]
+            encoder._missing = [str(spelling) for spelling in state.get("missing", ())]
             encoder._adopt(columns, int(state["n_rows"]), bool(state["by_name"]))
             require(encoder.n_features_out)
         return encoder

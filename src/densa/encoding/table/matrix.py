@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from densa._util.types import Array, Floats
-from densa.encoding.table.columns import BEND, CYCLES, Category, Column, Date, LevelCodes, Scaled, Text
+from densa.encoding.table.columns import BEND, CYCLES, Category, Column, Date, LevelCodes, Mixed, Scaled, Text
 from densa.engine.maths.activations import Value
 
 Role = Literal["value", "missing", "cycle", "bin", "level", "word"]
@@ -44,6 +44,7 @@ class MatrixLayout:
     def __init__(self, columns: Sequence[Column]) -> None:
         self.scaled = [column for column in columns if isinstance(column, Scaled)]
         self.categories = [column for column in columns if isinstance(column, Category)]
+        self.categories += [column.category for column in columns if isinstance(column, Mixed)]
         self.texts = [column for column in columns if isinstance(column, Text)]
         self.used: list[Scaled | Category | Text] = [*self.scaled, *self.categories, *self.texts]
         about = [(c.center, c.factor, c.fill, c.low, c.high, c.missing_share, c.clip) for c in self.scaled]

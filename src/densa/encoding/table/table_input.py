@@ -1,6 +1,6 @@
 """One view of whatever was passed as a table: a pandas or polars frame, or a 2-D array."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -11,20 +11,26 @@ from densa._util.messages import listed, quoted
 from densa._util.types import Array, Floats, Indices
 from densa.encoding.table.columns import UnreadCellError
 from densa.errors import InputError
-from densa.io.table.frames import is_frame, to_pandas
+from densa.io.dataset import STATED_MISSING
+from densa.io.table.frames import is_frame, spread_nested, to_pandas, without_values
 from densa.io.values.cells import Cells, as_cells, as_strings
 from densa.io.values.spelling import column_lookup
 
 
 class TableInput:
-    """`array` is the table itself if that is an array of numbers. Columns with no names are x0, x1 and so on."""
+    """`array` is the table itself if that is an array of numbers. Columns with no names are x0, x1 and so on.
 
-    def __init__(self, X: object) -> None:
+    Cells that are one of `missing`, or of those that `densa.read` was given, are empty. Columns of lists or dicts are
+    spread over several, but for those in `kept`.
+    """
+
+    def __init__(self, X: object, missing: Sequence[str] = (), kept: Collection[str] = ()) -> None:
+        self.missing: list[str] = list(missing or getattr(X, "attrs", {}).get(STATED_MISSING, ()))
         self.array: Array | None = None
         self._frame: pd.DataFrame = None
         self.has_names = is_frame(X)
         if self.has_names:
-            self._frame = to_pandas(X)
+            self._frame = without_values(spread_nested(to_pandas(X), kept), self.missing)
         else:
             array = X if isinstance(X, np.memmap) else np.asarray(X, None if isinstance(X, np.ndarray) else object)
             if array.ndim != 2:

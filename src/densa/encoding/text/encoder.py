@@ -4,14 +4,17 @@ import os
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import repeat
+from string import punctuation
 from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from densa._util.messages import quoted
 from densa._util.progress import step
 from densa._util.types import Array, Floats, Mask, State
+from densa.encoding import drift
 from densa.encoding.base import Matrix, Treatment
 from densa.encoding.checks import check_count, reading_state, require
 from densa.encoding.text.ngrams import NGrams
@@ -68,6 +71,8 @@ class TextEncoder:
         self.features = features or "auto"
         self.notes: list[str] = []
         self._backbone: TextBackbone | None = None
+        self.column: str | None = None  # The table's column, whose empty cells are no surprise.
+        self._n_texts, self._wordless_share = 1, 1.0
         self._words: list[str] = []
         self._word_ngrams = self._char_ngrams = NGrams([])
         self._tokenise = PLAIN if plain else RICH
@@ -110,17 +115,30 @@ class TextEncoder:
         vars(self).pop("_numbers", None)
         if not counts.shape[1]:
             raise InputError("No word occurs in two or more texts, so there is nothing to learn. Add texts.")
+        self._n_texts = len(texts)
+        self._wordless_share = self._count_wordless(texts, tokens, blank_too=False) / len(texts)
         return self._finish(counts)
 
     def transform(self, X: Inputs) -> Matrix:
         if self._backbone:
             texts = as_texts(X)
             return self._backbone.encode(texts, len(texts))
-        tokens = self._tokenise(as_texts(X), self._stop_words)
+        tokens = self._tokenise(texts := as_texts(X), self._stop_words)
+        if count := self._count_wordless(texts, tokens, blank_too=self.column is None):
+            subject = "The text" if self.column is None else f"The column {quoted(self.column)}"
+            what = f"{subject} has no word that the model knows"
+            drift.report([drift.Change(what, count, len(texts), self._wordless_share, self._n_texts, count)])
         counts = self._word_ngrams.count(tokens.numbered(self._look_up(tokens.words)))
         if self._char_ngrams.levels:
             counts = sparse.hstack([counts, self._char_ngrams.count(tokens.characters())], format="csr")
         return self._finish(counts)
+
+    def _count_wordless(self, texts: list[str], tokens: Tokens, blank_too: bool) -> int:
+        """Count the texts in which no word is known. Punctuation doesn't count as one."""
+        is_known = (self._look_up(tokens.words) >= 0) & ~np.fromiter(map(punctuation.__contains__, tokens.words), bool)
+        n_known = [np.diff(np.append(0, np.cumsum(is_known[codes]))[starts]) for codes, starts in tokens.blocks]
+        rows = np.flatnonzero(np.concatenate(n_known) == 0) if n_known else ()
+        return sum(blank_too or bool(texts[row].strip()) for row in rows)
 
     def spans(self, text: str) -> list[tuple[int, int, int]]:
         """Find `(column, start, end)` for each term in `text`, where `text[start:end]` is the words that it lies in."""
@@ -179,6 +197,8 @@ class TextEncoder:
             "words": self._words,
             "word_runs": self._word_ngrams.levels,
             "character_runs": self._char_ngrams.levels,
+            "n_texts": self._n_texts,
+            "wordless_share": self._wordless_share,
         }
 
     @classmethod
@@ -193,6 +213,11 @@ class TextEncoder:
             encoder._words = words = list(state["words"])
             encoder._word_ngrams = NGrams(list(state["word_runs"]))
             encoder._char_ngrams = NGrams(list(state["character_runs"]))
+            encoder._n_texts, encoder._wordless_share = (
+                int(state.get("n_texts", 1)),
+                float(state.get("wordless_share", 1)),
+            )
+            require(encoder._n_texts > 0 and 0 <= encoder._wordless_share <= 1)
             require(all(isinstance(word, str) for word in words) and len(encoder._numbers) == len(words))
             require(1 <= len(state["word_runs"]) <= _MAX_NGRAM and encoder._word_ngrams.is_consistent(len(words)))
             require(len(state["character_runs"]) <= _MAX_NGRAM and encoder._char_ngrams.is_consistent(_CODE_POINTS))

@@ -13,8 +13,8 @@ from densa._util.types import Array, Indices, Mask
 from densa.errors import InputError
 from densa.io.array.numpy_files import LARGE_BYTES, load_array, on_disk
 from densa.io.dataset import Dataset, Inputs
-from densa.io.options import Labels, ReadOptions
-from densa.io.table.datasets import TableOptions, table_dataset
+from densa.io.options import ReadOptions
+from densa.io.table.datasets import table_dataset
 from densa.io.table.frames import to_pandas
 from densa.io.textfile import TextFile
 from densa.io.values.labels import clean_labels, unlabelled_notes
@@ -31,25 +31,26 @@ _KEYS = (
 )
 
 
-def load_labels(labels: Labels) -> Array | pd.Series | None:
+def load_labels(options: ReadOptions) -> Array | pd.Series | None:
     """Load labels that are given as they are, or as a .npy file, or as a text file with one on each line."""
+    labels = options.labels
     if not isinstance(labels, str | Path):
         return labels
     path = Path(labels).expanduser()
     if ".npy" in path.name.lower():
         return np.array(load_array(path))
-    with TextFile(path).open() as text:
+    with TextFile(path, options).open() as text:
         return pd.Series(text.read().rstrip("\n").split("\n"))
 
 
 def read_npy(path: Path, options: ReadOptions) -> Dataset:
     """Read one array, with labels from one of its columns or from `options`."""
-    return array_dataset(load_array(path), load_labels(options.labels), options, path.name)
+    return array_dataset(load_array(path), load_labels(options), options, path.name)
 
 
 def read_npz(path: Path, options: ReadOptions) -> Dataset:
     """Read the inputs, the labels and any test part of an archive, found by their names or by the keys."""
-    x_key, y_key, labels = options.x_key, options.y_key, load_labels(options.labels)
+    x_key, y_key, labels = options.x_key, options.y_key, load_labels(options)
     with zipfile.ZipFile(path) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
     for key in (x_key, y_key):
@@ -87,10 +88,10 @@ def _usual_keys(keys: list[str], part: str) -> tuple[str, str | None] | None:
     return max(pairs, key=lambda pair: pair[1] is not None, default=None)
 
 
-def array_dataset(X: Array, y: Array | pd.Series | None, options: TableOptions, name: str) -> Dataset:
+def array_dataset(X: Array, y: Array | pd.Series | None, options: ReadOptions, name: str) -> Dataset:
     """Take rows of numbers as a table, rows of 2-D or 3-D arrays as images, and strings as texts."""
     if X.dtype.names is not None and y is None:
-        return table_dataset(to_pandas(np.asarray(X)), options, name, Path(), [])
+        return table_dataset(to_pandas(np.asarray(X)), options, Path(name), [])
     if not 1 <= X.ndim <= 4 or not X.size or X.dtype.kind == "c":
         raise InputError(f"{name} holds {X.dtype} of shape {X.shape}. densa takes rows of real numbers, or images.")
     data = Dataset(X, None, "image" if X.ndim > 2 else "table")
@@ -108,7 +109,7 @@ def array_dataset(X: Array, y: Array | pd.Series | None, options: TableOptions, 
     if y is not None and options.labelled:
         if len(y) != len(X):
             raise InputError(f"{name} has {len(X):,} rows, but there are {len(y):,} labels. Give one for each row.")
-        data.y, keep, notes = clean_labels(y)
+        data.y, keep, notes = clean_labels(y, task=options.task)
         data.notes = unlabelled_notes(keep) + notes
         if not keep.any():
             raise InputError(f"No row of {name} has a label.")

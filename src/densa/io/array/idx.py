@@ -11,12 +11,12 @@ import numpy as np
 from densa._util import limits
 from densa._util.types import Array
 from densa.errors import InputError
+from densa.io.compression import open_bytes
 from densa.io.dataset import Dataset
 from densa.io.folders import files_at
 from densa.io.options import ReadOptions
-from densa.io.textfile import open_bytes
 
-_NAME = re.compile(r"(?P<part>.*)(?P<role>images|labels)[-._]idx\d([-._][a-z]+?)??(\.gz)?", re.IGNORECASE)
+_NAME = re.compile(r"(?P<part>.*)(?P<role>images|labels)[-._]idx\d([-._][a-z]+?)??(\.gz|\.bz2|\.xz)?", re.IGNORECASE)
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _BLOCK_BYTES = 1 << 22
 

@@ -1,6 +1,5 @@
 """NumPy's .npy and .npz files, mapped into memory rather than loaded wherever the file allows it."""
 
-import gzip
 import math
 import struct
 import tempfile
@@ -16,7 +15,7 @@ from numpy.typing import DTypeLike
 from densa._util.limits import check_decompressed_size
 from densa._util.types import Array
 from densa.errors import InputError
-from densa.io.textfile import is_gzipped, open_bytes
+from densa.io.compression import is_compressed, open_bytes
 
 Values = TypeVar("Values")
 
@@ -40,7 +39,7 @@ def on_disk(shape: tuple[int, ...], dtype: DTypeLike, rows: Callable[[slice], Ar
         return np.memmap(file, dtype, "r", shape=shape)
 
 
-def _map(path: Path, stream: IO[bytes] | gzip.GzipFile, start: int | None) -> Array:
+def _map(path: Path, stream: IO[bytes], start: int | None) -> Array:
     """The array that begins at `stream`'s position. `start` is where that lies in the file, unless it is compressed."""
     read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
     shape, fortran, dtype = read_header(stream)
@@ -58,7 +57,7 @@ def load_array(path: Path, key: str | None = None) -> Array:
     try:
         if key is None:
             with open_bytes(path) as stream:
-                return _map(path, stream, None if is_gzipped(path) else 0)
+                return _map(path, stream, None if is_compressed(path) else 0)
         with zipfile.ZipFile(path) as archive, archive.open(f"{key}.npy") as member, path.open("rb") as file:
             about = archive.getinfo(f"{key}.npy")
             file.seek(about.header_offset + 26)  # The two lengths that end a zip member's 30-byte header.

@@ -1,13 +1,14 @@
 """Image files to upright grey or RGB pixels."""
 
 import os
+import struct
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -98,7 +99,7 @@ def fill_transparency(image: Image.Image) -> Image.Image:
     return flat
 
 
-def find_unreadable(paths: Sequence[Path]) -> dict[int, str]:
+def find_unreadable(paths: Sequence[os.PathLike[str]]) -> dict[int, str]:
     """Find the files that don't decode to their end: by position, each one's name with the reason."""
     problems = {}
 
@@ -121,20 +122,8 @@ def for_each_image(work: Callable[[int], None], n_images: int, description: str)
             work(row)
         advance(len(rows))
 
-    with _own_limits(), step(description, n_images) as advance:
+    with step(description, n_images) as advance:
         thread_map(run, range(0, n_images, _FILES_PER_TASK))
-
-
-@contextmanager
-def _own_limits() -> Iterator[None]:
-    """Put densa's pixel limit in place of Pillow's, and quieten Pillow about odd metadata."""
-    before, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, limits.MAX_IMAGE_PIXELS
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module=r"PIL\.")
-            yield
-    finally:
-        Image.MAX_IMAGE_PIXELS = before
 
 
 @cache
@@ -142,6 +131,19 @@ def _formats() -> list[str]:
     Image.preinit()  # the common formats come first
     Image.init()
     return [name for name in Image.ID if name not in _NOT_DECODED]
+
+
+def _identify(file: IO[bytes]) -> Image.Image:
+    """Open with Pillow's plugins, as `Image.open` does, but without its pixel limit, which is set for the process."""
+    start = file.read(16)
+    for name in _formats():
+        factory, accepts = Image.OPEN[name]
+        with suppress(SyntaxError, IndexError, TypeError, struct.error):
+            verdict = accepts is None or accepts(start)
+            if verdict and not isinstance(verdict, str):
+                file.seek(0)
+                return factory(file, "")
+    raise UnidentifiedImageError
 
 
 @contextmanager
@@ -152,14 +154,14 @@ def _opened(source: ImageSource) -> Iterator[Image.Image]:
             yield source
             return
         with Path(source).open("rb") as file:
-            image = Image.open(file, formats=_formats())
+            image = _identify(file)
             limits.check_image_pixels(image.width * image.height, source)
             yield image
     except (InputError, MemoryError):
         raise
     except Image.DecompressionBombError:
         raise InputError(
-            f"{source} has more pixels than the limit of {limits.MAX_IMAGE_PIXELS:,}. Make it smaller."
+            f"{source} has more pixels than Pillow decodes in this format. Make it smaller, or save it as PNG."
         ) from None
     except UnidentifiedImageError:
         raise UnreadableImage(source, "not in an image format that Pillow reads") from None

@@ -1,8 +1,7 @@
 """A delimited file to a frame, with the columns that are plainly numbers stored as numbers."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,36 +9,33 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from densa._util.types import Array
+from densa.io.compression import inner_suffix
 from densa.io.options import ReadOptions
 from densa.io.table.delimited import DECIMAL, TEXT, WHOLE, Delimited
+from densa.io.table.footers import drop_repeated_headers, drop_subtotals, trim_footer
 from densa.io.table.frames import as_frame, unique_names
-from densa.io.table.layout import drop_repeated_headers, drop_subtotals, trim_footer
-from densa.io.textfile import TextFile, inner_suffix
-from densa.io.values.cells import Cells, Strings, is_text, sample, values_only
+from densa.io.table.layout import count_named
+from densa.io.table.records import SPACES
+from densa.io.textfile import TextFile
+from densa.io.values.cells import EXACT_WHOLE, Cells, Strings, is_text, sample, values_only
 from densa.io.values.numbers import cast_to_float, has_leading_zeros, looks_numeric, shown_mark
-from densa.io.values.spelling import column_lookup
 
 _MAX_FOOTER_ROWS = 1000
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+(?:[eE][-+]?\d+)?)?")
 
 
-def read_delimited(path: Path, options: ReadOptions, notes: list[str], table: Delimited | None = None) -> pd.DataFrame:
-    """Read a whole file. `table` is the same file, if its layout has been found already."""
-    table = table or Delimited(TextFile(path))
-    names = unique_names(table.names)
-    frame = _gather(table, names, options.kept_as_text(names))
+def read_delimited(file: TextFile, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
+    """Read a whole file."""
+    table = Delimited(file, options)
+    frame = _gather(table, unique_names(table.names), options)
     notes += table.notes
     frame = trim_footer(drop_repeated_headers(frame, table.names, notes), notes)
     return drop_subtotals(frame, notes) if options.labelled else frame
 
 
-def delimited_parts(
-    path: Path, options: ReadOptions, notes: list[str], table: Delimited | None = None
-) -> Iterator[pd.DataFrame]:
+def delimited_parts(file: TextFile, options: ReadOptions, notes: list[str]) -> Iterator[pd.DataFrame]:
     """Read a file a part at a time, with every cell as text."""
-    table = table or Delimited(TextFile(path))
-    if not table.has_header and len(options.names) == len(table.names):
-        table.names = list(options.names)
+    table = Delimited(file, options)
     names = unique_names(table.names)
     held = as_frame(names, [pa.array([], pa.string())] * len(names))
     for block in table.blocks():
@@ -52,18 +48,18 @@ def delimited_parts(
     yield trim_footer(held, notes)
 
 
-def find_table(path: Path, options: ReadOptions) -> Delimited | None:
-    """Open a file whose name doesn't say what it holds as a table, unless it may be one text a line and looks it."""
-    table = Delimited(TextFile(path))
-    find = column_lookup(table.names).find
-    has_target, has_column = (n is not None and find(str(n)) is not None for n in (options.target, options.column))
-    if options.as_table or has_column or (has_target and (options.labelled or len(table.names) > 1)):
-        return table
-    if options.labelled and inner_suffix(path) not in (".txt", ".text"):
-        return table
-    cells = [cell.strip() for row in table.head[1:] for cell in row]
-    has_numbers = sum(map(looks_numeric, cells)) > len(cells) / 10
-    return table if table.regularity >= 0.9 and (table.separator == "\t" or has_numbers) else None
+def holds_table(file: TextFile, options: ReadOptions) -> bool:
+    """Whether a file whose name doesn't say what it holds is a table, rather than one text a line."""
+    if options.as_table or options.header is not None:
+        return True
+    if options.labelled and (options.target is not None or inner_suffix(file.path) not in (".txt", ".text")):
+        return True
+    table = Delimited(file, options)
+    if count_named(table.names, options) and (len(table.names) > 1 or options.column is not None):
+        return True
+    cells = [cell.strip() for row in table.head for cell in row]
+    has_numbers = sum(map(looks_numeric, cells)) > len(cells) / (3 if table.separator == SPACES else 10)
+    return table.regularity >= 0.9 and (table.separator == "\t" or has_numbers)
 
 
 class _ColumnBuffer:
@@ -107,7 +103,11 @@ class _ColumnBuffer:
         if pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(strings, "-"))).as_py():
             self.expected = DECIMAL if self.expected is DECIMAL else WHOLE
             return (
-                None if (np.abs(values) >= 2**53).any() else values if strings.null_count else values.astype(np.int64)
+                None
+                if (np.abs(values) >= EXACT_WHOLE).any()
+                else values
+                if strings.null_count
+                else values.astype(np.int64)
             )
         if self._point_in_doubt and shown_mark(sample(strings, 100)) != ".":
             return None
@@ -126,9 +126,17 @@ class _ColumnBuffer:
         return pa.chunked_array(self.chunks, pa.large_string()) if self.is_text else self._values[: self._size]
 
 
-def _gather(table: Delimited, names: Sequence[str], as_text: Collection[str]) -> pd.DataFrame:
-    point_in_doubt, capacity = table.may_have_decimal_commas, int(1.2 * table.estimated_rows)
-    first = table.first_row + [""] * len(names)
+def _is_point_in_doubt(table: Delimited, target: int | None) -> bool:
+    """Whether 5.000 could be five thousand, as it is to a model that learned from decimal commas."""
+    cells = [cell for row in table.head for at, cell in enumerate(row) if at != target]
+    has_commas = shown_mark(cell for row in table.head for cell in row if "," in cell) == ","
+    return table.separator == ";" or has_commas or shown_mark(cells) != "."
+
+
+def _gather(table: Delimited, names: Sequence[str], options: ReadOptions) -> pd.DataFrame:
+    as_text, target = options.kept_as_text(names), options.find_target(names)
+    point_in_doubt = _is_point_in_doubt(table, None if target is None else names.index(target))
+    first, capacity = next(iter(table.head), []) + [""] * len(names), int(1.2 * table.estimated_rows)
     columns = [_ColumnBuffer(first[at], name in as_text, point_in_doubt, capacity) for at, name in enumerate(names)]
 
     def add(block: list[Cells]) -> None:

@@ -4,10 +4,9 @@ Arrow parses each block. One that is not plainly a row to a line goes to Python'
 quoted cell over many lines and can say which line is wrong.
 """
 
-import csv
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from io import StringIO
@@ -19,114 +18,90 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from densa._util import progress
-from densa._util.messages import counted
+from densa._util.messages import counted, listed
 from densa._util.threads import Work, WorkerPool, count_cores
 from densa.errors import InputError
-from densa.io.table.layout import HEAD_ROWS, find_layout
+from densa.io.options import ReadOptions
+from densa.io.table.frames import would_round
+from densa.io.table.layout import HEAD_ROWS, find_layout, is_value
+from densa.io.table.records import SPACES, LineError, Records, find_separator
 from densa.io.textfile import TextFile
 from densa.io.values.cells import Cells
-from densa.io.values.numbers import looks_numeric, shown_mark
 
 TEXT, WHOLE, DECIMAL = pa.large_string(), pa.int64(), pa.float64()
 
 _HEAD_CHARACTERS, _FEWEST_HEAD_ROWS = 2**16, 16
 _MAX_THREADS = 5  # One can read and hand on about as much as four can parse.
-_SEPARATORS = "\t;,|"
+_SURELY_ROWS = 8  # So many lines of one cell don't each have a row's separators by chance.
 _BLOCK_CHARACTERS = 2**20
 _SCAN_BYTES = 2**16
 _FEWEST_BLOCK_ROWS = 2000
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?\s*')
 
-# The default of 128 KiB is shorter than some documents that people keep in a cell.
-csv.field_size_limit(max(csv.field_size_limit(), 2**30))
-
-
-class _Records:
-    """Rows of cells from lines of text, each with the number of its first line. A row may run on into `more`."""
-
-    def __init__(
-        self, lines: list[str], more: Callable[[], list[str]], separator: str, n_read: int, width: int = 0
-    ) -> None:
-        self.waiting, self.n_read = deque(lines), n_read
-        self._more, self._separator, self._width = more, separator, width
-        self._taken: list[str] = []
-
-    def _take(self) -> str:
-        if not self.waiting:
-            self.waiting.extend(self._more())
-        self._taken.append(self.waiting.popleft() if self.waiting else "")
-        return self._taken[-1]
-
-    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
-        while self.waiting:
-            self._taken = []
-            try:
-                row = next(self._reader(iter(self._take, ""), strict=True))
-                if len(self._taken) > 1 and self._each_line_is_a_row():
-                    row = self._literal_row()
-            except csv.Error:
-                row = self._literal_row()
-            first, self.n_read = self.n_read + 1, self.n_read + len(self._taken)
-            yield first, row
-
-    def _reader(self, lines: Iterable[str], strict: bool) -> Iterator[list[str]]:
-        return csv.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=strict)
-
-    def _each_line_is_a_row(self) -> bool:
-        return self._separator == "\t" and all(line.count("\t") == self._width - 1 > 0 for line in self._taken)
-
-    def _literal_row(self) -> list[str]:
-        """Read one line by itself. Tab-separated files often hold quotes that quote nothing."""
-        line, *rest = self._taken
-        self.waiting.extendleft(filter(None, reversed(rest)))
-        self._taken = [line]
-        if self._separator == "\t":
-            return line.rstrip("\n").split("\t")
-        if line.count('"') % 2 and self._width:
-            raise _LineError(self.n_read + 1, "has a quote that is never closed. Close it or remove it")
-        return next(self._reader([line.rstrip("\n")], strict=False))
-
-
-class _LineError(Exception):
-    """A line's number, and what is wrong with it."""
-
 
 class Delimited:
-    """A delimited text file whose separator and header have been found."""
+    """A delimited text file whose separator and header have been found.
 
-    def __init__(self, file: TextFile) -> None:
+    Attributes
+    ----------
+    head : the first data rows
+    regularity : the fraction of the first lines that have the usual number of cells
+    """
+
+    def __init__(self, file: TextFile, options: ReadOptions) -> None:
         self._file = file
         with file.open() as text:
-            lines = list(islice(text, _FEWEST_HEAD_ROWS))
+            lines = list(islice(text, _FEWEST_HEAD_ROWS + (options.header or 0)))
             lines += islice(text, min(HEAD_ROWS, _HEAD_CHARACTERS // len(lines[-1])) if lines else 0)
             hint = _SEPARATOR_HINT.fullmatch(lines[0]) if lines else None
-            lines = lines[bool(hint) :]
-            self.separator, self.regularity = (hint[1], 1.0) if hint else _find_separator(lines)
-            records = _Records(lines, lambda: list(islice(text, 1)), self.separator, bool(hint))
-            numbered = [(line, self._cells(row)) for line, row in records]
-        self.head = [row for _, row in numbered]
-        if not any(cell.strip() for row in self.head for cell in row):
+            from_header = lines[max(0, (options.header or 0) - 1) :]
+            self.separator, self.regularity = (hint[1], 1.0) if hint else find_separator(from_header, options)
+            rows = dict(Records(lines[bool(hint) :], self.separator, bool(hint), lambda: list(islice(text, 1))))
+        widths = Counter(len(row) for row in rows.values() if "".join(row).strip())
+        if not widths:
             raise InputError(f"{file.path.name} is empty. A table needs a row of column names and rows of data.")
-        layout = find_layout(self.head)
-        self.names, self.notes = layout.names, file.notes + layout.notes
-        self.has_header = layout.has_header
-        self.first_row = self.head[layout.start] if layout.start < len(self.head) else []
-        self._n_above = numbered[layout.start][0] - 1 if layout.start < len(numbered) else records.n_read
-        self._padded = self.separator == " " or any(f'{self.separator} "' in line for line in lines)
-        self.estimated_rows = file.size * len(numbered) // sum(map(len, lines))
+        usual = widths.most_common(1)[0][0]
+        if self.separator == "\t" and len(widths) > 1:
+            filled = {sum(map(bool, row)) for row in rows.values()} - {0}
+            usual = min(filled) if len(filled) == 1 else usual
+        layout = find_layout({line: self._closed_up(row, usual) for line, row in rows.items()}, options)
+        self.names, self._notes, self._n_above = layout.names, layout.notes, layout.n_above
+        self.head = [row for line, row in rows.items() if line > self._n_above and "".join(row).strip()]
+        self._comments: set[int] = set()
+        self._remarks: set[int] = set()
+        self._padded = self.separator == SPACES or any(f'{self.separator} "' in line for line in lines)
+        self.estimated_rows = file.size * len(rows) // sum(map(len, lines))
         self._block_size = max(
             _BLOCK_CHARACTERS, _FEWEST_BLOCK_ROWS * min(len(lines[-1]), 20 * len(self.names), 10_000)
         )
 
-    def _cells(self, row: list[str]) -> list[str]:
-        if self.separator != " ":
-            return row
-        cells = [cell for cell in row if cell]
-        return [" ".join(cells[:2]), *cells[2:]] if cells[:1] == ["#"] else cells
-
     @property
-    def may_have_decimal_commas(self) -> bool:
-        return self.separator == ";" or shown_mark(cell for row in self.head for cell in row if "," in cell) == ","
+    def notes(self) -> list[str]:
+        """Name each line that has been passed over so far."""
+        return self._notes + [
+            f"Passed over {counted(len(lines), what)}: line{'s' * (len(lines) > 1)} {listed(sorted(lines))}."
+            for lines, what in ((self._comments, "comment"), (self._remarks, "closing remark"))
+            if lines
+        ]
+
+    def _closed_up(self, row: list[str], width: int) -> list[str]:
+        """People who line columns up with tabs sometimes need two."""
+        if self.separator == "\t" and len(row) > width == sum(map(bool, row)):
+            return list(filter(None, row))
+        return row
+
+    def _are_rows(self, lines: list[str]) -> bool:
+        """Whether lines that a pair of quotes makes one row are each a row by themselves."""
+        rows = [line.rstrip("\n").split(self.separator) for line in lines if line.strip()]
+        if len(self.names) < 2 or any(len(row) != len(self.names) for row in rows):
+            return False
+        if self.separator == "\t" or len(rows) >= _SURELY_ROWS:
+            return True
+        head = [row for row in self.head if len(row) == len(self.names)]
+        for cells, usual in zip(zip(*rows, strict=True), zip(*head, strict=True), strict=False):
+            if set(cells) <= set(usual) or all(is_value(cell.strip()) for cell in (*cells, usual[0])):
+                return True
+        return False
 
     def blocks(self) -> Iterator[list[Cells]]:
         """Yield the data rows, as one array of large strings per column for each block. An empty cell is null."""
@@ -216,6 +191,8 @@ class Delimited:
             return None if all(dtype is TEXT for dtype in types) else self._parse_plain(block, [])
         if len(table) != np.count_nonzero(data == ord("\n")) or str(table[-1][-1].as_py()).endswith("\n"):
             return None
+        if any(dtype is WHOLE and would_round(column) for column, dtype in zip(table.columns, types, strict=True)):
+            return self._parse_plain(block, [])
         columns = (column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns)
         return [
             _empty_as_null(cells) if dtype is TEXT else cells.to_numpy(zero_copy_only=False)
@@ -226,30 +203,31 @@ class Delimited:
         self, block: bytes, next_lines: Callable[[], list[str]], n_read: int
     ) -> tuple[list[Cells], int]:
         width, rows = len(self.names), []
-        records = _Records(_lines(block), next_lines, self.separator, n_read, width)
+        n_named = max((at + 1 for at, name in enumerate(self.names) if name), default=width)
+        records = Records(_lines(block), self.separator, n_read, next_lines, self._are_rows)
         remark = None
         try:
             for line, cells in records:
-                row = self._cells(cells)
-                if (
-                    len(row) == width
-                    or width == 1 > len(row)
-                    or (len(row) > width and not "".join(row[width:]).strip())
-                ):
+                row = cells if len(cells) == width else self._closed_up(cells, width)
+                if (len(row) >= n_named and not "".join(row[width:]).strip()) or (width == 1 and not row):
                     if remark and any(row):
                         raise remark
-                    rows.append(row or [""])
-                elif "".join(row).strip() and not row[0].startswith(("#", "```")):
-                    error = _LineError(line, _wrong_width(len(row), width, self.separator))
-                    if len(row) > 1 or " " not in row[0].strip():
+                    rows.append(row + [""] * (width - len(row)))
+                elif not "".join(row).strip():
+                    continue
+                elif row[0].startswith(("# ", "##", "```")) or (row[0].startswith("#") and len(row) == 1):
+                    self._comments.add(line)
+                else:
+                    error = LineError(line, _wrong_width(len(row), width, self.separator))
+                    # A phrase is a remark if no data follows it. Anything else may be a row that was cut short.
+                    if len(row) > 1 or (" " not in row[0].strip() and not row[0].endswith(":")):
                         raise error
                     remark = remark or error
+                    self._remarks.add(line)
             if remark and next_lines():
                 raise remark
-        except _LineError as error:
+        except LineError as error:
             raise InputError(f"Line {error.args[0]} of {self._file.path.name} {error.args[1]}.") from None
-        if remark and (note := f"Passed over the remarks from line {remark.args[0]} on.") not in self.notes:
-            self.notes.append(note)
         return [pa.array([row[at] or None for row in rows], pa.large_string()) for at in range(width)], records.n_read
 
 
@@ -285,27 +263,3 @@ def _wrong_width(found: int, width: int, separator: str) -> str:
     if found > width:
         return problem + f"Remove the extra fields, or put quotes around a value that contains {separator!r}"
     return problem + "Complete the line or remove it, and check that the file was not cut short"
-
-
-def _find_separator(lines: list[str]) -> tuple[str, float]:
-    """The separator that most often gives lines the same number of cells, and the fraction of lines where it does."""
-    lines = [line for line in lines if line.strip()]
-    lines = [line for line in lines if not line.startswith("#")] or lines
-    scores = {}
-    for separator in _SEPARATORS:
-        if any(separator in line for line in lines):
-            widths = [len(row) for _, row in _Records(lines, list, separator, 0)]
-            width, count = Counter(widths).most_common(1)[0]
-            # A separator that the header lacks is a decimal comma or punctuation, unless titles come first.
-            named = widths[0] > 1 or not all(looks_numeric(line.strip()) for line in lines[1:])
-            if width > 1 and named and (count >= len(widths) / 2 or widths[0] > 1):
-                scores[separator] = count / len(widths)
-            elif widths[0] > 1:
-                scores[separator] = 0.0
-    if scores:
-        best = max(scores, key=scores.__getitem__)
-        return best, scores[best]
-    cells = [line.split() for line in lines[1:]]
-    if len(set(map(len, cells))) == 1 and len(cells[0]) == len(lines[0].split()) > 1 and looks_numeric(cells[0][0]):
-        return " ", float(all(looks_numeric(row[0]) for row in cells))
-    return ("," if any(line.startswith('"') for line in lines) else "\t"), 0.0

@@ -1,13 +1,13 @@
 """Making pandas frames: from cells, and from the frames of polars, Arrow and NumPy."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from densa.io.values.cells import Cells, is_text
+from densa.io.values.cells import EXACT_WHOLE, Cells, as_cells, is_one_of, is_text
 from densa.io.values.spelling import tidy
 
 
@@ -50,18 +50,71 @@ def to_pandas(data: object) -> pd.DataFrame:
 def from_arrow(table: pa.Table) -> pd.DataFrame:
     """Convert an Arrow table, first casting the columns that pandas would refuse or change."""
     for position, (field, column) in enumerate(zip(table.schema, table.columns, strict=True)):
-        if pa.types.is_decimal(field.type):
-            dtype = pa.float64()
-        elif pa.types.is_integer(field.type) and not table.schema.pandas_metadata and _would_round(column):
+        if (
+            pa.types.is_integer(field.type)
+            and column.null_count
+            and would_round(column)
+            and not _is_nullable(table, field.name)
+        ):
             dtype = pa.string()
         elif pa.types.is_dictionary(field.type):
             dtype = pa.dictionary(pa.int32(), field.type.value_type)
         else:
             continue
         table = table.set_column(position, field.name, column.cast(dtype))
-    return table.to_pandas(split_blocks=True, date_as_object=False)
+    return table.to_pandas(split_blocks=True, date_as_object=False, types_mapper=_kept_type)
 
 
-def _would_round(integers: pa.ChunkedArray) -> bool:
-    """With gaps, whole numbers that pandas did not write become floats, which changes a long identifier."""
-    return bool(integers.null_count and (pc.max(integers).as_py() or 0) > 2**53)
+def _kept_type(dtype: pa.DataType) -> pd.ArrowDtype | None:
+    """A decimal may be an amount, a long identifier or a label, so it keeps its digits until that is known."""
+    return pd.ArrowDtype(dtype) if pa.types.is_decimal(dtype) else None
+
+
+def would_round(integers: pa.ChunkedArray) -> bool:
+    """Whether whole numbers would change as floats, which is what a gap among them makes them."""
+    return any(abs(end or 0) > EXACT_WHOLE for end in pc.min_max(integers).as_py().values())
+
+
+def _is_nullable(table: pa.Table, name: str) -> bool:
+    """Whether pandas wrote the column, and will restore it with a type that has gaps."""
+    return any(column["field_name"] == name for column in (table.schema.pandas_metadata or {}).get("columns", ()))
+
+
+def without_values(frame: pd.DataFrame, spellings: Sequence[str]) -> pd.DataFrame:
+    """Empty the cells that hold one of the `spellings`, or a number that one of them is."""
+    frame = frame.copy(deep=False) if spellings else frame
+    for name, column in list(frame.items()) if spellings else ():
+        if (rows := is_one_of(as_cells(column), spellings)).any():
+            frame[name] = (column.convert_dtypes() if column.dtype.kind in "iu" else column).mask(rows)
+    return frame
+
+
+def spread_nested(frame: pd.DataFrame, kept: Collection[str] = ()) -> pd.DataFrame:
+    """Give a column to each key of a column of dicts (`m.a`), and to each place in lists of numbers (`v[0]`)."""
+    names = [name for name, dtype in frame.dtypes.items() if dtype == np.object_ or isinstance(dtype, pd.ArrowDtype)]
+    spread = {name: part for name in names if name not in kept and (part := _spread(frame[name])) is not None}
+    if not spread:
+        return frame
+    whole = pd.concat([spread.get(name, column) for name, column in frame.items()], axis=1)
+    whole.attrs = frame.attrs
+    return spread_nested(whole.set_axis(unique_names(whole.columns), axis=1), kept)
+
+
+def _spread(column: pd.Series) -> pd.DataFrame | None:
+    present = column.notna().to_numpy()
+    if not present.any() or not isinstance(column.iloc[present.argmax()], dict | list | tuple | np.ndarray):
+        return None
+    cells = column[present].tolist()
+    if all(isinstance(cell, dict) for cell in cells):
+        part = pd.DataFrame(cells, dtype=object).add_prefix(f"{column.name}.")
+    else:
+        try:
+            values = np.array(cells)
+            values = values if values.dtype != object else values.astype(np.float64)
+        except (ValueError, TypeError):
+            return None
+        if values.dtype.kind not in "biuf" or not values.size:
+            return None
+        values = values.reshape(len(cells), -1)
+        part = pd.DataFrame(values, columns=[f"{column.name}[{at}]" for at in range(values.shape[1])])
+    return part.set_axis(np.flatnonzero(present)).reindex(range(len(column))).set_axis(column.index)

@@ -1,7 +1,7 @@
 """Files that hold one text a line."""
 
-import io
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
@@ -13,25 +13,26 @@ import pandas as pd
 from densa._util import progress
 from densa._util.messages import argument, counted, listed
 from densa.errors import InputError
-from densa.io.dataset import Dataset
+from densa.io.dataset import Conventions, Dataset
 from densa.io.options import ReadOptions
 from densa.io.text.files import read_text
-from densa.io.textfile import TextFile, open_bytes
-from densa.io.values.labels import clean_labels
+from densa.io.textfile import TextFile
+from densa.io.values.labels import ONE_LABEL_A_ROW, clean_labels
 
 _PART_CHARACTERS = 2**22
+_FASTTEXT_LABEL = re.compile(r"__label__([^\s,]+)(?: ?,)?\s*")
 
 
-def read_lines(path: Path, options: ReadOptions) -> Dataset:
+def read_lines(file: TextFile, options: ReadOptions) -> Dataset:
     """Read one text a line. Characters such as U+0085 and U+2028 are part of a text, not line ends."""
     notes: list[str] = []
-    texts = _lines(path, notes)
+    path, texts = file.path, _lines(file, notes)
     if not options.labelled:
         return _dataset(texts, range(len(texts)), path, notes)
     ordered_labels = options.ordered_labels
     labels = [Path(options.labels).expanduser()] if isinstance(options.labels, str | os.PathLike) else []
     if labels and not ordered_labels:
-        label_of = _labels_from_file(texts, path, labels[0], notes)
+        label_of = _labels_from_file(texts, path, TextFile(labels[0], options), notes)
     elif ordered_labels and not labels:
         label_of = _labels_from_order(texts, path, ordered_labels)
     else:
@@ -39,11 +40,32 @@ def read_lines(path: Path, options: ReadOptions) -> Dataset:
             f"{path} has one text a line, and needs labels from one source. Give either {argument('labels')}, a "
             f"file with one label a line, or {argument('ordered_labels', 'pos,neg')} if the lines come in equal blocks."
         )
-    rows = [row for row, label in label_of.items() if label and texts[row].strip()]
+    return replace(_labelled(texts, label_of, file, options, notes), files=[path, *labels])
+
+
+def read_fasttext(path: Path, options: ReadOptions) -> Dataset:
+    """Read lines that carry their own labels, as in `__label__spam Win a prize`."""
+    file, notes = TextFile(path, options), list[str]()
+    lines = _lines(file, notes)
+    texts = [_FASTTEXT_LABEL.sub("", line).strip() for line in lines]
+    if not options.labelled:
+        return _dataset(texts, range(len(texts)), path, notes)
+    labels = [set(_FASTTEXT_LABEL.findall(line)) for line in lines]
+    if several := next((number for number, own in enumerate(labels, 1) if len(own) > 1), None):
+        raise InputError(f"Line {several:,} of {path.name} has several labels. {ONE_LABEL_A_ROW}")
+    data = _labelled(texts, {row: own.pop() for row, own in enumerate(labels) if own}, file, options, notes)
+    return replace(data, target="label")
+
+
+def _labelled(
+    texts: list[str], label_of: dict[int, str], file: TextFile, options: ReadOptions, notes: list[str]
+) -> Dataset:
+    path, missing = file.path, options.missing_spellings
+    rows = [row for row, label in label_of.items() if label and label not in missing and texts[row].strip()]
     y = np.array([label_of[row] for row in rows], dtype=object)
-    if labels and rows:
+    if rows and not options.ordered_labels:
         # A file of labels is typed by people, as a column is.
-        y, keep, merged = clean_labels(y)
+        y, keep, merged = clean_labels(y, task=options.task)
         rows = list(compress(rows, keep))
         notes += merged
     if not rows:
@@ -51,19 +73,19 @@ def read_lines(path: Path, options: ReadOptions) -> Dataset:
     if left_out := sorted(set(range(1, len(texts) + 1)).difference(row + 1 for row in rows)):
         notes.append(f"Left out {counted(len(left_out), 'line')} with no text or no label: {listed(left_out)}.")
     dataset = _dataset([texts[row] for row in rows], rows, path, notes)
-    return replace(dataset, y=y, files=[path, *labels])
+    return replace(dataset, y=y, conventions=Conventions(encoding=file.code_page, missing=missing))
 
 
-def line_parts(path: Path, options: ReadOptions) -> Iterator[Dataset]:
+def line_parts(file: TextFile, options: ReadOptions) -> Iterator[Dataset]:
     """Read one text a line, with no labels, a part at a time."""
-    file, n_read = TextFile(path), 0
+    path, n_read = file.path, 0
     with (
-        io.TextIOWrapper(open_bytes(path), file.encoding, newline="\n") as text,
+        file.open(newline="\n") as text,
         progress.step(f"Reading {path.name}", file.size) as advance,
     ):
         lines = text.readlines(_PART_CHARACTERS)
         if not _filled(lines) or not lines[0].endswith("\n"):  # Carriage returns end the lines, if anything does.
-            yield read_lines(path, options)
+            yield read_lines(file, options)
             return
         while lines:
             texts = [line.removesuffix("\r\n").removesuffix("\n") for line in lines]
@@ -76,12 +98,12 @@ def _dataset(texts: list[str], rows: Sequence[int], path: Path, notes: list[str]
     return Dataset(texts, None, "text", ids=pd.DataFrame({"line": np.array(rows) + 1}), notes=notes, files=[path])
 
 
-def _lines(path: Path, notes: list[str]) -> list[str]:
-    lines = read_text(path, notes).split("\n")
+def _lines(file: TextFile, notes: list[str]) -> list[str]:
+    lines = read_text(file, notes).split("\n")
     if not lines[-1]:
         lines.pop()
     if not _filled(lines):
-        raise InputError(f"{path} is empty. Give a file with one entry a line.")
+        raise InputError(f"{file.path} is empty. Give a file with one entry a line.")
     return lines
 
 
@@ -89,15 +111,15 @@ def _filled(lines: list[str]) -> list[int]:
     return [row for row, line in enumerate(lines) if line and not line.isspace()]
 
 
-def _labels_from_file(texts: list[str], path: Path, label_path: Path, notes: list[str]) -> dict[int, str]:
-    labels = [label.strip() for label in _lines(label_path, notes)]
+def _labels_from_file(texts: list[str], path: Path, label_file: TextFile, notes: list[str]) -> dict[int, str]:
+    labels = [label.strip() for label in _lines(label_file, notes)]
     rows, label_rows = _filled(texts), _filled(labels)
     if len(rows) == len(label_rows) and len(texts) != len(labels):
         return {row: labels[label_row] for row, label_row in zip(rows, label_rows, strict=True)}
     if len(texts) == len(labels) or rows[-1] == label_rows[-1]:
         return dict(enumerate(labels[: len(texts)]))
     raise InputError(
-        f"{path} has {len(rows):,} texts, but {label_path} has {len(label_rows):,} labels. "
+        f"{path} has {len(rows):,} texts, but {label_file.path} has {len(label_rows):,} labels. "
         "Give one label for each line, with no heading."
     )
 

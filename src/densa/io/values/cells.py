@@ -33,7 +33,13 @@ class Strings(Protocol):
 
 
 Cells: TypeAlias = Array | Strings
-"""A NumPy array of numbers, booleans or `datetime64` (UTC), or an Arrow array of strings."""
+"""A NumPy array of numbers, booleans or `datetime64`, or an Arrow array of strings.
+
+Times that had a zone are in UTC, and durations are seconds. The dtype's metadata says so: see `zone_of`, `is_duration`.
+"""
+
+EXACT_WHOLE = 2**53
+"""Beyond this, a float can't tell neighbouring whole numbers apart."""
 
 _SPREADSHEET_ERRORS = ("#N/A", "#NA", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 MISSING = frozenset(
@@ -42,7 +48,7 @@ MISSING = frozenset(
 
 # These can be real categories ("None" of the options), but never a number or a date.
 NO_VALUE = MISSING.union(
-    ("-", "--", "---", ".", "..", "\u2013", "\u2014", "0000-00-00", "0000-00-00 00:00:00"),
+    ("-", "--", "---", ".", "..", ":", "\u2013", "\u2014", "0000-00-00", "0000-00-00 00:00:00"),
     *((word, word.title(), word.upper()) for word in ("none", "missing", "unknown", "nil", "n.a.", "n/a", "na")),
 )
 _NO_VALUE = pa.array(sorted(NO_VALUE))
@@ -68,12 +74,44 @@ def as_cells(column: pd.Series) -> Cells:
         levels, codes = as_cells(dtype.categories), column.cat.codes.to_numpy()
         return as_strings(levels).take(pa.array(codes, mask=codes < 0))
     if dtype.kind == "m":
-        return np.asarray(pd.TimedeltaIndex(column).total_seconds())
+        return np.asarray(pd.TimedeltaIndex(column).total_seconds()).view(np.dtype(float, metadata={"seconds": True}))
     if dtype.kind == "M":
-        return np.asarray(pd.DatetimeIndex(pd.to_datetime(column, utc=True)).tz_localize(None))
-    if dtype.kind in "iuf":
-        return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
+        times = pd.DatetimeIndex(column.astype("datetime64[ms]") if str(dtype).startswith("date32") else column)
+        values = np.asarray(times.tz_convert(None) if times.tz else times)
+        return values.view(np.dtype(values.dtype, metadata={"zone": str(times.tz)})) if times.tz else values
+    if dtype.kind in "iuf" or is_decimal(column):
+        values = np.asarray(
+            column.astype("float64[pyarrow]" if is_decimal(column) else dtype).to_numpy(float, na_value=np.nan)
+        )
+        is_exact = dtype.kind == "f" or not (np.abs(values) >= EXACT_WHOLE).any()
+        return values if is_exact else exact_texts(column)
     return from_objects(column.tolist())
+
+
+def is_decimal(column: pd.Series) -> bool:
+    """Whether a column has Arrow's type for exact decimals."""
+    return isinstance(column.dtype, pd.ArrowDtype) and pa.types.is_decimal(column.dtype.pyarrow_dtype)
+
+
+def exact_texts(column: pd.Series) -> Strings:
+    """Write whole numbers or decimals with every digit that they have."""
+    strings: Strings = pa.array(column).cast(pa.string())
+    return strings
+
+
+def zone_of(cells: Array) -> str | None:
+    """Return the time zone that a column of times came in."""
+    return cells.dtype.metadata.get("zone") if cells.dtype.metadata else None
+
+
+def is_duration(cells: Cells) -> bool:
+    """Whether a column of numbers came as lengths of time."""
+    return not is_text(cells) and "seconds" in (cells.dtype.metadata or {})
+
+
+def exceeds_floats(values: Array) -> bool:
+    """Whether an array holds integers that would change as floats."""
+    return values.dtype.kind in "iu" and len(values) > 0 and max(int(values.max()), -int(values.min())) > EXACT_WHOLE
 
 
 def from_objects(values: Sequence[object]) -> Cells:
@@ -81,7 +119,7 @@ def from_objects(values: Sequence[object]) -> Cells:
     types = set(map(type, values)) - {type(None)}
     if types <= {str}:
         return _strings(values)
-    if types <= {int, float} and (int not in types or not any(type(v) is int and abs(v) > 2**53 for v in values)):
+    if types <= {int, float} and (int not in types or not any(type(v) is int and abs(v) > EXACT_WHOLE for v in values)):
         return np.array(values, np.int64 if types == {int} and None not in values else np.float64)
     return _strings([shown(value) for value in values])
 
@@ -104,7 +142,7 @@ def shown(value: object) -> str | None:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if isinstance(value, datetime.timedelta):
-        return shown(value.total_seconds())
+        return str(pd.Timedelta(value))
     return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
 
 
@@ -146,6 +184,17 @@ def is_missing(cells: Cells) -> Mask:
     if not is_text(cells):
         return np.asarray(pd.isna(cells))
     return as_mask(pc.or_(pc.is_null(cells), pc.is_in(pc.utf8_trim_whitespace(cells), _MISSING)))
+
+
+def is_one_of(cells: Cells, spellings: Sequence[str]) -> Mask:
+    """Mark the cells that hold one of the `spellings`, or the same number as one of them."""
+    numbers = pd.to_numeric(pd.Series(spellings, dtype=object).str.replace(",", "."), errors="coerce").dropna()
+    if not is_text(cells):
+        return np.isin(cells, numbers) if cells.dtype.kind in "iuf" else np.zeros(len(cells), bool)
+    texts, codes = distinct(cells)
+    trimmed = pd.Series(texts, dtype="str").str.strip()
+    values = pd.to_numeric(trimmed.str.replace(r",(?!\d{3})", ".", regex=True), errors="coerce")
+    return np.append(trimmed.isin([text.strip() for text in spellings]) | values.isin(numbers), False)[codes]
 
 
 def as_mask(flags: pa.BooleanArray) -> Mask:

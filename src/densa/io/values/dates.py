@@ -45,6 +45,7 @@ _TIME = re.compile(
     re.IGNORECASE,
 )
 _DAY_AND_TIME = r"^(?P<day>.*?)(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?$"
+_ZONE = r"(?i):\d\d(?:[.,]\d+)? ?(?:[ap]\.?m\.?)? ?(?P<zone>(?:z|utc|gmt)?(?:[-+]\d\d:?(?:\d\d)?)?)$"
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
 _SERIAL_OF_1970 = 25_569
 _MICROSECONDS_A_DAY = 86_400_000_000
@@ -66,16 +67,64 @@ def days_since_1970(timestamps: NDArray[np.datetime64]) -> Floats:
 def days_from_numbers(values: Array) -> Floats:
     """Read spreadsheet serial numbers (1954 to 2064), numbers like 20240131 and Unix times as dates.
 
-    Unix times are in seconds, or in milliseconds as JSON often has them, from 1973 to 2096. Other numbers give NaN.
+    Unix times are in seconds, milliseconds, microseconds or nanoseconds, from 1973 to 2096. Others give NaN.
     """
     days = np.where((values >= 20_000) & (values < 60_000), values.astype(np.float64) - _SERIAL_OF_1970, np.nan)
-    for per_second in (1, 1000):
+    for per_second in (1, 10**3, 10**6, 10**9):
         unix = (values >= 1e8 * per_second) & (values < 4e9 * per_second)
         days[unix] = values[unix] / (86_400 * per_second)
     compact = (values >= 19_000_101) & (values <= 21_001_231)
     if compact.any():
         days[compact] = parse_with_format(as_strings(values[compact]), "%Y%m%d")
     return days
+
+
+def show_they_are_dates(values: Floats) -> bool:
+    """Whether numbers that `days_from_numbers` can read are hardly anything else, whatever their column is called.
+
+    Serial numbers never show that: salaries look the same.
+    """
+    levels = np.unique(values[:: max(1, len(values) // 2000)])
+    if len(levels) < 20 or levels[0] < 19_000_101:
+        return False
+    if levels[-1] <= 21_001_231:
+        return bool(levels[-1] - levels[0] > 100)
+    seconds = levels / 1000 ** np.floor(np.log10(levels[0] / 1e8) / 3)
+    # From 2011 to 2033, within ten years. Amounts so large are rounded to thousands more often than to hours.
+    is_rounded = (seconds % 1000 == 0).all() and not (seconds % 900 == 0).all()
+    return bool(1.3e9 <= seconds[0] <= seconds[-1] <= min(2e9, seconds[0] + 3.2e8) and not is_rounded)
+
+
+def find_zones(strings: Strings) -> tuple[Mask, set[str]]:
+    """Mark the cells that give a time zone, and list the different ones as offsets such as +02:00."""
+    if (pc.max(pc.binary_length(strings)).as_py() or 0) <= len("2024-01-31"):
+        return np.zeros(len(strings), bool), set()
+    zones = pc.struct_field(pc.extract_regex(pc.utf8_slice_codeunits(pc.utf8_rtrim_whitespace(strings), -24), _ZONE), 0)
+    minutes = {-round(_microseconds(f"0:00{zone}") / 6e7) for zone in pc.unique(zones).to_pylist() if zone}
+    return as_mask(pc.not_equal(zones, "")), {
+        f"{'-' if m < 0 else '+'}{abs(m) // 60:02}:{abs(m) % 60:02}" for m in minutes
+    }
+
+
+def are_unix_times(strings: Strings) -> Mask:
+    """Mark the cells that are numbers too long to be any other kind of date."""
+    return as_mask(pc.match_substring_regex(strings, r"^\s*\d{9,}(\.\d+)?\s*$"))
+
+
+def is_zone(zone: str) -> bool:
+    """Whether pandas knows a time zone by this name or offset."""
+    try:
+        pd.Timestamp(0, tz=zone)
+    except (KeyError, ValueError, TypeError, OSError):
+        return False
+    return True
+
+
+def from_local(days: Floats, zone: str) -> Floats:
+    """Convert the times on a zone's clocks to UTC. In the hour that comes twice, take the first."""
+    local = pd.DatetimeIndex(np.round(days * _MICROSECONDS_A_DAY).astype("datetime64[us]"))
+    zoned = local.tz_localize(zone, ambiguous=np.ones(len(days), bool), nonexistent="shift_forward")
+    return days_since_1970(zoned.tz_convert(None).to_numpy())
 
 
 def may_be_a_century_late(strings: Strings, days: Floats) -> bool:

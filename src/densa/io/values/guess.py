@@ -21,7 +21,12 @@ _PERSON_NAME = re.compile(
 )
 # These also name measurements, such as NO in air, so their values must never repeat.
 _COUNTER_NAMES = ("index", "idx", "key", "pk", "no", "nr", "row")
-_TIME_NAME = re.compile(r"\b(t|age|year|month|week|day|date|hour|minute|second|time|timestamp|step|epoch)s?\b")
+_TIME_NAME = re.compile(r"\b(t|ts|age|year|month|week|day|date|hour|minute|second|time|timestamp|step|epoch)s?\b")
+_DATE_NAME = re.compile(
+    r"\b(date|datetime|timestamp|datum|fecha|dob|birthday)\b|(\bday|ed (at|on)|^(created|updated|modified))$"
+)
+_CLASS_NAME = re.compile(r"\b(labels?|class|category|intent|topic|type|code|tag)\b")
+_CODE_NAME = re.compile(r"\b((tele)?phone|tel|mobile|fax|card|account|iban|isbn|ean|upc|barcode|ssn|number|no|code)$")
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
 
@@ -40,8 +45,23 @@ def names_someone(name: str) -> bool:
 
 
 def is_date_name(name: str) -> bool:
-    """Whether a column is named as a date."""
-    return re.search(r"\b(date|datum|fecha|dob|birthday|day)\b", _words(name)) is not None
+    """Whether a column is named as a date, as `order_date` and `created_at` are, and `visits_per_day` is not."""
+    return _DATE_NAME.search(_words(name)) is not None and "per" not in _words(name).split()
+
+
+def is_time_name(name: str) -> bool:
+    """Whether a column is named as a point in time, or as a length of it."""
+    return is_date_name(name) or _TIME_NAME.search(_words(name)) is not None
+
+
+def is_class_name(name: str | None) -> bool:
+    """Whether a column is named as one that holds classes."""
+    return is_id_name(name or "") or _CLASS_NAME.search(_words(name or "")) is not None
+
+
+def is_image_column_name(name: str) -> bool:
+    """Whether a column is named as one that says which picture a row is about."""
+    return re.fullmatch(r"(image|img|photo|picture|file)( ?(id|name|path|file))?", _words(name)) is not None
 
 
 def is_free_text(cells: Cells) -> bool:
@@ -77,17 +97,16 @@ def is_number_identifier(name: str, values: Array) -> bool:
         return len(np.unique(values)) == len(values)
     if len(values) < _FEWEST_ROWS or len(np.unique(head)) < len(head) or _TIME_NAME.search(_words(name)):
         return False
-    if _are_long_codes(values):
+    if _are_long_codes(name, values):
         return bool(len(np.unique(values)) > 0.99 * len(values))
     # Chance gives no such run; a random part of the rows, as in a training split, leaves gaps in it.
     dense = values.max() - values.min() < max(2, len(values) / 50) * len(values)
     return bool(dense and len(np.unique(values)) == len(values))
 
 
-def _are_long_codes(values: Array) -> bool:
-    """Phone, card and account numbers have ten or more digits, as many in each. So do Unix times, which lead with 1."""
+def _are_long_codes(name: str, values: Array) -> bool:
+    """Phone, card and account numbers have ten or more digits, as many in each. Up to 14, so may amounts."""
     low, high = float(values.min()), float(values.max())
     if not 1e9 <= low <= high < 1e20 or (n_digits := len(f"{low:.0f}")) != len(f"{high:.0f}"):
         return False
-    is_time = n_digits % 3 == 1 and high < 2.2 * 10 ** (n_digits - 1)
-    return not is_time and bool((values % 10 != 0).mean() > 0.5)
+    return (n_digits > 14 or _CODE_NAME.search(_words(name)) is not None) and bool((values % 10 != 0).mean() > 0.5)

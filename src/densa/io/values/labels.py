@@ -1,7 +1,9 @@
 """Labels and target values: cleaning them, matching them to known classes, and telling the task from them."""
 
+import re
 from collections import defaultdict
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -11,39 +13,86 @@ from numpy.typing import ArrayLike
 from densa._util.messages import argument, counted, listed, quoted
 from densa._util.types import Array, Floats, Mask
 from densa.errors import InputError
-from densa.io.values.cells import Cells, Strings, as_cells, distinct, is_text, sample, shown
+from densa.io.values.cells import (
+    Cells,
+    Strings,
+    as_cells,
+    as_strings,
+    distinct,
+    exact_texts,
+    is_decimal,
+    is_text,
+    sample,
+    shown,
+)
+from densa.io.values.codes import are_long_codes, find_missing_codes
 from densa.io.values.dates import looks_like_date
+from densa.io.values.guess import is_class_name
 from densa.io.values.numbers import Numbers, has_leading_zeros, looks_numeric, parse_numbers
 from densa.io.values.spelling import Lookup, merge_spellings
 
 Task = Literal["classification", "regression"]
 
 MOST_NUMBERED_CLASSES = 20
+ONE_LABEL_A_ROW = "A model learns one label a row. Keep one, or train on a column of yes and no for each label."
+
+_WRITTEN_LIST = re.compile(r"""\[\s*(["']).*\1\s*\]""")
+_THREE_DECIMALS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 
 
-def clean_labels(y: ArrayLike, *, decimal: str | None = None) -> tuple[Array, Mask, list[str]]:
+def clean_labels(
+    y: ArrayLike, *, decimal: str | None = None, task: Task | None = None
+) -> tuple[Array, Mask, list[str]]:
     """Merge spellings of one label, and find the rows that have none.
 
     Returns the labels of the rows that have one, a mask of those rows among all, and notes on the labels. Text
     becomes numbers only where it holds regression targets or nothing is lost by that, so `007` stays `007`. Rows of
-    several values pass through.
+    several values pass through. `task` is given where it is already known.
     """
     if np.ndim(y) == 2:
         rows = np.asarray(y)
         if rows.shape[1] == 1:
-            return clean_labels(rows[:, 0], decimal=decimal)
+            return clean_labels(rows[:, 0], decimal=decimal, task=task)
         keep = ~pd.isna(rows).any(axis=1)
         return rows if keep.all() else rows[keep], keep, []
-    cells, notes = _cells(y), []
+    _refuse_lists(y)
+    cells, notes = _cells(y), list[str]()
     if is_text(cells):
-        numbers = _numbers(cells, decimal)
-        if numbers is None or numbers.unread.any() or not _are_regression_targets(cells, numbers, decimal):
-            return _clean_text(cells)
+        numbers = None if task == "classification" else _numbers(cells, decimal)
+        if numbers is None or numbers.unread.any() or not (task or _are_regression_targets(cells, numbers, decimal)):
+            labels, keep, notes = _clean_text(cells)
+            if numbers is not None and decimal == "," and _are_spelt_classes(cells):
+                notes.append(
+                    f"Kept labels such as {quoted(labels[0])} as written. If they are amounts, drop the points."
+                )
+            return labels, keep, notes
         cells = _whole_if_possible(numbers.values)
         if numbers.ambiguous:
             notes.append(f"Read the target's numbers with {quoted(numbers.decimal)} as their decimal mark.")
     keep = ~pd.isna(cells)
     return cells if keep.all() else _whole_if_possible(cells[keep]), keep, notes
+
+
+def without_codes(y: Array, keep: Mask, known: Sequence[float], notes: list[str]) -> tuple[Array, Mask, list[float]]:
+    """Leave out the regression targets that are a code for a missing value: one of the `known`, or a far-off one.
+
+    `y` and `keep` are as `clean_labels` gives them. Also returns the codes.
+    """
+    if y.ndim != 1 or y.dtype.kind not in "iuf" or not len(y):
+        return y, keep, []
+    codes = find_missing_codes(np.sort(y[np.isfinite(y)]).astype(np.float64))
+    if codes and _task_of_numbers(y[~np.isin(y, codes)])[0] == "classification":
+        codes = []
+    codes = list(dict.fromkeys([*known, *codes]))
+    if not (is_code := np.isin(y, codes)).any():
+        return y, keep, codes
+    notes.append(
+        f"Took {' and '.join(f'{code:.12g}' for code in codes)} in the target to mean that it is missing. "
+        f"If that is a real value, name the target with {argument('numeric')}."
+    )
+    keep = keep.copy()
+    keep[keep] = ~is_code
+    return y[~is_code], keep, codes
 
 
 def match_labels(y: ArrayLike, classes: ArrayLike) -> Array:
@@ -61,8 +110,11 @@ def match_labels(y: ArrayLike, classes: ArrayLike) -> Array:
     return matched
 
 
-def infer_task(y: Any) -> tuple[Task, str]:
-    """Say whether `y` calls for classification or regression, and why, as a clause that can follow "because"."""
+def infer_task(y: ArrayLike, name: str | None = None, *, is_table: bool = True) -> tuple[Task, str]:
+    """Say whether `y` calls for classification or regression, and why, as a clause that can follow "because".
+
+    Many whole numbers are classes if they number them in a column whose `name` says so, or beside texts or images.
+    """
     if np.ndim(y) == 2 and np.shape(y)[1] > 1:
         if np.isin(np.asarray(y), (0, 1)).all():
             return "classification", "each row of the target is a set of zeros and ones"
@@ -73,13 +125,26 @@ def infer_task(y: Any) -> tuple[Task, str]:
     if not is_text(cells):
         if cells.dtype.kind == "b":
             return "classification", "the target is true or false"
-        return _task_of_numbers(cells)
-    numbers = _numbers(cells, None)
-    if numbers is not None and numbers.unread.mean() <= 0.1:
+        cells = as_strings(cells) if are_long_codes(cells) else cells
+    numbers = _numbers(cells, None) if is_text(cells) else Numbers(cells, np.zeros(len(cells), bool))
+    if numbers is not None and numbers.unread.mean() <= 0.1 and not (is_text(cells) and _are_spelt_classes(cells)):
         task, reason = _task_of_numbers(numbers.values)
+        is_named = is_class_name(name) if name not in (None, "target", "y") else not is_table
+        if task == "regression" and is_named and _could_be_class_numbers(numbers.values):
+            return "classification", "the target's whole numbers count from 0 or 1, as the ids of classes do"
         if not numbers.unread.any() or len(pd.unique(numbers.values)) > MOST_NUMBERED_CLASSES:
             return task, reason
+    check_repeats(y)
     return "classification", f"the target is text, with {counted(len(distinct(cells)[0]), 'different value')}"
+
+
+def check_repeats(y: ArrayLike) -> None:
+    """Refuse labels that are all different, from which no class can be learned."""
+    if np.ndim(y) == 1 and len(distinct(cells := _cells(y))[0]) == len(cells) > 2:
+        raise InputError(
+            f"No value of the target repeats in its {len(cells):,} rows, such as {quoted(np.asarray(y)[0])}, so they "
+            "are not classes. Check that the target is the right column, and that the file's separator was found."
+        )
 
 
 def as_numbers(y: ArrayLike) -> Floats:
@@ -102,12 +167,41 @@ def as_numbers(y: ArrayLike) -> Floats:
 
 
 def _cells(y: ArrayLike) -> Cells:
+    if isinstance(y, pd.Series) and is_decimal(y):
+        return exact_texts(y)
     if isinstance(y, pd.Series):
         categorical = isinstance(y.dtype, pd.CategoricalDtype)
         return as_cells(np.asarray(y) if categorical else y)
     if isinstance(y, list | tuple):
         return as_cells(pd.Series(y)) if np.ndim(y[:1]) == 1 else _cells(np.asarray(y))
     return as_cells(np.asarray(y).reshape(-1))
+
+
+def _refuse_lists(y: ArrayLike) -> None:
+    head = y.iloc[:100].tolist() if isinstance(y, pd.Series) else np.asarray(y)[:100].tolist()
+    for label in head:
+        if isinstance(label, list | tuple | set | np.ndarray) or (
+            type(label) is str and _WRITTEN_LIST.fullmatch(label)
+        ):
+            raise InputError(
+                f"The target holds lists, such as {quoted(shown(label))}: several labels a row. {ONE_LABEL_A_ROW}"
+            )
+
+
+def _are_spelt_classes(strings: Strings) -> bool:
+    """Whether a few repeated numbers are told apart by their spelling (1.1, 1.10), or written as codes (1.100)."""
+    texts = {text.strip() for text in sample(strings, 1000)}
+    if not 1 < len(texts) <= min(MOST_NUMBERED_CLASSES, len(strings) // 2):
+        return False
+    decimals = [text for text in texts if re.fullmatch(r"\d+\.\d*[1-9]0*", text)]
+    are_codes = all(map(_THREE_DECIMALS.fullmatch, texts)) and any(text.endswith("0") for text in texts)
+    return are_codes or len(set(map(float, decimals))) < len(decimals)
+
+
+def _could_be_class_numbers(values: Array) -> bool:
+    levels = np.unique(values[~np.isnan(values)])
+    is_run = levels[0] in (0, 1) and len(levels) >= 0.8 * levels[-1] and not (levels % 1).any()
+    return bool(is_run and 2 * len(levels) <= len(values))
 
 
 def _are_dates(cells: Cells) -> bool:
@@ -120,7 +214,7 @@ def _are_dates(cells: Cells) -> bool:
 
 def _numbers(strings: Strings, decimal: str | None) -> Numbers | None:
     cells = sample(strings, 50)
-    if sum(map(looks_numeric, cells)) <= len(cells) / 2 or has_leading_zeros(strings):
+    if sum(map(looks_numeric, cells)) <= len(cells) / 2 or has_leading_zeros(strings) or are_long_codes(strings):
         return None
     return parse_numbers(strings, decimal)
 
@@ -143,6 +237,8 @@ def _task_of_numbers(values: Array) -> tuple[Task, str]:
 
 def _are_regression_targets(strings: Strings, numbers: Numbers, decimal: str | None) -> bool:
     """Few values could be classes, but left as text, 2.500 among decimal commas would later be read as 2.5."""
+    if _are_spelt_classes(strings):
+        return False
     if not _could_be_classes(numbers.values):
         return True
     return decimal == "," and not np.array_equal(numbers.values, parse_numbers(strings).values, equal_nan=True)

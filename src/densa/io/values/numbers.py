@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from densa._util.types import Floats, Mask
 from densa.io.values.cells import Cells, Strings, as_mask, distinct_strings, is_text, sample, values_only
+from densa.io.values.durations import Durations, looks_like_duration
 
 _CURRENCY = "(?:[A-Z]{0,2}[$]|[\u00a2-\u00a5\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs[.]?|kr[.]?)"
 _UNIT = "[%\u2030\u00b0\u03bcA-Za-z][A-Za-z/]{0,7}[23]?"
@@ -19,7 +20,9 @@ _PARTS = (
     r"(?P<digits>(?:\d[\d.,' ]*\d|\d[.]?|[.,]\d+)(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?))"
     rf" ?(?P<after>{_CURRENCY}|{_UNIT})?(?P<last_sign>-)?(?P<close>\))?$"
 )
-_CLOCK = r"^(?P<hours>\d{1,3}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?$"
+# Statistics offices mark a figure as provisional, estimated and so on: 49.6 p.
+_FLAG = r"(\d|:)(?: [bcdefnprsuz]{1,2}| ?\*+)$"
+_BOUND = r"^(?:[<>]=?|[\x{2264}\x{2265}~]) ?(.+)$|^(.+\d)\+$"
 _DECISIVE_LEAD = 3
 _LOOKALIKES = {"\u2212": "-", "\u2013": "-", "\u2019": "'", "\u221e": "inf"}
 
@@ -46,6 +49,7 @@ class Numbers:
     decimal : the decimal mark that applied
     unit : the currency or unit written beside the numbers
     ambiguous : whether the other decimal mark would have read every cell too, to other values
+    is_time : whether the cells are times of day or durations, and the values hours
     """
 
     values: Floats
@@ -53,6 +57,7 @@ class Numbers:
     decimal: str = "."
     unit: str = ""
     ambiguous: bool = False
+    is_time: bool = False
 
 
 def is_currency(unit: str) -> bool:
@@ -62,7 +67,7 @@ def is_currency(unit: str) -> bool:
 
 def looks_numeric(text: str) -> bool:
     """Whether one trimmed cell has the shape of a number. `parse_numbers` has the last word."""
-    if text.replace(".", "", 1).isdecimal() or re.match(_CLOCK, text):
+    if text.replace(".", "", 1).isdecimal() or looks_like_duration(text):
         return True
     parts = re.match(_PARTS, text if text.isascii() else str(_plain_characters(pa.array([text])).to_pylist()[0]))
     return parts is not None and any(re.match(pattern, parts["digits"]) for pattern in _VALID.values())
@@ -93,14 +98,24 @@ def table_mark(columns: Iterable[Cells]) -> str | None:
     return max(".,", key=votes.__getitem__) if votes["."] or votes[","] else None
 
 
-def parse_numbers(strings: Strings, decimal: str | None = None) -> Numbers:
-    """Read Arrow strings as numbers. `decimal` is the mark to assume unless the column itself proves the other."""
+def parse_numbers(strings: Strings, decimal: str | None = None, unit: str | None = None) -> Numbers:
+    """Read Arrow strings as numbers.
+
+    `decimal` is the mark to assume unless the column itself proves the other. `unit` is the only one to accept.
+    """
     if plain := _parse_bare(strings, decimal) or _parse_bare(strings := values_only(strings), decimal):
         return plain
     different, codes = distinct_strings(strings)
-    parsed = _parse_decorated(different, decimal)
-    values, unread = np.append(parsed.values, np.nan)[codes], np.append(parsed.unread, False)[codes]
-    return Numbers(values, unread, parsed.decimal, parsed.unit, parsed.ambiguous)
+    different = values_only(pc.replace_substring_regex(different, _FLAG, r"\1"))
+    parsed = _parse_decorated(different, decimal, unit)
+    unread = parsed.unread & as_mask(pc.is_valid(different))
+    return replace(parsed, values=np.append(parsed.values, np.nan)[codes], unread=np.append(unread, False)[codes])
+
+
+def without_bounds(strings: Strings) -> Strings:
+    """Strip the sign from bounds such as >20, <1 and 3+, which leaves the nearest number that is known."""
+    bare: Strings = pc.replace_substring_regex(pc.utf8_trim_whitespace(strings), _BOUND, r"\1\2")
+    return bare
 
 
 def _parse_bare(strings: Strings, decimal: str | None) -> Numbers | None:
@@ -137,7 +152,7 @@ def _plain_characters(strings: Strings) -> Strings:
     return strings
 
 
-def _parse_decorated(strings: Strings, assumed: str | None) -> Numbers:
+def _parse_decorated(strings: Strings, assumed: str | None, known_unit: str | None) -> Numbers:
     strings = _plain_characters(strings)
     parts = pc.extract_regex(strings, _PARTS)
     field = {part.name: pc.struct_field(parts, part.name) for part in parts.type}
@@ -156,12 +171,14 @@ def _parse_decorated(strings: Strings, assumed: str | None) -> Numbers:
     values[minus | has["inner_sign"] | has["last_sign"] | has["open"]] *= -1
     values[has["open"] != has["close"]] = np.nan
 
-    unit, foreign = _common_unit(
-        pc.binary_join_element_wise(field["before"], field["after"], pa.scalar("", strings.type)), values
-    )
+    units = pc.binary_join_element_wise(field["before"], field["after"], pa.scalar("", strings.type))
+    unit, foreign = _common_unit(units, values, known_unit)
     values[foreign] = np.nan
-    if _any_contains(strings, ":") and np.isnan(values).mean() > 0.5:
-        values = _hours(strings)
+    if _any_contains(strings, ":"):
+        times = Durations.parse(strings)
+        if np.isnan(times.hours).sum() <= min(np.isnan(values).sum(), len(values) - 1):
+            hours = times.in_hours(times.short_means_minutes)
+            return Numbers(hours, np.isnan(hours), decimal, is_time=True)
     return Numbers(values, np.isnan(values), decimal, unit, ambiguous)
 
 
@@ -177,31 +194,18 @@ def _choose_mark(digits: Strings, fits: dict[str, Mask], assumed: str | None) ->
     return "," if grouped_by_points else ".", bool(points.any() or commas.any())
 
 
-def _common_unit(units: pa.Array, values: Floats) -> tuple[str, Mask]:
+def _common_unit(units: pa.Array, values: Floats, known: str | None) -> tuple[str, Mask]:
     """The column's unit, and the cells that have another."""
     units = units.fill_null("")
     counts = pc.value_counts(units.filter(~np.isnan(values) & (values != 0))).to_pylist()
     written = {count["values"]: count["counts"] for count in counts}
     n_bare = written.pop("", 0)
-    unit = max(written, key=written.__getitem__, default="")
+    unit = max(written, key=written.__getitem__, default="") if known is None else known
     is_bare, has_unit = as_mask(pc.equal(units, "")), as_mask(pc.equal(units, unit))
-    if is_currency(unit) or not unit:
+    if is_currency(unit) or not unit or known:
         return unit, ~(has_unit | is_bare | (values == 0))
     # Among bare numbers, 2M or 12% is on another scale, so the odd ones out stay unread.
     return (unit, ~has_unit & (values != 0)) if written[unit] > n_bare else ("", ~is_bare)
-
-
-def _hours(strings: Strings) -> Floats:
-    parts = pc.extract_regex(strings, _CLOCK)
-    hours = np.zeros(len(strings))
-    for name, per_hour in (("hours", 1), ("minutes", 60), ("seconds", 3600)):
-        digits = pc.utf8_lpad(pc.struct_field(parts, name), 1, "0")
-        hours += pc.cast(digits, pa.float64()).to_numpy(zero_copy_only=False) / per_hour
-    has_seconds = as_mask(pc.not_equal(pc.struct_field(parts, "seconds"), ""))
-    # Beside race times such as 1:02:10, 55:10 is minutes; beside 9:30, it is hours.
-    if has_seconds.any() and hours[has_seconds].max() < 24:
-        hours[~has_seconds & (hours > 24)] = np.nan
-    return hours
 
 
 def has_leading_zeros(strings: Strings) -> bool:

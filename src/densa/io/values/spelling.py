@@ -30,7 +30,7 @@ def tidy(text: str) -> str:
 def fold(text: str) -> str:
     """Strip a spelling of its case, spacing, character width, a word's full stop and a number's .0."""
     key = " ".join(unicodedata.normalize("NFKC", text.strip(_INVISIBLE)).casefold().split())
-    if key.endswith(".") and key[-3:-1].isalpha():
+    if key.endswith(".") and len(key) > 2 and key[-2].isalpha():
         return key[:-1]
     whole = _WHOLE_NUMBER.fullmatch(key)
     return whole[1] if whole else key
@@ -80,7 +80,8 @@ def _loose(text: str) -> str:
     return {"true": "1.0", "false": "0.0"}.get(key, key.replace("\u2019", "'"))
 
 
-def _name_key(name: str) -> str:
+def name_key(name: str) -> str:
+    """Strip a column's name of its case, and of whatever joins its words."""
     return re.sub(r"[\s_]+|(?<=\w)[-.](?=[^\W\d])", "", fold(name))
 
 
@@ -113,7 +114,7 @@ class Lookup:
 
 def column_lookup(names: Sequence[str]) -> Lookup:
     """Match column names whatever their case, and whether words are joined by spaces, underscores or nothing."""
-    return Lookup(names, (fold, _name_key))
+    return Lookup(names, (fold, name_key))
 
 
 def find_columns(wanted: Iterable[object] | str | None, names: Sequence[str], purpose: str) -> list[str]:

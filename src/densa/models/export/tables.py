@@ -1,16 +1,17 @@
 """`TableEncoder` as ONNX, from raw columns."""
 
 from collections.abc import Iterable
+from itertools import zip_longest
 
 import numpy as np
 import pyarrow as pa
 
 from densa._util.messages import listed
 from densa.encoding.table import TableEncoder
-from densa.encoding.table.columns import CYCLES, UNSEEN, Boolean, Category, Date, Number, Scaled
+from densa.encoding.table.columns import CYCLES, UNSEEN, Boolean, Category, Date, Mixed, Number, Scaled, Words
 from densa.encoding.table.matrix import LARGEST_FEATURE, MatrixLayout
 from densa.errors import InputError
-from densa.io.values.cells import MISSING
+from densa.io.values.cells import MISSING, NO_VALUE
 from densa.io.values.spelling import TRUTH
 from densa.models.export.graph import Graph, Tensor, concatenate
 
@@ -23,28 +24,54 @@ def table_features(graph: Graph, encoder: TableEncoder) -> Tensor:
             f"The model reads free text ({listed([column.name for column in layout.texts])}), and ONNX can't split and "
             "normalise words as its encoder does. Train again with those columns dropped, or use the .densa file."
         )
+    numbered = not encoder.get_state()["by_name"] and not layout.categories and {*map(type, layout.scaled)} == {Number}
+    inputs = {
+        column.name: graph.input(
+            column.name, object if isinstance(column, Boolean | Mixed | Category) else np.float64, 1
+        )
+        for column in ([] if numbered else layout.used)
+        if not isinstance(column, Words)
+    }
     parts = []
-    if not encoder.get_state()["by_name"] and not layout.categories and {*map(type, layout.scaled)} == {Number}:
+    if numbered:
         used = [at for at, column in enumerate(encoder.columns) if isinstance(column, Number)]
         parts = _quantities(graph.input("X", np.float64, len(encoder.columns)).take(used, axis=1), layout)
     elif layout.scaled:
-        parts = _quantities(concatenate([_quantity(graph, column) for column in layout.scaled]), layout)
-    return concatenate(parts + [_one_hot(graph, column) for column in layout.categories])
+        parts = _quantities(concatenate([_quantity(inputs[column.name], column) for column in layout.scaled]), layout)
+    levels = [_one_hot(inputs[column.name], column) for column in layout.categories if column.slots.max() >= 0]
+    return concatenate(parts + levels)
 
 
-def _quantity(graph: Graph, column: Scaled) -> Tensor:
+def _quantity(cells: Tensor, column: Scaled) -> Tensor:
+    if isinstance(column, Mixed):
+        return _mixed_quantity(cells, column)
     if not isinstance(column, Boolean):
-        return graph.input(column.name, np.float64, 1)
+        return cells
     texts = _spellings([*TRUTH, "0", "1"])
     meanings = np.nan_to_num(column.read(pa.array(texts), None), nan=-1)
-    value = _look_up(graph.input(column.name, object, 1), texts, meanings, default=-1).cast(np.float64)
+    value = _look_up(cells, texts, meanings, default=-1).cast(np.float64)
     return np.where(value < 0, np.nan, value)
 
 
-def _one_hot(graph: Graph, column: Category) -> Tensor:
-    texts = _spellings([*column.levels, *MISSING])
+def _mixed_quantity(cells: Tensor, column: Mixed) -> Tensor:
+    """The input is text. Plain numbers are cast, and the bounds that the model knows are looked up."""
+    texts = _spellings(column.words)
+    bounds = cells.graph.constant([*column.read(pa.array(texts, pa.string()), None), np.nan], np.float64)
+    known = bounds.op("Gather", _look_up(cells, ["", *texts], [len(texts), *range(len(texts))], default=len(texts)))
+    is_number = _is_number(cells)
+    numerals: Tensor = np.where(is_number, cells, np.array("0", object))
+    return np.where(is_number, numerals.cast(np.float64), known)
+
+
+def _is_number(cells: Tensor) -> Tensor:
+    return cells.op("RegexFullMatch", dtype=bool, pattern=r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+def _one_hot(cells: Tensor, column: Category) -> Tensor:
+    texts = _spellings([*column.levels, *(NO_VALUE if isinstance(column, Words) else MISSING)])
     slots = column.slots[column.read(pa.array(texts))]
-    slot = _look_up(graph.input(column.name, object, 1), texts, slots, default=column.slots[UNSEEN])
+    slot = _look_up(cells, texts, slots, default=column.slots[UNSEEN])
+    slot = np.where(_is_number(cells), -1, slot) if isinstance(column, Words) else slot
     return (slot == np.arange(column.slots.max() + 1)).cast(np.float64)
 
 
@@ -63,6 +90,9 @@ def _look_up(strings: Tensor, keys: list[str], values: Iterable[float], default:
 
 def _quantities(raw: Tensor, layout: MatrixLayout) -> list[Tensor]:
     """Values, missing indicators, date cycles and bins, as `MatrixLayout` orders them."""
+    codes = [column.missing_codes if isinstance(column, Number) else [] for column in layout.scaled]
+    for nth in zip_longest(*codes, fillvalue=np.nan):
+        raw = np.where(raw == np.array(nth), np.nan, raw)
     missing: Tensor = np.isnan(raw)
     x: Tensor = np.where(missing, layout.fill, raw)
     x = np.where(x > np.finfo(float).max, layout.high, np.where(x < np.finfo(float).min, layout.low, x))

@@ -1,26 +1,25 @@
 """All that comes before training: reading the data, settling the task, and making sure the test rows can be scored."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from densa._util.messages import counted, listed, quoted
+from densa._util.messages import counted, listed, quoted, silenced
 from densa._util.types import Array
 from densa.encoding.table.encoder import TableEncoder
 from densa.errors import DataWarning, InputError
 from densa.io.dataset import Dataset
+from densa.io.options import ReadOptions
 from densa.io.values.cells import distinct
-from densa.io.values.labels import Task, as_numbers, infer_task
+from densa.io.values.labels import Task, as_numbers, check_repeats, infer_task
 from densa.models.heads import ClassHead
 from densa.workflows.data.sources import read_for_scoring, read_for_training
 from densa.workflows.kinds import KINDS
 from densa.workflows.notes import Notes
-from densa.workflows.options.common import DataOptions
+from densa.workflows.options.common import DataOptions, RecipeOptions
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,11 @@ def prepare(source: str, options: DataOptions, notes: Notes) -> Prepared:
         raise InputError("--test-labels and --test-sheet are about the data of --test, which was not given. Add it.")
     if options.test and options.labels and not options.test_labels:
         raise InputError("--labels labels only the training data. Give the labels of --test with --test-labels FILE.")
-    train, group, times = read_for_training(source, options)
-    task, reason = _task(train, options.task, source)
+    stated = _stated_task(options)
+    train, group, times = read_for_training(source, options, stated[0] if stated else None)
+    task, reason = stated or _task(train)
+    if stated and task == "classification":
+        check_repeats(np.asarray(train.y))
     of_target = f" of {quoted(train.target)}" if train.target else ""
     notes.announce(f"{task.capitalize()}{of_target} on {counted(len(train), 'row')}, because {reason}.")
     notes.add(*train.notes)
@@ -62,7 +64,7 @@ def prepare(source: str, options: DataOptions, notes: Notes) -> Prepared:
     if options.test:
         if test is not None:
             notes.add(f"The test part of {source} is not used, because --test was given.")
-        test, test_name = _read_test(options.test, train, group, options, notes)
+        test, test_name = _read_test(options.test, train, task, group, options, notes)
     elif test is not None and test.y is None:
         notes.add(f"The test part of {source} has no labels, so it can't be scored.")
         test = None
@@ -81,12 +83,18 @@ def about_test(name: str) -> Iterator[None]:
         raise InputError(f"Can't score on {name}. {error}") from None
 
 
-def _task(data: Dataset, stated: str | None, source: str) -> tuple[Task, str]:
-    if stated:
-        return "regression" if stated == "regression" else "classification", "--task says so"
-    if data.ids is not None and data.column is None and Path(source).expanduser().is_dir():
+def _stated_task(options: DataOptions) -> tuple[Task, str] | None:
+    if options.task:
+        return "regression" if options.task == "regression" else "classification", "--task says so"
+    if isinstance(options, RecipeOptions) and options.loss:
+        return "regression", f"--loss {options.loss} is for that"
+    return None
+
+
+def _task(data: Dataset) -> tuple[Task, str]:
+    if data.ids is not None and data.column is None and "path" in data.ids:
         return "classification", f"the {KINDS[data.kind].noun} lie in a folder per class"
-    return infer_task(np.asarray(data.y))
+    return infer_task(np.asarray(data.y), data.target, is_table=KINDS[data.kind].has_columns)
 
 
 def _targets(y: Array, task: Task) -> Array:
@@ -100,7 +108,7 @@ def _targets(y: Array, task: Task) -> Array:
 
 
 def _read_test(
-    source: str, train: Dataset, group: str | None, options: DataOptions, notes: Notes
+    source: str, train: Dataset, task: Task, group: str | None, options: DataOptions, notes: Notes
 ) -> tuple[Dataset, str]:
     """A table is tried on an encoder that is then thrown away."""
     encoder = None
@@ -108,10 +116,12 @@ def _read_test(
         encoder = TableEncoder(**train.options)
         encoder.fit_transform(train.X)
     in_order = None if options.test_labels else options.ordered_labels
-    where = replace(options, target=train.target, column=train.column, sheet=options.test_sheet or options.sheet)
-    where = replace(where, labels=options.test_labels, ordered_labels=in_order)
-    test, name = read_for_scoring(source, where, train.kind, group, encoder, notes)
-    with about_test(name), warnings.catch_warnings(action="ignore", category=DataWarning):
+    where = replace(options, target=train.target, labels=options.test_labels, ordered_labels=in_order)
+    where = replace(where, column=train.column, sheet=options.test_sheet or options.sheet, header_row=None)
+    names = train.X.columns.tolist() if isinstance(train.X, pd.DataFrame) else [*filter(None, [train.column])]
+    known = ReadOptions(names=names, kind=train.kind, task=task, conventions=train.conventions)
+    test, name = read_for_scoring(source, where, known, group, encoder, notes)
+    with about_test(name), silenced(DataWarning):
         if encoder:
             encoder.transform(test.X)
         elif KINDS[train.kind].has_columns and (found := np.shape(test.X)[1]) != (wanted := np.shape(train.X)[1]):

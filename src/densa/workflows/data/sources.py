@@ -1,31 +1,46 @@
 """Reading labelled data, to train on or to score on."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-import densa
 from densa._util.messages import counted, listed, quoted
 from densa.encoding.base import Encoder
 from densa.errors import InputError
 from densa.io.dataset import Dataset, Kind
-from densa.io.media import is_media
-from densa.io.table.datasets import TableOptions, table_dataset
+from densa.io.options import ReadOptions
+from densa.io.reading import read_with
+from densa.io.table.datasets import table_dataset
 from densa.io.values.guess import names_someone
-from densa.io.values.spelling import column_lookup, find_columns
+from densa.io.values.labels import Task
+from densa.io.values.spelling import column_lookup, find_columns, fold
 from densa.models.inputs import group_numbers, stated_types
 from densa.workflows.kinds import KINDS
 from densa.workflows.notes import Notes
-from densa.workflows.options.common import DataOptions, SourceOptions
+from densa.workflows.options.common import DataOptions, InputOptions, LabelOptions, SourceOptions
 from densa.workflows.options.parsing import flag, values_of
 
 FEWEST_GROUPS = 10
 """An identifier with fewer different values than this is a category, such as a shop's number."""
 
 
-def read_for_training(source: str, options: DataOptions) -> tuple[Dataset, str | None, pd.Series | None]:
+def read_options(options: InputOptions, known: ReadOptions) -> ReadOptions:
+    """Put the flags that say how to read on top of what is `known` already."""
+    stated = values_of(SourceOptions if isinstance(options, LabelOptions) else InputOptions, options)
+    no_header, header_row = stated.pop("no_header"), stated.pop("header_row")
+    if no_header and header_row:
+        raise InputError("--no-header and --header-row contradict each other. Leave out one.")
+    stated["header"] = False if no_header else header_row
+    stated = {name: value for name, value in stated.items() if value is not None}
+    return replace(known, **stated, as_table=known.kind is not None and KINDS[known.kind].has_columns)
+
+
+def read_for_training(
+    source: str, options: DataOptions, task: Task | None
+) -> tuple[Dataset, str | None, pd.Series | None]:
     """Read the rows, the name of the column that their groups came from, and their times.
 
     The columns of `--group` and `--time` are read even if they are dropped, and a group is never an input.
@@ -34,7 +49,7 @@ def read_for_training(source: str, options: DataOptions) -> tuple[Dataset, str |
     lookup, drop = column_lookup(side_columns), options.drop or ()
     types = {name: getattr(options, name) for name in ("categorical", "numeric", "text", "date_format")}
     dropped = [name for name in drop if lookup.find(name) is None]
-    data = densa.read(source, **values_of(SourceOptions, options), **types, drop=dropped)
+    data = read_with(source, read_options(options, ReadOptions(**types, drop=dropped, task=task)))
     _require_labels(data, source)
     _refuse_unused(data, options, source)
     if not side_columns:
@@ -59,20 +74,18 @@ def read_for_training(source: str, options: DataOptions) -> tuple[Dataset, str |
 
 
 def read_for_scoring(
-    source: str, options: SourceOptions, kind: Kind, group: str | None, encoder: Encoder | None, notes: Notes
+    source: str, options: SourceOptions, known: ReadOptions, group: str | None, encoder: Encoder | None, notes: Notes
 ) -> tuple[Dataset, str]:
     """Read the rows of `source`, or of its test part if it has one, for `encoder`. Returns a name for them too."""
     # Spelling matters in these, though in this file they may hold only numbers: `1.10` is not the category `1.1`.
     as_written = [column.name for column in getattr(encoder, "columns", ()) if column.type in ("category", "text")]
-    data = densa.read(
-        source, **values_of(SourceOptions, options), categorical=as_written, as_table=KINDS[kind].has_columns
-    )
+    data = read_with(source, read_options(options, replace(known, as_written=as_written)))
     _require_labels(data, source)
     notes.add_about(source, data.notes)
     name = source
     if data.test is not None and data.test.y is not None:
         data, name = replace(data.test, files=data.files), f"the test part of {source}"
-    require_kind(data, kind, source)
+    require_kind(data, known.kind or data.kind, source)
     if group and (table := table_of(data)) is not None:
         position = column_lookup(table.columns.tolist()).find(group)
         data.groups = None if position is None else group_numbers(table.iloc[:, position])
@@ -112,8 +125,7 @@ def suggest_group(data: Dataset, identifiers: Sequence[str]) -> list[str]:
 
 def _narrowed(data: Dataset, left: pd.DataFrame, source: str) -> Dataset:
     """What is left may be no more than texts or image paths, so its kind is decided again."""
-    folder = Path(source).expanduser().parent
-    rest = table_dataset(left, TableOptions(**stated_types(left), labelled=False), source, folder, [])
+    rest = table_dataset(left, ReadOptions(**stated_types(left), labelled=False), Path(source).expanduser(), [])
     return replace(data, X=rest.X, kind=rest.kind, ids=rest.ids, column=rest.column, options=rest.options)
 
 
@@ -121,8 +133,8 @@ def _refuse_unused(data: Dataset, options: DataOptions, source: str) -> None:
     """A column that the user believes to be the target, or to be left out, must not silently be neither."""
     if data.column is not None or isinstance(data.X, pd.DataFrame):
         return
-    is_another = data.target is None or (is_media(Path(source).expanduser()) and data.target != options.target)
-    if options.target and is_another:
+    is_position = ReadOptions(target=options.target).target_is_position and re.fullmatch(r"x\d+", data.target or "")
+    if options.target and fold(data.target or "") != fold(options.target) and not is_position:
         raise InputError(f"{source} has no column or array named {quoted(options.target)}. Leave out --target.")
     given = [flag(name) for name in ("drop", "categorical", "numeric", "text") if getattr(options, name)]
     if given and not KINDS[data.kind].has_columns:

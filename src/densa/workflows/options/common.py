@@ -39,6 +39,10 @@ class InputOptions:
     x_key: str | None = _data("The array of inputs in an HDF5 or .npz file.", _NAME)
     sheet: str | None = _data("A workbook's sheet, by name or number.", _NAME)
     column: str | None = _data("The column of texts or image paths, as the only input.", _COLUMN)
+    encoding: str | None = _data("A text file's encoding, such as cp1252. Guessed by default.", _NAME)
+    no_header: bool = _data("The first row is data, so the columns are x0, x1 and so on.", default=False)
+    header_row: int | None = _data("The line or row that holds the columns' names, from 1.", COUNT, parameter="header")
+    missing: tuple[str, ...] | None = _data("More spellings or codes of a missing value: n.d.,-1.", names("VALUES"))
 
 
 @dataclass(frozen=True)
