@@ -62,7 +62,9 @@ def test_cores_follow_joblib_and_the_enclosing_limit(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert [count_cores(n) for n in (None, -1, -3, -20, 3)] == [8, 8, 6, 1, 3]
     with limited_to(2), limited_to(None):
-        assert (count_cores(), count_cores(5)) == (2, 5)
+        assert (count_cores(), count_cores(5), threads.has_all_cores()) == (2, 5, False)
+    with limited_to(8):
+        assert threads.has_all_cores()
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     assert count_cores() == 3
 

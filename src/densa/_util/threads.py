@@ -28,6 +28,11 @@ def count_cores(n_jobs: int | None = None) -> int:
     return max(1, (min(cores, int(limit)) if limit.isdigit() else cores) + 1 + int(n_jobs))
 
 
+def has_all_cores() -> bool:
+    """Whether another library's pool of threads may be used, whose size is set for the whole process."""
+    return _n_jobs.get() is None or count_cores() >= count_cores(-1)
+
+
 @cache
 def _usable_cores(n_in_affinity: int) -> int:
     """joblib reads a container's quota from files, so it is asked again only when the affinity changes."""

@@ -1,12 +1,10 @@
 """The reasons behind a few predictions."""
 
-import warnings
-
 import numpy as np
 import pyarrow as pa
 
 from densa._util import progress
-from densa._util.messages import counted
+from densa._util.messages import counted, silenced
 from densa.analysis import attribute
 from densa.errors import DataWarning, InputError
 from densa.io.dataset import Inputs
@@ -52,7 +50,7 @@ class Explainer:
 def explain(model: Estimator, X: Inputs) -> Result:
     """Predict the one row of `X`, and give the largest reasons. They never depend on the rows beside it."""
     ensemble = model.ensemble_
-    with warnings.catch_warnings(action="ignore", category=DataWarning), progress.shown_by(None):
+    with silenced(DataWarning), progress.shown_by(None):
         values, probabilities = ensemble.predict(X)
     said = {"prediction": values.tolist()[0]}
     if probabilities is not None and ensemble.classes is not None:

@@ -1,12 +1,12 @@
 """All that the jobs do differently for tables, images and texts. `KINDS` has the handling of each."""
 
 import hashlib
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
+from densa._util.messages import silenced
 from densa._util.types import Hashes, Mask
 from densa.analysis.wording import cell
 from densa.errors import DataWarning
@@ -35,7 +35,7 @@ class Handling:
     def input_keys(self, ensemble: Ensemble, X: Inputs) -> Hashes:
         """Hash each row's inputs. A table's are hashed as encoded, so identifiers and spelling make no difference."""
         assert ensemble.encoder
-        with warnings.catch_warnings(action="ignore", category=DataWarning):
+        with silenced(DataWarning):
             return np.concatenate([row_keys(ensemble.encoder.transform(x)) for _, x in blocks(X, HASHED_ROWS)])
 
     def find_copies(self, ensemble: Ensemble, test: Inputs, train: Inputs, train_keys: Hashes) -> Mask:

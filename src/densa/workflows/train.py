@@ -1,7 +1,6 @@
 """From a source of data to a scored, saved model."""
 
 import time
-import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from densa._util import progress
+from densa._util.messages import silenced
 from densa._util.types import Hashes
 from densa.analysis.diagnosis import diagnose
 from densa.errors import DataWarning, InputError
@@ -214,7 +214,7 @@ def _scores(model: Estimator, prepared: Prepared, train_keys: Hashes) -> dict[st
         scores["validation"] = score(model, train, held.method, "validation")[0]
     if not scores or (model.get_params()["plain"] and len(ensemble.members) == 1):
         rows = None if held is None else np.setdiff1d(np.arange(len(train)), held.rows)
-        with warnings.catch_warnings(action="ignore", category=DataWarning):
+        with silenced(DataWarning):
             scores["train"] = score(model, train, "the training rows", "train", rows)[0]
     return scores
 

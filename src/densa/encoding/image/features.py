@@ -1,15 +1,11 @@
 """Which fixed features a picture gets, and how they are scaled."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import product
 from typing import Self
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from densa._util.threads import thread_map
 from densa._util.types import Array
@@ -17,6 +13,7 @@ from densa.encoding.checks import require
 from densa.encoding.image import vision
 from densa.encoding.image.pictures import to_grey
 from densa.encoding.image.vision import Floats32
+from densa.engine.cpu.threads import serial_blas
 from densa.io.image.files import WHITE
 
 Grid = tuple[int, int]
@@ -60,7 +57,7 @@ class Features:
         if patches:
             rows, columns = grid_like(height, width, min(area, 64 * 64 if n_rows <= _MANY_ROWS else 32 * 32))
             frame = max(rows, vision.PATCH), max(columns, vision.PATCH)
-            with _one_blas_thread():
+            with serial_blas():
                 filters = vision.learn_filters(vision.shrink(_unit(sample), *frame), _N_FILTERS)
             features = replace(features, patch_grid=(3, 3), patch_frame=frame, filters=filters)
         unscaled = np.empty((len(sample), sum(features.sizes(channels))), np.float32)
@@ -79,7 +76,7 @@ class Features:
                 out += self.shift
                 out *= self.scale
 
-        with _one_blas_thread():
+        with serial_blas():
             thread_map(fill, range(0, len(pictures), n_rows))
 
     def sizes(self, channels: int) -> list[int]:
@@ -146,18 +143,6 @@ def grid_like(height: int, width: int, n_cells: int) -> Grid:
     """Choose rows and columns that make about `n_cells` nearly square cells of a picture."""
     rows = min(max(round(math.sqrt(n_cells * height / width)), 1), n_cells, height)
     return rows, min(max(round(n_cells / rows), 1), width)
-
-
-@contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    """Our own threads already fill the cores, and the bits then don't depend on how many there are."""
-    with _libraries().limit(limits=1, user_api="blas"):
-        yield
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()  # finding them takes milliseconds
 
 
 def _unit(pictures: Array) -> Floats32:

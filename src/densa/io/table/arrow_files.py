@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from densa._util.limits import check_decompressed_size
+from densa._util.threads import has_all_cores
 from densa.io.folders import walk
 from densa.io.options import ReadOptions
 from densa.io.table.frames import from_arrow, to_pandas
@@ -19,7 +20,7 @@ _INT96_UNIT = "us"
 def read_parquet(path: Path, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
     """Read a whole file."""
     with _open_parquet(path) as file:
-        return _as_frame(file.read())
+        return _as_frame(file.read(use_threads=has_all_cores()))
 
 
 def parquet_parts(path: Path) -> Iterator[pd.DataFrame]:
@@ -27,7 +28,7 @@ def parquet_parts(path: Path) -> Iterator[pd.DataFrame]:
     with _open_parquet(path) as file:
         if not file.metadata.num_rows:
             yield _as_frame(file.read())
-        for batch in file.iter_batches(_PART_ROWS):
+        for batch in file.iter_batches(_PART_ROWS, use_threads=has_all_cores()):
             yield _as_frame(pa.Table.from_batches([batch]))
 
 
@@ -56,7 +57,7 @@ def read_parquet_files(files: list[Path], folder: Path) -> pd.DataFrame:
     check_decompressed_size(sum(_size(part.metadata) for part in parts.get_fragments()), folder.name)
     schemas = [parts.schema, *(part.physical_schema for part in parts.get_fragments())]
     schema = pa.unify_schemas(schemas, promote_options="permissive")
-    return _as_frame(pyarrow.dataset.dataset(names, schema, **about).to_table())
+    return _as_frame(pyarrow.dataset.dataset(names, schema, **about).to_table(use_threads=has_all_cores()))
 
 
 def read_feather(path: Path, options: ReadOptions, notes: list[str]) -> pd.DataFrame:
@@ -65,7 +66,7 @@ def read_feather(path: Path, options: ReadOptions, notes: list[str]) -> pd.DataF
 
     file = pyarrow.dataset.dataset(path, format="feather")
     check_decompressed_size(4 * file.count_rows() * len(file.schema), path.name)
-    return _as_frame(file.to_table())
+    return _as_frame(file.to_table(use_threads=has_all_cores()))
 
 
 def _open_parquet(path: Path) -> "pa.parquet.ParquetFile":

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from densa._util.threads import has_all_cores
 from densa.io.values.cells import EXACT_WHOLE, Cells, as_cells, is_one_of, is_text
 from densa.io.values.spelling import tidy
 
@@ -62,7 +63,9 @@ def from_arrow(table: pa.Table) -> pd.DataFrame:
         else:
             continue
         table = table.set_column(position, field.name, column.cast(dtype))
-    return table.to_pandas(split_blocks=True, date_as_object=False, types_mapper=_kept_type)
+    return table.to_pandas(
+        split_blocks=True, use_threads=has_all_cores(), date_as_object=False, types_mapper=_kept_type
+    )
 
 
 def _kept_type(dtype: pa.DataType) -> pd.ArrowDtype | None:

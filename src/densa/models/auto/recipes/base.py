@@ -1,11 +1,11 @@
 """What the recipes for all kinds of data share."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
+from densa._util.messages import silenced
 from densa._util.types import Array, Floats, Hashes, Indices, State
 from densa.encoding.base import Encoder, Matrix
 from densa.engine.rows import Rows
@@ -81,7 +81,7 @@ class KindRecipe(ABC):
             return encoder.fit_transform(X, strata)
         rows = training()
         encoder.fit_transform(take(X, rows), strata[rows])
-        with warnings.catch_warnings(action="ignore", category=DataWarning):
+        with silenced(DataWarning):
             return encoder.transform(X)
 
     def sources(self, encoder: Encoder, rows: Rows) -> tuple[int, ...]:
