@@ -201,6 +201,12 @@ def test_lists_and_structs_of_numbers_are_columns(tmp_path, save):
     assert X.fillna(0).to_dict("list") == {"v[0]": [1.5, 0, 3], "v[1]": [2, 0, 4], "m.a": [1, 2, 3]}
 
 
+def test_lists_of_numbers_as_pandas_writes_them_to_csv(tmp_path):
+    frame = pd.DataFrame({"v": [[1.5, 2, 3], [4, 5, 6e-9]], "band": ["[0, 5]", "[5, 9]"], "kind": list("ab")})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    assert densa.read(tmp_path / "t.csv", "kind").X.iloc[1].tolist() == [4, 5, 6e-9, "[5, 9]"]
+
+
 def test_partitions_give_a_column_and_test_parts_stay_apart(tmp_path):
     TABLE.to_parquet(tmp_path / "by_kind", partition_cols=["kind"])
     assert densa.read(tmp_path / "by_kind", "kind").y.tolist() == list("aabb")

@@ -144,13 +144,19 @@ def test_a_header_far_down(write):
         ("kind size\n" + "a 1.5\nb 2.5\n" * 3, "kind", (6, 1)),
         ('"size" "kind"\n"1" 1.5 "a b"\n"2" 2.5 "c"\n"3" 3.5 "c"\n', "kind", (3, 2)),
         ('1.5  20   3\t"a b"\n12.5 30   4\t"c d"\n' * 3, 0, (6, 3)),
+        ("B,1,1,1\n" + "R,1,1,2\nL,1,2,1\nR,2,1,1\n" * 3, 0, (10, 3)),
+        ("0,1,a\n" + "0,0,b\n1,1,a\n0,1,a\n" * 3, -1, (10, 2)),
+        ("size,mass\n" + "SKY,1.5,2\nPATH,2.5,3\n" * 3, 0, (6, 2)),
+        ("".join(f"where is my card {n}\tintent_{n // 2}\n" for n in range(1, 9)), -1, (8, 1)),
+        ("1 9:30\n2 10:45\n1 11:15\n", 0, (3, 1)),
+        ("size,kind\n1,a\n2,b\n\x1a", "kind", (2, 1)),
         ("1.5\t2\t0\n" * 200 + "2.5\t\t3\t1\n", -1, (201, 2)),
         ("red rough ripe\nred smooth green\nlime rough green\n" * 3, -1, (9, 2)),
         ('Q1,Q2\nHow old?,Join?\n"{""ImportId"":""1""}","{""ImportId"":""2""}"\n' + "3,Yes\n4,No\n", "Q2", (2, 1)),
     ],
 )
 def test_layouts(write, text, target, shape):
-    assert densa.read(write(text, "table.txt"), target).X.shape == shape
+    assert densa.read(write(text, "table.txt"), target, as_table=True).X.shape == shape
 
 
 def test_a_blank_row_of_a_sheet_keeps_its_place_in_prediction(tmp_path):

@@ -228,3 +228,10 @@ def test_blocks_of_a_sorted_table_are_judged_together():
         with watch.counting(50):
             encoder.transform(table[start : start + 50])
     watch.warn()
+
+
+def test_several_codes_and_one_that_fills_most_rows(rng):
+    sizes = rng.uniform(1, 9, 60).round(2).tolist()
+    assert fit(a=[-9, -8, -7] * 3 + sizes).columns[0].missing_codes == [-9, -8, -7]
+    assert fit(a=["ND"] * 100 + list(map(str, sizes))).columns[0].type == "mixed"
+    assert np.isnan(densa.read(np.array([[1, -1], [2, 3]]), missing=-1).X).tolist() == [[False, True], [False, False]]

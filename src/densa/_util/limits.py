@@ -4,7 +4,7 @@ from densa.errors import InputError
 
 MAX_IMAGE_PIXELS = 250_000_000
 MAX_DECOMPRESSED_BYTES = 8 * 2**30
-MAX_COMPRESSION_RATIO, RATIO_APPLIES_FROM_BYTES = 500, 64 * 2**20
+MAX_COMPRESSION_RATIO, RATIO_APPLIES_FROM_BYTES = 500, 256 * 2**20
 MAX_ARCHIVE_MEMBERS = 2_000_000
 MAX_EMPTY_CELLS, MAX_CELLS_PER_FILLED = 10_000_000, 20
 MAX_CLASSES = 20_000
@@ -40,11 +40,15 @@ def check_archive_members(n_members: int, name: object) -> None:
         )
 
 
-def check_empty_cells(n_cells: int, n_filled: int, name: object) -> None:
-    if n_cells - n_filled > MAX_EMPTY_CELLS and n_cells > MAX_CELLS_PER_FILLED * n_filled:
+def is_too_empty(n_cells: int, n_filled: int) -> bool:
+    return n_cells - n_filled > MAX_EMPTY_CELLS and n_cells > MAX_CELLS_PER_FILLED * n_filled
+
+
+def check_empty_cells(n_cells: int, n_filled: int, name: object, remedy: str) -> None:
+    if is_too_empty(n_cells, n_filled):
         raise InputError(
             f"{name} spans {n_cells:,} cells, nearly all empty, and the limit is {MAX_EMPTY_CELLS:,} empty cells. "
-            "Delete any stray cells far from the table. Give a sparse matrix to the MLP estimators, in Python."
+            f"{remedy}."
         )
 
 

@@ -48,6 +48,7 @@ from densa.io.values.cells import (
 from densa.io.values.codes import are_choice_lists, are_long_codes, find_missing_codes
 from densa.io.values.durations import Durations
 from densa.io.values.guess import (
+    is_code_name,
     is_date_name,
     is_free_text,
     is_id_name,
@@ -143,8 +144,10 @@ class ColumnFitter:
     def _from_numerals(self, name: str, strings: Strings, texts: Counter[str]) -> Fitted | None:
         """Fit a column of which most cells are numbers, unless they are codes. `texts` is a sample of it."""
         bare = without_bounds(pa.array(list(texts), pa.string())).to_pylist()
-        n_numeric = sum(n for text, n in zip(bare, texts.values(), strict=True) if looks_numeric(text or ""))
-        if n_numeric <= texts.total() / 2 or has_leading_zeros(strings):
+        numeric = [n for text, n in zip(bare, texts.values(), strict=True) if looks_numeric(text or "")]
+        # One code, such as "ND", may fill most of the rows.
+        is_varied = len(numeric) > max(_FEWEST_QUANTITIES, 0.7 * len(texts))
+        if not (sum(numeric) > texts.total() / 2 or is_varied) or has_leading_zeros(strings):
             return None
         if are_choice_lists(strings, self._decimal):
             self.notes.append(f"Read the column {quoted(name)} as lists of choices, not as decimal numbers.")
@@ -345,7 +348,9 @@ def _are_dates(name: str, values: Array) -> bool:
     if not len(present) or np.isnan(dates.days_from_numbers(present)).any():
         return False
     is_unix = is_time_name(name) and present.min() >= 1e8
-    return is_date_name(name) or is_unix or dates.show_they_are_dates(present.astype(np.float64))
+    return (
+        is_date_name(name) or is_unix or (not is_code_name(name) and dates.show_they_are_dates(present.astype(float)))
+    )
 
 
 def _has_local_times(strings: Strings, days: Array) -> bool:

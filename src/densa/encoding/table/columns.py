@@ -220,7 +220,7 @@ class Mixed(Number):
         return super().is_consistent() and Category(self.name, self.words, self.other, self.rare_share).is_consistent()
 
     def describe(self) -> str:
-        return f"{super().describe()}, and {counted(len(self.words), 'code')}"
+        return f"{super().describe()}, and {counted(len(self.words), 'code') if self.words else 'stray text'}"
 
 
 @dataclass

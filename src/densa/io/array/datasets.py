@@ -12,11 +12,12 @@ from densa._util.messages import argument, listed, quoted
 from densa._util.types import Array, Indices, Mask
 from densa.errors import InputError
 from densa.io.array.numpy_files import LARGE_BYTES, load_array, on_disk
-from densa.io.dataset import Dataset, Inputs
+from densa.io.dataset import Conventions, Dataset, Inputs
 from densa.io.options import ReadOptions
 from densa.io.table.datasets import table_dataset
 from densa.io.table.frames import to_pandas
 from densa.io.textfile import TextFile
+from densa.io.values.cells import is_one_of
 from densa.io.values.labels import clean_labels, unlabelled_notes
 from densa.io.values.spelling import column_lookup
 
@@ -103,6 +104,9 @@ def array_dataset(X: Array, y: Array | pd.Series | None, options: ReadOptions, n
         data.X, data.kind = X.astype(str).tolist(), "text"
     else:
         X, data.options = X.reshape(len(X), -1), options.for_array
+        if spellings := options.missing_spellings:
+            X = np.where(is_one_of(X.reshape(-1), spellings).reshape(X.shape), np.nan, X)
+            data.conventions = Conventions(missing=spellings)
         names = [f"x{column}" for column in range(X.shape[1])]
         data.target = options.find_target(names) if y is None and options.labelled else None
         data.X, y = (X, y) if data.target is None else _split_column(X, names.index(data.target))

@@ -52,13 +52,12 @@ def table_dataset(frame: pd.DataFrame, options: ReadOptions, source: Path, notes
     pictures = [name for name, dtype in X.dtypes.items() if dtype == np.object_ and holds_image_bytes(X[name])]
     X = spread_nested(X, [*pictures, *options.expected_names, *stated.get("categorical", ()), *stated.get("text", ())])
     stated = _encoder_options(options, names, X)
-    data = Dataset(X, None, "table", target=target, notes=notes, options=stated)
-    data.conventions = Conventions(missing=options.missing_spellings)
+    conventions = Conventions(missing=options.missing_spellings)
+    data = Dataset(X, None, "table", target=target, notes=notes, options=stated, conventions=conventions)
     if options.labelled and target is not None:
         if options.target is None:
             notes.append(f"Took the column {quoted(target)} as the target, by its name.")
         data = _with_labels(data, frame[target], options, source.name)
-    data = replace(data)
     return data if options.as_table else _by_kind(data, options, source, pictures)
 
 

@@ -8,7 +8,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from functools import partial
+from functools import cached_property, partial
 from io import StringIO
 from itertools import islice
 
@@ -36,6 +36,7 @@ _SURELY_ROWS = 8  # So many lines of one cell don't each have a row's separators
 _BLOCK_CHARACTERS = 2**20
 _SCAN_BYTES = 2**16
 _FEWEST_BLOCK_ROWS = 2000
+_BLANK = " \t\xa0\x1a"  # Old programs end a file with Ctrl-Z.
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?\s*')
 
 
@@ -97,11 +98,16 @@ class Delimited:
             return False
         if self.separator == "\t" or len(rows) >= _SURELY_ROWS:
             return True
-        head = [row for row in self.head if len(row) == len(self.names)]
-        for cells, usual in zip(zip(*rows, strict=True), zip(*head, strict=True), strict=False):
-            if set(cells) <= set(usual) or all(is_value(cell.strip()) for cell in (*cells, usual[0])):
-                return True
-        return False
+        return any(
+            usual.issuperset(cells) or (holds_values and all(is_value(cell.strip()) for cell in cells))
+            for cells, (usual, holds_values) in zip(zip(*rows, strict=True), self._columns, strict=False)
+        )
+
+    @cached_property
+    def _columns(self) -> list[tuple[set[str], bool]]:
+        """Each column's first cells, and whether they are numbers or dates."""
+        columns = zip(*(row for row in self.head if len(row) == len(self.names)), strict=True)
+        return [(set(cells), is_value(cells[0].strip())) for cells in columns]
 
     def blocks(self) -> Iterator[list[Cells]]:
         """Yield the data rows, as one array of large strings per column for each block. An empty cell is null."""
@@ -213,7 +219,7 @@ class Delimited:
                     if remark and any(row):
                         raise remark
                     rows.append(row + [""] * (width - len(row)))
-                elif not "".join(row).strip():
+                elif not "".join(row).strip(_BLANK):
                     continue
                 elif row[0].startswith(("# ", "##", "```")) or (row[0].startswith("#") and len(row) == 1):
                     self._comments.add(line)

@@ -1,5 +1,6 @@
 """Making pandas frames: from cells, and from the frames of polars, Arrow and NumPy."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
@@ -10,6 +11,9 @@ import pyarrow.compute as pc
 from densa._util.threads import has_all_cores
 from densa.io.values.cells import EXACT_WHOLE, Cells, as_cells, is_one_of, is_text
 from densa.io.values.spelling import tidy
+
+# As pandas writes a list to CSV. Two numbers in brackets may be a range.
+_WRITTEN_NUMBERS = re.compile(r"\[\s*([-+.\de]+[,\s]+){2,}[-+.\de]+\s*\]")
 
 
 def unique_names(names: Iterable[object]) -> list[str]:
@@ -94,8 +98,8 @@ def without_values(frame: pd.DataFrame, spellings: Sequence[str]) -> pd.DataFram
 
 def spread_nested(frame: pd.DataFrame, kept: Collection[str] = ()) -> pd.DataFrame:
     """Give a column to each key of a column of dicts (`m.a`), and to each place in lists of numbers (`v[0]`)."""
-    names = [name for name, dtype in frame.dtypes.items() if dtype == np.object_ or isinstance(dtype, pd.ArrowDtype)]
-    spread = {name: part for name in names if name not in kept and (part := _spread(frame[name])) is not None}
+    names = [name for name, dtype in frame.dtypes.items() if name not in kept and dtype.kind == "O"]
+    spread = {name: part for name in names if (part := _spread(frame[name])) is not None}
     if not spread:
         return frame
     whole = pd.concat([spread.get(name, column) for name, column in frame.items()], axis=1)
@@ -104,15 +108,21 @@ def spread_nested(frame: pd.DataFrame, kept: Collection[str] = ()) -> pd.DataFra
 
 
 def _spread(column: pd.Series) -> pd.DataFrame | None:
-    present = column.notna().to_numpy()
-    if not present.any() or not isinstance(column.iloc[present.argmax()], dict | list | tuple | np.ndarray):
+    first = next((cell for cell in column.iloc[:20] if not pd.api.types.is_scalar(cell) or pd.notna(cell)), None)
+    is_written = isinstance(first, str) and _WRITTEN_NUMBERS.fullmatch(first) is not None
+    if not is_written and not isinstance(first, dict | list | tuple | np.ndarray):
         return None
+    present = column.notna().to_numpy()
     cells = column[present].tolist()
     if all(isinstance(cell, dict) for cell in cells):
         part = pd.DataFrame(cells, dtype=object).add_prefix(f"{column.name}.")
     else:
         try:
-            values = np.array(cells)
+            values = (
+                np.array([cell[1:-1].replace(",", " ").split() for cell in cells], float)
+                if is_written
+                else np.array(cells)
+            )
             values = values if values.dtype != object else values.astype(np.float64)
         except (ValueError, TypeError):
             return None

@@ -170,6 +170,9 @@ def _is_data(first: Row, below: Sequence[Row], options: ReadOptions) -> bool:
         return False
     if options.expects_no_header:
         return True
+    is_count = len(first) > 2 and list(first) == list(map(str, range(len(first))))
+    if numbers and not is_count and all(_recurs(first, at, below) for at in valued):
+        return True
     if numbers and _are_names(numbers, below[0]):
         return False
     # Of the columns whose words repeat, a data row has those words, and a header has others.
@@ -177,15 +180,22 @@ def _is_data(first: Row, below: Sequence[Row], options: ReadOptions) -> bool:
     columns = {at: [row[at] for row in below if at < len(row) and row[at]] for at in others}
     repeating = [at for at, cells in columns.items() if 0 < len(set(cells)) <= len(cells) / 2]
     if not numbers:
-        return 2 * sum(_recurs(first, at, below) for at in repeating) >= len(repeating) > 0
+        if options.target_is_position and any(_is_sentence_like(first[at], columns[at]) for at in others):
+            return True
+        return 2 * sum(_recurs(first, at, below) for at in others) >= max(1, len(repeating))
     unlike = [at for at in repeating if first[at] not in columns[at]]
     return not (2 * len(unlike) > len(repeating) and _is_even(numbers))
+
+
+def _is_sentence_like(cell: str, column: Sequence[str]) -> bool:
+    """Whether a cell is a sentence, as those below it are. Its label may be too rare to come again soon."""
+    return len(cell.split()) > 3 and 2 * sum(len(text.split()) > 3 for text in column) > len(column)
 
 
 def _is_even(numbers: Sequence[str]) -> bool:
     """Whether numbers are about equal steps apart, as the wavelengths that name a spectrum's columns are."""
     steps = np.diff(parse_numbers(pa.array(numbers)).values)
-    return len(steps) > 1 and bool(np.ptp(steps) <= 0.5 * np.abs(steps).min())
+    return len(steps) > 1 and bool(np.ptp(steps) < 0.5 * np.abs(steps).min())
 
 
 def _are_names(numbers: Sequence[str], following: Row) -> bool:
@@ -219,6 +229,10 @@ def _count_descriptions(below: Sequence[Row]) -> int:
     return int(len(words) >= 2 or (bool(words) and is_alone and len(first) > 1))
 
 
+def _is_word_and_values(cells: Row) -> bool:
+    return not is_value(cells[0]) and all(map(is_value, cells[1:])) and any("." in cell for cell in cells[1:])
+
+
 def _names(header: Row, below: Sequence[Row]) -> list[str]:
     names = [header[0].removeprefix("# "), *header[1:]]
     lengths = {len(cells) for cells in below}
@@ -228,6 +242,6 @@ def _names(header: Row, below: Sequence[Row]) -> list[str]:
         # R leaves row names out of the header; other programs end each data row with a separator.
         if not any(cells[-1] for cells in below):
             names.append("")
-        elif len({cells[0] for cells in below}) == len(below):
+        elif len({cells[0] for cells in below}) == len(below) or _is_word_and_values(below[0]):
             names.insert(0, "")
     return names

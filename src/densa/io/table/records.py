@@ -73,7 +73,7 @@ class Records:
 
     def _parse(self, lines: Iterable[str], strict: bool) -> list[str]:
         if self._separator == SPACES:
-            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+            lines = (line.replace("\t", " ").replace("\xa0", " ").strip() + "\n" for line in lines)
         row: list[str] = next(_PARSER.reader(lines, delimiter=self._separator, skipinitialspace=True, strict=strict))
         if self._separator == SPACES and row[:1] == ["#"]:
             return [" ".join(row[:2]), *row[2:]]

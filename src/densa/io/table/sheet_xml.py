@@ -8,15 +8,18 @@ from pathlib import PurePosixPath
 from xml.etree import ElementTree
 from xml.parsers import expat
 
-from densa._util.limits import check_empty_cells
+from densa._util.limits import check_empty_cells, is_too_empty
 from densa._util.messages import quoted
 from densa.io.compression import BLOCK_BYTES
 
 Corner = tuple[int, int]
 Merges = list[tuple[Corner, Corner]]
 
-# Up to row 9,999 and column ZZ, a sheet is within the limit however empty it is.
-_FAR_CELL = re.compile(rb' r="(?:\d{5}|[A-Z]{3}|[A-Z]{1,2}\d{5})')
+_REMEDY = "Delete the stray cells far from the table, or copy it to a new sheet"
+_ROW = re.compile(rb'row r="(\d+)"')
+_WIDE_COLUMN = re.compile(rb' r="[A-Z]{2}')
+_MOST_COLUMNS = 16_384
+_FAR_COLUMN = re.compile(rb' r="[A-Z]{3}')
 _FILLED_CELL = re.compile(rb' r="([A-Z]+)(\d+)"[^>/]*>(?!</)')
 _SPAN_OR_GAP = re.compile(rb'number-rows-spanned="(?!1")|number-rows-repeated="\d{4}')
 
@@ -24,7 +27,7 @@ _SPAN_OR_GAP = re.compile(rb'number-rows-spanned="(?!1")|number-rows-repeated="\
 def check_excel_sheet(archive: zipfile.ZipFile, name: str) -> None:
     """Refuse a sheet whose farthest cells span a rectangle that is almost all empty."""
     member = _member_of(archive, name)
-    if member is None or not any(map(_FAR_CELL.search, _blocks(archive, member))):
+    if member is None or _is_surely_small(archive, member):
         return
     n_rows, last_column, n_filled = 0, b"A", 0
     for block in _blocks(archive, member):
@@ -34,7 +37,19 @@ def check_excel_sheet(archive: zipfile.ZipFile, name: str) -> None:
             n_rows, n_filled = max(n_rows, int(cells[-1][1])), n_filled + len(cells)
     n_columns = sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(last_column)))
     reach = f"The sheet {quoted(name)}, whose cells reach to column {last_column.decode()} and row {n_rows},"
-    check_empty_cells(n_rows * n_columns, n_filled, reach)
+    check_empty_cells(n_rows * n_columns, n_filled, reach, _REMEDY)
+
+
+def _is_surely_small(archive: zipfile.ZipFile, member: str) -> bool:
+    """A quick bound from the last row's number and the count of values, which settles all ordinary sheets."""
+    n_rows, n_columns, n_values = 0, 26, 0
+    for block in _blocks(archive, member):
+        if row := _ROW.match(block, block.rfind(b'row r="')):
+            n_rows = max(n_rows, int(row[1]))
+        if n_columns < _MOST_COLUMNS and _WIDE_COLUMN.search(block):
+            n_columns = _MOST_COLUMNS if _FAR_COLUMN.search(block) else 702
+        n_values += block.count(b"</c>")
+    return n_rows > 0 and not is_too_empty(n_rows * n_columns, n_values)
 
 
 def _member_of(archive: zipfile.ZipFile, name: str) -> str | None:
@@ -76,7 +91,7 @@ class _OpenDocumentCells:
             self._column += int(about.get("table:number-columns-repeated", 1))
             if "office:value-type" in about:
                 self._width, self._n_filled = max(self._width, self._column), self._n_filled + 1
-                check_empty_cells(self._next_row * self._width, self._n_filled, "A sheet")
+                check_empty_cells(self._next_row * self._width, self._n_filled, "A sheet", _REMEDY)
 
 
 def survey_open_document(archive: zipfile.ZipFile) -> dict[str, Merges]:

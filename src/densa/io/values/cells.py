@@ -65,7 +65,8 @@ def as_cells(column: pd.Series) -> Cells:
     """Convert a pandas Series or a 1-D NumPy array, without a copy where it already has one of the two forms."""
     dtype = column.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "biufM":
-        return np.asarray(column)
+        # Metadata that arithmetic or a frame has carried along says nothing about this column.
+        return np.asarray(column).view(dtype.str) if dtype.metadata else np.asarray(column)
     if isinstance(dtype, pd.StringDtype):
         is_arrow = dtype.storage == "pyarrow"
         strings: Strings = pa.chunked_array(column.array.__arrow_array__()) if is_arrow else pa.array(column)

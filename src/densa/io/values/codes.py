@@ -16,15 +16,20 @@ _CHOICES = re.compile(r"\d\d?(, ?\d\d?)*")
 def find_missing_codes(ordered: Floats) -> list[float]:
     """Find the codes such as -999 at either end of some sorted finite numbers: repeated, and far from the rest."""
     codes: list[float] = []
-    while len(ordered) and (code := _code_at_an_end(ordered)) is not None:
-        codes.append(code)
-        ordered = ordered[ordered != code]
+    while len(ordered) and (found := _codes_at_an_end(ordered)):
+        codes += found
+        ordered = ordered[~np.isin(ordered, found)]
     return codes
 
 
-def _code_at_an_end(ordered: Floats) -> float | None:
+def _codes_at_an_end(ordered: Floats) -> list[float]:
     low, high = float(ordered[0]), float(ordered[-1])
-    start, stop = np.searchsorted(ordered, low, "right"), np.searchsorted(ordered, high)
+    # Surveys number their reasons for a gap: -9, -8, -7.
+    has_family = low <= -9 and _NINES.fullmatch(f"{low:.12g}")
+    family = [low + step for step in range(3 if has_family else 1)]
+    start, stop = np.searchsorted(ordered, family[-1], "right"), np.searchsorted(ordered, high)
+    if has_family and not np.isin(ordered[:start], family).all():
+        start = np.searchsorted(ordered, low, "right")
     for code, count, rest in ((low, start, ordered[start:]), (high, len(ordered) - stop, ordered[:stop])):
         is_nines = _NINES.fullmatch(f"{code:.12g}") is not None
         if count < _FEWEST_ROWS or not len(rest) or code == 0:
@@ -41,8 +46,8 @@ def _code_at_an_end(ordered: Floats) -> float | None:
         # Among a few levels, such as the prices 9, 19 and 999, the far one is a level too.
         fewest = 2 if is_nines and code < 0 else _FEWEST_OTHER_VALUES if is_nines else 4 * _FEWEST_OTHER_VALUES
         if is_far and np.count_nonzero(np.diff(rest)) + 1 >= fewest:
-            return code
-    return None
+            return [high] if code == high else np.unique(ordered[:start]).tolist()
+    return []
 
 
 def are_long_codes(cells: Cells) -> bool:

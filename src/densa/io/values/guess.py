@@ -44,6 +44,11 @@ def names_someone(name: str) -> bool:
     return is_id_name(name) or _PERSON_NAME.fullmatch(_words(name)) is not None
 
 
+def is_code_name(name: str) -> bool:
+    """Whether a column is named as one whose numbers are no quantity, such as `tweet_id` or `phone`."""
+    return is_id_name(name) or _CODE_NAME.search(_words(name)) is not None
+
+
 def is_date_name(name: str) -> bool:
     """Whether a column is named as a date, as `order_date` and `created_at` are, and `visits_per_day` is not."""
     return _DATE_NAME.search(_words(name)) is not None and "per" not in _words(name).split()
@@ -109,4 +114,4 @@ def _are_long_codes(name: str, values: Array) -> bool:
     low, high = float(values.min()), float(values.max())
     if not 1e9 <= low <= high < 1e20 or (n_digits := len(f"{low:.0f}")) != len(f"{high:.0f}"):
         return False
-    return (n_digits > 14 or _CODE_NAME.search(_words(name)) is not None) and bool((values % 10 != 0).mean() > 0.5)
+    return (n_digits > 14 or is_code_name(name)) and bool((values % 10 != 0).mean() > 0.5)
