@@ -1,4 +1,4 @@
-"""On a machine with an NVIDIA card: run the tests that need one, then time densa against JAX and PyTorch.
+"""On a machine with an NVIDIA GPU: run the tests that need one, then time densa against JAX and PyTorch.
 
 python benchmarks/gpu.py [NAME ...] [--no-tests] [--json FILE]
 
@@ -125,7 +125,7 @@ def main():
     parser.add_argument("--rehearse", action="store_true")
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
-    # Otherwise JAX takes three quarters of the card's memory for itself.
+    # Otherwise JAX takes three quarters of the GPU's memory for itself.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if options.rehearse:
         for race, _ in races(options.names, rehearsing=True):
@@ -136,7 +136,7 @@ def main():
     results = {"device": device_name(), "versions": versions, "races": []}
     print(results["device"], versions, flush=True)
     if not options.no_tests and subprocess.call([sys.executable, "-m", "pytest", TESTS, "-k", "real_device"]):
-        raise SystemExit("The tests failed on this card, so nothing was timed.")
+        raise SystemExit("The tests failed on this GPU, so nothing was timed.")
     for race, target in races(options.names, rehearsing=False):
         results["races"].append(summarise(race, target, time_contestants(race, "cuda")))
     if "estimators" in options.names:

@@ -1,4 +1,4 @@
-"""The `gpu` fixture runs a test twice: on the compiled PTX in an emulator, and on a card if there is one."""
+"""The `gpu` fixture runs a test twice: on the compiled PTX in an emulator, and on a GPU if there is one."""
 
 import os
 from functools import cache
@@ -55,7 +55,7 @@ def real_device(monkeypatch):
     from densa.engine.cuda import launcher
 
     if isinstance(_real_device(), str):
-        pytest.skip(f"needs a card: {_real_device()}")
+        pytest.skip(f"needs a GPU: {_real_device()}")
     monkeypatch.setitem(launcher._launchers, os.getpid(), _real_device())
 
 

@@ -1,4 +1,4 @@
-"""Runs translated PTX on the host, with threads and blocks in a random order, and checks what a card would let pass.
+"""Runs translated PTX on the host, with threads and blocks in a random order, and checks what a GPU would let pass.
 
 It reports an access outside an allocation or misaligned, a read of what was never written, a barrier that only some
 threads reach, a deadlock, and a data race. Two accesses race unless they are both reads or both atomic, or one thread

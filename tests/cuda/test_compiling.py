@@ -1,6 +1,8 @@
-"""The kernels compile for sm_90 without a card, into code of the intended kind."""
+"""The kernels compile for sm_90 without a GPU, into code of the intended kind."""
 
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -38,3 +40,26 @@ def test_a_damaged_cache_file_is_made_again(tmp_path, monkeypatch):
     (path,) = tmp_path.glob("cuda/*")
     path.write_bytes(path.read_bytes()[:-1])
     assert compiler._cached("key", ".ptx", lambda: b"third") == b"third"
+
+
+@pytest.mark.parametrize(("library", "n_compiled"), [("nvvm", 2), ("nvJitLink", 1)])
+def test_another_toolkit_finds_nothing_in_the_cache(library, n_compiled, monkeypatch):
+    def keys(changed):
+        found = []
+        monkeypatch.setattr(compiler, "_built", {})
+        monkeypatch.setattr(compiler, "_stamp", lambda name: name == changed)
+        monkeypatch.setattr(compiler, "_cached", lambda key, *_: found.append(key) or f".entry k{hash(key)}".encode())
+        compiler.build(fused.train, SINGLE, (9, 0))
+        return set(found)
+
+    assert len(keys(library) - keys(None)) == n_compiled
+
+
+def test_loading_numba_cuda_leaves_numpy_as_it_was():
+    code = """if True:
+        import numpy as np
+        from densa.engine.cuda import compiler
+        before = vars(np).get("row_stack")
+        compiler._load_numba_cuda()
+        assert vars(np).get("row_stack") is before"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -127,7 +127,7 @@ def test_max_time_ends_the_run(gpu):
 
 @pytest.fixture
 def patient(monkeypatch):
-    """Hold every fit's first time chunk until `n` fits are on the card, however slowly their threads start."""
+    """Hold every fit's first time chunk until `n` fits are on the device, however slowly their threads start."""
 
     def wait_for(n):
         everyone, counting = threading.Barrier(n), launcher.Launcher.counting

@@ -16,7 +16,7 @@ from densa.engine.cuda.intrinsics import OLDEST_CAPABILITY, THREADS
 from densa.engine.cuda.plan import Capacity
 from densa.errors import DeviceError, DeviceMemoryError
 
-BLAS_WORKSPACE_BYTES = 2**25  # what cuBLAS's manual advises for recent cards; it may not allocate while being recorded
+BLAS_WORKSPACE_BYTES = 2**25  # what cuBLAS's manual advises for recent GPUs; it may not allocate while being recorded
 _REALS = {4: ctypes.c_float, 8: ctypes.c_double}
 
 

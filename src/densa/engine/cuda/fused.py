@@ -5,43 +5,15 @@ through all the layers, and then they partition the parameters and update them.
 """
 
 from densa.engine.cuda import intrinsics as gpu
-from densa.engine.cuda import sparse
+from densa.engine.cuda import job as header
+from densa.engine.cuda import sparse, team, updating
 from densa.engine.cuda.elements import clear_records, gather
 from densa.engine.cuda.intrinsics import THREADS, WARP, device_function
-from densa.engine.cuda.job import (
-    IDLE,
-    LEARN,
-    Job,
-    close_header,
-    copy_reals,
-    log_of,
-    open_header,
-    shared_job,
-    shared_reals,
-    shared_words,
-    training_of,
-)
+from densa.engine.cuda.job import IDLE, LEARN, Job, copy_reals, log_of, shared_reals, shared_words, training_of
 from densa.engine.cuda.passes import pass_panel
 from densa.engine.cuda.shuffling import shuffle
 from densa.engine.cuda.steering import add_norms, add_rows, choose_work, end_epoch, end_step
-from densa.engine.cuda.team import (
-    NORMS,
-    ROW_SUMS,
-    STEERING_THREAD,
-    STEP_SUMS,
-    await_team,
-    meet,
-    post,
-    set_terms,
-    team_totals,
-)
-from densa.engine.cuda.updating import (
-    batch_weight,
-    move_state,
-    take_partition,
-    update_dense_layers,
-    update_sparse_layer,
-)
+from densa.engine.cuda.team import NORMS, ROW_SUMS, STEERING_THREAD, STEP_SUMS
 from densa.engine.jit.pointers import present
 from densa.engine.jit.structs import Ints
 
@@ -63,15 +35,15 @@ def _take_entry(job: Job, table: Ints) -> Ints:
 
 @device_function
 def _open(job: Job, entry: Ints) -> None:
-    open_header(job, entry[0], entry[1])
+    header.open_header(job, entry[0], entry[1])
     if gpu.thread() == 0:
-        take_partition(job, entry[2])
+        updating.take_partition(job, entry[2])
         log_of(job).deadline += gpu.nanoseconds()
     gpu.sync()
     for number in range(job.n_layers):
-        set_terms(job, NORMS + number, 0.0, 0.0)
+        team.set_terms(job, NORMS + number, 0.0, 0.0)
     clear_records(job, shared_reals(job, job.panel_at), gpu.thread(), THREADS)
-    move_state(job, True)
+    updating.move_state(job, True)
 
 
 @device_function
@@ -89,7 +61,7 @@ def _gather_panel(job: Job, phase: int, first: int, n_left: int, n_workers: int)
 def _pass_rows(job: Job, is_gathered: bool) -> None:
     """Take this block's panels of rows through the network, and sum their losses over the team."""
     offset, panel, stride = job.rank * job.panel_rows, shared_reals(job, job.panel_at), job.record_stride
-    set_terms(job, ROW_SUMS, 0.0, 0.0)
+    team.set_terms(job, ROW_SUMS, 0.0, 0.0)
     while offset < job.count:
         n_rows = min(job.panel_rows, job.count - offset)
         if not is_gathered:
@@ -102,8 +74,8 @@ def _pass_rows(job: Job, is_gathered: bool) -> None:
         if job.phase == LEARN and present(job.kept):
             copy_reals(job.kept + offset * stride, panel, ((n_rows + 3) & -4) * stride, gpu.thread(), THREADS)
         offset, is_gathered = offset + job.n_blocks * job.panel_rows, False
-    post(job, ROW_SUMS, 1)
-    meet(job)
+    team.post(job, ROW_SUMS, 1)
+    team.meet(job)
     if gpu.thread() >= STEERING_THREAD:
         add_rows(job, job.count)
 
@@ -112,19 +84,19 @@ def _pass_rows(job: Job, is_gathered: bool) -> None:
 def _update(job: Job) -> None:
     """Update this block's parameters, and post `STEP_SUMS`."""
     records = job.kept if present(job.kept) else shared_reals(job, job.panel_at)
-    weight, squares = batch_weight(job, records), 0.0
+    weight, squares = updating.batch_weight(job, records), 0.0
     is_late = gpu.thread() == STEERING_THREAD and gpu.nanoseconds() >= log_of(job).deadline
     if weight != 0 and job.is_sparse:
         worker, n_workers = job.rank * THREADS + gpu.thread(), job.n_blocks * THREADS
-        unit = sparse.unit_for(job, team_totals(job, ROW_SUMS)[3])
+        unit = sparse.unit_for(job, team.team_totals(job, ROW_SUMS)[3])
         sparse.add_gradient(job, records, unit, worker, n_workers)
         gpu.sync()
-        meet(job)
-        squares = update_sparse_layer(job, unit, 1 / weight, worker, n_workers)
+        team.meet(job)
+        squares = updating.update_sparse_layer(job, unit, 1 / weight, worker, n_workers)
     if weight != 0:
-        squares += update_dense_layers(job, 1 / weight)
-    set_terms(job, STEP_SUMS, squares, 1.0 if is_late else 0.0)
-    post(job, STEP_SUMS, 1)
+        squares += updating.update_dense_layers(job, 1 / weight)
+    team.set_terms(job, STEP_SUMS, squares, 1.0 if is_late else 0.0)
+    team.post(job, STEP_SUMS, 1)
 
 
 @device_function
@@ -134,8 +106,8 @@ def _learn(job: Job) -> None:
     offset, end = job.rank * job.panel_rows, min(job.batch_size, training_of(job).n_rows - first)
     _update(job)
     if gpu.thread() >= STEERING_THREAD:
-        await_team(job)
-        squares, n_late, _, _ = team_totals(job, STEP_SUMS)
+        team.await_team(job)
+        squares, n_late, _, _ = team.team_totals(job, STEP_SUMS)
         if gpu.thread() == STEERING_THREAD:
             if job.lazy and job.rank == 0:
                 job.n_listed[0] = 0
@@ -147,12 +119,12 @@ def _learn(job: Job) -> None:
 
 @device_function
 def _collect_norms(job: Job) -> None:
-    post(job, NORMS, job.n_layers)
-    meet(job)
+    team.post(job, NORMS, job.n_layers)
+    team.meet(job)
     add_norms(job, gpu.thread() >> 5, THREADS // WARP)
     gpu.sync()
     for number in range(job.n_layers):
-        set_terms(job, NORMS + number, 0.0, 0.0)
+        team.set_terms(job, NORMS + number, 0.0, 0.0)
 
 
 @device_function
@@ -168,7 +140,7 @@ def _conclude_epoch(job: Job) -> None:
 
 @device_function
 def _train(table: int, real: float) -> None:
-    job, has_stepped = shared_job(real), False
+    job, has_stepped = header.shared_job(real), False
     entry = _take_entry(job, gpu.words_at(table))
     _open(job, entry)
     while True:
@@ -182,7 +154,7 @@ def _train(table: int, real: float) -> None:
             if job.rank == 0:
                 shuffle(job)
             gpu.sync()
-            meet(job)
+            team.meet(job)
         _pass_rows(job, has_stepped and phase == LEARN)
         has_stepped = phase == LEARN
         if has_stepped:
@@ -191,9 +163,9 @@ def _train(table: int, real: float) -> None:
             _conclude_epoch(job)
     if has_stepped:
         _collect_norms(job)
-    move_state(job, False)
+    updating.move_state(job, False)
     if job.rank == 0:
-        close_header(job, entry[0], entry[1])
+        header.close_header(job, entry[0], entry[1])
 
 
 def train(table: int, real: float) -> None:

@@ -97,10 +97,8 @@ def sync_warp(builder: Any) -> None:
 
 
 def _word_from_lane(builder: Any, word: Any, lane: Any) -> Any:
-    result = ir.LiteralStructType([I32, I1])
-    return builder.extract_value(
-        call(builder, "llvm.nvvm.shfl.sync.i32", result, I32(-1), I32(0), word, lane, I32(31)), 0
-    )
+    result, arguments = ir.LiteralStructType([I32, I1]), (I32(-1), I32(0), word, lane, I32(31))
+    return builder.extract_value(call(builder, "llvm.nvvm.shfl.sync.i32", result, *arguments), 0)
 
 
 @emitter(lambda value, lane: value)
@@ -146,12 +144,6 @@ def divide(builder: Any, top: Any, bottom: Any) -> Any:
     top, bottom = builder.trunc(top, I32), builder.trunc(bottom, I32)
     quotient = builder.udiv(top, bottom)
     return quotient, builder.sub(top, builder.mul(quotient, bottom))
-
-
-@returns(INDEX)
-def multiply_high(builder: Any, a: Any, b: Any) -> Any:
-    """a b / 2^32, rounded down, for two counts."""
-    return call(builder, "llvm.nvvm.mulhi.ui", I32, builder.trunc(a, I32), builder.trunc(b, I32))
 
 
 # Addresses.
@@ -271,7 +263,12 @@ def _constant(values: list[float]) -> Any:
 
 
 zero, zero_quad, zero_tile = _constant([0.0]), _constant([0.0] * 4), _constant([0.0] * 16)
-quad_columns, tile_rows = _constant([0.0, 1.0, 2.0, 3.0]), _constant([float(lane // 4) for lane in range(16)])
+quad_columns = _constant([0.0, 1.0, 2.0, 3.0])
+
+
+@emitter(lambda like: like)
+def row_numbers(builder: Any, like: Any) -> Any:
+    return like.type([float(lane // 4) for lane in range(like.type.count)])
 
 
 @emitter(lambda pointer, *values: Vector(pointer.dtype, 4))

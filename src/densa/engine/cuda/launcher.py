@@ -8,12 +8,12 @@ by side, each on a thread and a stream of its own, so that one's blocks start on
 import os
 import threading
 import time
+from bisect import insort
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import filterfalse
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 
 import numpy as np
 
@@ -104,7 +104,7 @@ class Launcher:
     def run(self, request: Request) -> bool:
         """Wait for the chunk to be trained. Returns False if it had no turn for `MOST_WAIT`, and has a `priority`."""
         with self._changed:
-            self._waiting.append(request)
+            insort(self._waiting, request, key=attrgetter("priority"))
             self._quiet_since = time.perf_counter()
             self._wake()
         if not wait([request.done], MOST_WAIT if request.priority else None).done:
@@ -120,10 +120,9 @@ class Launcher:
             self._changed.notify()
 
     def _is_ready(self) -> bool:
-        n_free = self._n_fits - sum(map(len, self._launches))
-        return len(self._waiting) >= min(
-            n_free, self.device.capacity.n_processors * self._n_fits // max(1, self._least_blocks)
-        )
+        """Whether every fit that isn't running has asked, or as many as fill the device."""
+        n_at_once = self._n_fits * self.device.capacity.n_processors // max(1, self._least_blocks)
+        return len(self._waiting) >= min(n_at_once, self._n_fits - sum(map(len, self._launches)))
 
     # On the launching threads.
 
@@ -133,7 +132,6 @@ class Launcher:
         room, chosen = self.device.capacity.n_processors, []
         if len(self._launches) > 1:
             room -= sum(request.n_blocks for launch in self._launches for request in launch)
-        self._waiting.sort(key=attrgetter("priority"))
         for request in self._waiting:
             if request.n_blocks > room:
                 break
@@ -150,32 +148,28 @@ class Launcher:
                     break
                 self._changed.wait(seconds if self._waiting and seconds > 0 else None)
             self._launches.append(chosen)
-            self._waiting = list(filterfalse(set(chosen).__contains__, self._waiting))
+            for request in chosen:
+                self._waiting.remove(request)
             self._changed.notify()
             return chosen
 
     def _serve(self, stream: Stream, table: int) -> None:
         while True:
-            requests, failure = self._take(), None
-            entries = [
-                word for r in requests for rank in range(r.n_blocks) for word in (r.address, r.header_bytes // 8, rank)
-            ]
-            n_blocks, shared_bytes = len(entries) // fused.ENTRY_WORDS, max(r.shared_bytes for r in requests)
+            requests, outcome = self._take(), methodcaller("set_result", None)
+            entries = [(r.address, r.header_bytes // 8, rank) for r in requests for rank in range(r.n_blocks)]
+            shared_bytes = max(request.shared_bytes for request in requests)
             try:
                 with self.device.current():
-                    stream.upload(table, np.array([0, *entries], np.int64))
-                    stream.launch(fused.train, requests[0].dtype, n_blocks, shared_bytes, table)
+                    stream.upload(table, np.append(0, entries))
+                    stream.launch(fused.train, requests[0].dtype, len(entries), shared_bytes, table)
                     stream.sleep()
             except Exception as error:
-                failure = error
+                outcome = methodcaller("set_exception", error)
             with self._changed:
                 self._launches.remove(requests)
                 self._quiet_since = time.perf_counter()
             for request in requests:
-                if failure:
-                    request.done.set_exception(failure)
-                else:
-                    request.done.set_result(None)
+                outcome(request.done)
 
 
 _lock = threading.Lock()

@@ -16,8 +16,7 @@ from densa.engine.network import Weights
 PANEL_ROWS = 64
 MOST_BLOCKS = 64  # in a team
 USUAL_BLOCKS = 16  # about what each of an ensemble's networks gets
-LEAST_SPAN = 4
-PAD_STRIDE = 4
+LEAST_SPAN = 4  # quads of a product's depth, below which adding up the parts costs more than they save
 WIDE_PARAMETERS = 2**19  # beyond this, a step's products fill the device, and cuBLAS forms them faster
 SOLO_WORK = 2**20  # multiply-adds in a step, below which a team's meetings cost more than it saves
 BLOCK_WORK = 2**18  # what each block of a team should have
@@ -68,7 +67,7 @@ class Plan:
         for fan_in, width in pairwise(widths):
             # With an odd number of quads in a row, neighbouring bands of the weights start in different banks.
             is_plain = not self.layers if self.is_sparse else is_large
-            self._add_layer(fan_in, width, pad(width) if is_plain else pad(width) | PAD_STRIDE)
+            self._add_layer(fan_in, width, pad(width) if is_plain else pad(width) | 4)
         self.dense_at = self.is_sparse * self.layers[0].depth * self.layers[0].stride
         self.targets_at = self.record_size
         self.record_size += pad(1 + n_targets)
@@ -109,14 +108,11 @@ class Plan:
 
     def _count_needed_blocks(self) -> int:
         """The smallest team whose state outside shared memory stays in the cache, on a device full of such teams."""
-        for n_blocks in (1, 2, 4, 8, 16):
+        n_useful, (n_processors, _, cache_bytes) = min(self.most_blocks, pad(self.batch_size) // 4), self._capacity
+        for n_blocks in (2**power for power in range(n_useful.bit_length())):
             shared = self.arrange(n_blocks)
             n_vectors = (not shared.weights_at) + self.n_moments * (not shared.moments_at)
-            all_bytes = n_vectors * self.n_parameters * self.itemsize * (self._capacity.n_processors // n_blocks)
-            if (
-                n_blocks <= min(self.most_blocks, pad(self.batch_size) // 4)
-                and all_bytes <= self._capacity.cache_bytes // 2
-            ):
+            if n_vectors * self.n_parameters * self.itemsize * (n_processors // n_blocks) <= cache_bytes // 2:
                 return n_blocks
         return 1
 

@@ -4,8 +4,6 @@ A *band* is 4 rows of a layer's weights. Each block of a team updates one partit
 so it can keep their moments in its shared memory.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from densa.engine.cuda import intrinsics as gpu
@@ -14,75 +12,32 @@ from densa.engine.cuda.intrinsics import THREADS, WARP, device_function
 from densa.engine.cuda.job import Job, Layer, control_of, copy_reals, layers_of, shared_reals, training_of
 from densa.engine.cuda.passes import count_tiles, global_at_b, place_tile, shared_at_b
 from densa.engine.cuda.team import NORMS, ROW_WEIGHTS, block_total, group_total, is_group_leader, own_terms, set_terms
-from densa.engine.jit.formulas import formula
+from densa.engine.jit.formulas import choice_of
 from densa.engine.jit.pointers import present
 from densa.engine.jit.structs import Reals
 from densa.engine.maths.activations import Value
 from densa.engine.maths.optimisers import GRADIENT, RULES, Rule
 
-Update = Callable[..., Value]
 State = tuple[Value, Value, Value]
-Place = tuple[Value, int, int, int]
+"""The weights and the two moments of a quad or a tile."""
 
 
-def _applying(rule: Rule, number: int, otherwise: Update | None) -> Update:
-    """Each rule has its own loads and stores, since tiles that outlive a choice of rules overflow the registers."""
+def _sparing_biases(rule: Rule) -> Rule:
+    """`rule` on rows of a layer's matrix. Those from `bias_row` on have no penalty or decay."""
 
-    def sparing_biases(
-        w: Value, m: Value, v: Value, total: Value, row: Value, bias_row: Value, *constants: Value
-    ) -> Value:
+    def update(w: Value, m: Value, v: Value, total: Value, row: Value, bias_row: Value, *constants: Value) -> Value:
         (per_row, penalty, keep, *own), is_weight = constants, row < bias_row
         return rule(w, m, v, total, per_row, np.where(is_weight, penalty, 0.0), np.where(is_weight, keep, 1.0), *own)
 
-    update = formula(sparing_biases, 5)
-
-    @device_function
-    def apply(job: Job, state: State, total: Value, place: Place, per_row: float) -> Value:
-        """Update the quad or tile whose `state` was fetched from `at`. Returns sum w^2, before the update, and sum g^2.
-
-        Its `rows` from `bias_row` on have no penalty or decay, and count in neither sum.
-        """
-        rows, bias_row, at, stride = place
-        run, first_moments, n_moments = control_of(job), job.moments + at, job.n_moments
-        weights, second_moments = job.weights + at, first_moments + job.moment_gap
-        w, m, v, w2, g2 = update(
-            state[0], state[1], state[2], total, rows, bias_row,
-            per_row, run.alpha * per_row, run.keep, run.step_size, run.a, run.b, run.epsilon,
-        )  # fmt: skip
-        sums = gpu.total(w2, bias_row), gpu.total(g2, bias_row)
-        gpu.store(weights, w, stride)
-        if n_moments > 0:
-            gpu.store(first_moments, m, stride)
-        if n_moments > 1:
-            gpu.store(second_moments, v, stride)
-        return sums
-
-    if otherwise is None:
-        return apply
-
-    @device_function
-    def choose(job: Job, state: State, total: Value, place: Place, per_row: float) -> Value:
-        if control_of(job).rule == number:
-            return apply(job, state, total, place, per_row)
-        return otherwise(job, state, total, place, per_row)
-
-    return choose
+    return update
 
 
-_apply = _applying(next(iter(RULES.values())), 0, None)
-for _number in range(1, GRADIENT):
-    _apply = _applying(list(RULES.values())[_number], _number, _apply)
-
-
-@device_function
-def _partition(job: Job) -> tuple[int, int]:
-    """The first parameter of this block's partition, and its size. The block has the bands that start in it."""
-    size = (gpu.divide(job.n_parameters - job.dense_at + job.n_blocks - 1, job.n_blocks)[0] + 3) & -4
-    return job.dense_at + job.rank * size, size
+_rule = choice_of(map(_sparing_biases, list(RULES.values())[:GRADIENT]), 5)
 
 
 @device_function
 def _bands_before(layer: Layer, at: int) -> int:
+    """How many of the layer's bands start before parameter number `at`."""
     band = 4 * layer.stride
     return min(gpu.divide(max(at - layer.weights_at, 0) + band - 1, band)[0], layer.depth >> 2)
 
@@ -90,8 +45,8 @@ def _bands_before(layer: Layer, at: int) -> int:
 @device_function
 def take_partition(job: Job, rank: int) -> None:
     """Write this block's rank, its bands, and where it finds the weights and the moments. For one thread."""
-    job.rank = rank
-    start, size = _partition(job)
+    size = (gpu.divide(job.n_parameters - job.dense_at + job.n_blocks - 1, job.n_blocks)[0] + 3) & -4
+    job.rank, start = rank, job.dense_at + rank * size
     for number in range(job.n_layers):
         layer = layers_of(job)[number]
         layer.first_band, layer.end_band = _bands_before(layer, start), _bands_before(layer, start + size)
@@ -129,11 +84,27 @@ def batch_weight(job: Job, records: Reals) -> float:
 
 @device_function
 def _fetch(job: Job, like: Value, at: int, stride: int) -> State:
-    """The weights and the moments of a quad or a tile."""
     first_moments = job.moments + at
     m = gpu.load_like(like, first_moments, stride) if job.n_moments > 0 else like
     v = gpu.load_like(like, first_moments + job.moment_gap, stride) if job.n_moments > 1 else like
     return gpu.load_like(like, job.weights + at, stride), m, v
+
+
+@device_function
+def _apply(job: Job, state: State, total: Value, bias_row: int, at: int, stride: int, per_row: float) -> Value:
+    """Update the `state` from `at`, by the gradient `per_row` * `total`. Returns the weights' sum w^2 and sum g^2."""
+    run, weights, moments = control_of(job), job.weights + at, job.moments + at
+    gap, n_moments = job.moment_gap, job.n_moments
+    w, m, v, w2, g2 = _rule(
+        run.rule, state[0], state[1], state[2], total, gpu.row_numbers(total), bias_row,
+        per_row, run.alpha * per_row, run.keep, run.step_size, run.a, run.b, run.epsilon,
+    )  # fmt: skip
+    gpu.store(weights, w, stride)
+    if n_moments > 0:
+        gpu.store(moments, m, stride)
+    if n_moments > 1:
+        gpu.store(moments + gap, v, stride)
+    return gpu.total(w2, bias_row), gpu.total(g2, bias_row)
 
 
 @device_function
@@ -150,12 +121,8 @@ def _add_norms(job: Job, number: int, squares: float, gradient_squares: float) -
 @device_function
 def _gradient_tile(job: Job, layer: Layer, k: int, column: int) -> Value:
     """inputs^T deltas, from row `k` and that column. The records that fill the last group of four have no deltas."""
-    inputs, deltas, stride, count = (
-        layer.inputs_at + k,
-        layer.deltas_at + column,
-        job.record_stride,
-        (job.count + 3) >> 2,
-    )
+    inputs, deltas = layer.inputs_at + k, layer.deltas_at + column
+    stride, count = job.record_stride, (job.count + 3) >> 2
     if present(job.gradients):
         return gpu.load_tile(job.gradients + (layer.weights_at + k * layer.stride + column), layer.stride)
     if present(job.kept):
@@ -167,7 +134,7 @@ def _gradient_tile(job: Job, layer: Layer, k: int, column: int) -> Value:
 @device_function
 def update_dense_layers(job: Job, per_row: float) -> float:
     """Update this block's bands. `per_row` is 1 over the batch's weight. Returns this group's sum w^2."""
-    worker, rows, all_squares = gpu.thread(), gpu.tile_rows(job.weights), 0.0
+    worker, like, all_squares = gpu.thread(), gpu.zero_tile(job.weights), 0.0
     for number in range(job.is_sparse, job.n_layers):
         layer, squares, gradient_squares = layers_of(job)[number], 0.0, 0.0
         n_bands, stride = layer.end_band - layer.first_band, layer.stride
@@ -179,8 +146,8 @@ def update_dense_layers(job: Job, per_row: float) -> float:
                     k = 4 * (layer.first_band + band)
                     at = layer.weights_at + k * stride + 4 * quad
                     # Asked for first, so that they arrive while the gradient is summed.
-                    state, total = _fetch(job, rows, at, stride), _gradient_tile(job, layer, k, 4 * quad)
-                    w2, g2 = _apply(job, state, total, (rows, layer.fan_in - k, at, stride), per_row)
+                    state, total = _fetch(job, like, at, stride), _gradient_tile(job, layer, k, 4 * quad)
+                    w2, g2 = _apply(job, state, total, layer.fan_in - k, at, stride, per_row)
                     squares, gradient_squares = squares + w2, gradient_squares + g2
             all_squares += _add_norms(job, number, squares, gradient_squares)
         # The next layer starts with the warps that this one left idle.
@@ -192,7 +159,7 @@ def update_dense_layers(job: Job, per_row: float) -> float:
 def update_sparse_layer(job: Job, unit: float, per_row: float, worker: int, n_workers: int) -> float:
     """Update the first layer from the sums of `sparse.add_gradient`: all its rows, or if lazy those listed."""
     layer, squares, gradient_squares = layers_of(job), 0.0, 0.0
-    stride, rows = layer.stride, gpu.zero_quad(job.vectors)
+    stride, like = layer.stride, gpu.zero_quad(job.vectors)
     n_quads = (job.n_listed[0] if job.lazy else layer.fan_in + 1) * layer.n_quads
     while worker < n_quads:
         k, column = gpu.divide(worker, layer.n_quads)
@@ -201,7 +168,7 @@ def update_sparse_layer(job: Job, unit: float, per_row: float, worker: int, n_wo
             if column == 0:
                 job.column_flags[k] = 0
         at = k * stride + 4 * column
-        state, total = _fetch(job, rows, at, stride), sparse.take_gradient(job, at, unit)
-        w2, g2 = _apply(job, state, total, (rows, layer.fan_in - k, at, stride), per_row)
+        state, total = _fetch(job, like, at, stride), sparse.take_gradient(job, at, unit)
+        w2, g2 = _apply(job, state, total, layer.fan_in - k, at, stride, per_row)
         squares, gradient_squares, worker = squares + w2, gradient_squares + g2, worker + n_workers
     return _add_norms(job, 0, squares, gradient_squares)
