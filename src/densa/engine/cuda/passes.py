@@ -52,7 +52,7 @@ def place_tile(number: int, n_fast: int, inverse: int) -> tuple[int, int]:
     Four neighbours make a square, as shared memory then serves a warp's quads of either factor in two cycles, not four.
     """
     half = ((number >> 2) << 1) + (number & 1)
-    pair = (np.int64(half) * np.int64(inverse)) >> 30 if inverse else gpu.divide(half, n_fast)[0]
+    pair = int(np.int64(half) * np.int64(inverse)) >> 30 if inverse else gpu.divide(half, n_fast)[0]
     return 2 * pair + ((number >> 1) & 1), half - pair * n_fast
 
 

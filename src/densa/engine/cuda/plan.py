@@ -109,7 +109,7 @@ class Plan:
     def _count_needed_blocks(self) -> int:
         """The smallest team whose state outside shared memory stays in the cache, on a device full of such teams."""
         n_useful, (n_processors, _, cache_bytes) = min(self.most_blocks, pad(self.batch_size) // 4), self._capacity
-        for n_blocks in (2**power for power in range(n_useful.bit_length())):
+        for n_blocks in (1 << power for power in range(n_useful.bit_length())):
             shared = self.arrange(n_blocks)
             n_vectors = (not shared.weights_at) + self.n_moments * (not shared.moments_at)
             if n_vectors * self.n_parameters * self.itemsize * (n_processors // n_blocks) <= cache_bytes // 2:
