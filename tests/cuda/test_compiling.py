@@ -33,22 +33,13 @@ def test_panels_are_read_from_shared_memory_and_nothing_that_changes_through_the
     assert set(re.findall(r"ld\.global\.nc\.(\S+)", ptx)) <= {"v2.f64", "u64"}
 
 
-def test_a_damaged_cache_file_is_made_again(tmp_path, monkeypatch):
-    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
-    assert compiler._cached("key", ".ptx", lambda: b"first") == b"first"
-    assert compiler._cached("key", ".ptx", lambda: b"second") == b"first"
-    (path,) = tmp_path.glob("cuda/*")
-    path.write_bytes(path.read_bytes()[:-1])
-    assert compiler._cached("key", ".ptx", lambda: b"third") == b"third"
-
-
 @pytest.mark.parametrize(("library", "n_compiled"), [("nvvm", 2), ("nvJitLink", 1)])
 def test_another_toolkit_finds_nothing_in_the_cache(library, n_compiled, monkeypatch):
     def keys(changed):
         found = []
         monkeypatch.setattr(compiler, "_built", {})
         monkeypatch.setattr(compiler, "_stamp", lambda name: name == changed)
-        monkeypatch.setattr(compiler, "_cached", lambda key, *_: found.append(key) or f".entry k{hash(key)}".encode())
+        monkeypatch.setattr(compiler, "cached", lambda key, *_: found.append(key) or f".entry k{hash(key)}".encode())
         compiler.build(fused.train, SINGLE, (9, 0))
         return set(found)
 

@@ -1,14 +1,9 @@
 """From a kernel's Python to PTX and on to machine code, neither of which needs a GPU. Both are kept on disk."""
 
-import hashlib
 import inspect
-import logging
 import re
-import sys
 import threading
-import uuid
 from collections.abc import Callable
-from contextlib import suppress
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -18,14 +13,13 @@ import numpy as np
 from cuda import pathfinder
 from cuda.bindings import nvjitlink
 from numba import cuda
-from numba.misc.appdirs import user_cache_dir
 
 from densa._util.types import DType
 from densa.engine.cuda.intrinsics import THREADS
+from densa.engine.jit.cache import cached
 
 Kernel = Callable[..., None]
 Capability = tuple[int, int]
-_logger = logging.getLogger("densa")
 _lock = threading.Lock()
 _built: dict[tuple[Kernel, DType, Capability], tuple[str, bytes]] = {}
 
@@ -35,7 +29,7 @@ def build(kernel: Kernel, dtype: DType, capability: Capability) -> tuple[str, by
     with _lock:
         if (kernel, dtype, capability) not in _built:
             ptx = ptx_of(kernel, dtype, capability)
-            cubin = _cached(repr((ptx, _stamp("nvJitLink"))), ".cubin", lambda: assemble(ptx, capability)[0])
+            cubin = cached((ptx, _stamp("nvJitLink")), lambda: assemble(ptx, capability)[0])
             _built[kernel, dtype, capability] = re.findall(r"\.entry (\w+)", ptx)[0], cubin
         return _built[kernel, dtype, capability]
 
@@ -44,7 +38,6 @@ def ptx_of(kernel: Kernel, dtype: DType, capability: Capability) -> str:
     """Compile `kernel(*integers, real)`."""
 
     def compile_kernel() -> bytes:
-        _logger.warning("densa is compiling a %s GPU kernel. This takes some seconds, once on this machine.", dtype)
         _load_numba_cuda()
         n_integers = len(inspect.signature(kernel).parameters) - 1
         signature = (numba.int64,) * n_integers + (numba.from_dtype(dtype),)
@@ -54,9 +47,8 @@ def ptx_of(kernel: Kernel, dtype: DType, capability: Capability) -> str:
         # Both are within two last bits, but for divisors over 2^126, and this one is a third of the instructions.
         return text.replace("div.full.ftz.f32", "div.approx.ftz.f32").encode()
 
-    sources = [path.read_text("utf-8") for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
-    tools = (sys.version_info[:2], *map(version, ("numba", "numba-cuda", "llvmlite")), _stamp("nvvm"))
-    return _cached(repr((kernel.__name__, dtype.name, capability, tools, sources)), ".ptx", compile_kernel).decode()
+    identity = (kernel.__name__, dtype.name, capability, version("numba-cuda"), _stamp("nvvm"))
+    return cached(identity, compile_kernel, f"a {dtype} GPU kernel").decode()
 
 
 def _stamp(library: str) -> tuple[str, int, int]:
@@ -90,20 +82,3 @@ def assemble(ptx: str, capability: Capability) -> tuple[bytes, str]:
     finally:
         nvjitlink.destroy(linker)
     return bytes(cubin), log.decode()
-
-
-def _cached(identity: str, suffix: str, make: Callable[[], bytes]) -> bytes:
-    """A file starts with the digest of the rest, so that one which was cut short is made again."""
-    folder = Path(numba.config.CACHE_DIR or user_cache_dir("densa", False)) / "cuda"
-    path = folder / (hashlib.sha256(identity.encode()).hexdigest()[:32] + suffix)
-    with suppress(OSError):
-        stored = path.read_bytes()
-        if stored[:32] == hashlib.sha256(stored[32:]).digest():
-            return stored[32:]
-    content = make()
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        temporary = folder / uuid.uuid4().hex
-        temporary.write_bytes(hashlib.sha256(content).digest() + content)
-        temporary.replace(path)
-    return content
