@@ -11,6 +11,7 @@ import numpy as np
 from densa._util.threads import limited_to
 from densa._util.types import Array, DType, Floats, Hashes, State
 from densa.encoding.base import Encoder
+from densa.encoding.drift import DriftWatch
 from densa.encoding.kinds import encoder_type
 from densa.engine.history import History
 from densa.engine.rows import Rows
@@ -119,8 +120,12 @@ class Ensemble:
         size = min(max(BLOCK_VALUES // widest, MIN_BLOCK_ROWS), MAX_BLOCK_ROWS)
         if not inputs.count_rows(X):
             yield np.empty((0, self.head.n_outputs))
+        watch = DriftWatch()
         for _, block in inputs.blocks(X, size):
-            yield self.outputs(block if isinstance(block, Rows) else self.encode(block))
+            with watch.counting(inputs.count_rows(block)):
+                rows = block if isinstance(block, Rows) else self.encode(block)
+            yield self.outputs(rows)
+        watch.warn()
 
     def decide(self, X: Inputs | Rows) -> Array:
         """The head's decisions, with classes as their numbers. It holds no probabilities beyond a block's."""
@@ -132,7 +137,8 @@ class Ensemble:
         n_rows, blocks = inputs.count_rows(checked), map(self.head.predict, self.blocks(checked))
         first = next(blocks)
         if len(first.values) == n_rows:
-            return first
+            # The blocks warn of drift as they end.
+            return next(blocks, first)
         # Filled in place, since the probabilities of many classes may be most of the memory in use.
         whole, start = [part if part is None else np.empty((n_rows, *part.shape[1:]), part.dtype) for part in first], 0
         for block in chain([first], blocks):

@@ -15,6 +15,7 @@ from densa._util.types import Array, State
 from densa.encoding.table.columns import (
     ABSENT,
     CYCLES,
+    MOST_CODED_LEVELS,
     NO_ZONE,
     SEVERAL_ZONES,
     Boolean,
@@ -65,6 +66,7 @@ ALMOST_EMPTY = "almost empty"
 _FEWEST_VALUES = 5
 _FEWEST_QUANTITIES = 10
 _MOST_LEVELS = 10_000  # Each costs a row of the first layer's weights.
+_MOST_DISTINCT = 0.6  # of the rows, in a code that is an input
 _CYCLE_ROWS = 20_000  # Enough dates to show which cycles they vary in.
 _ANSWERS = ({"yes", "y", "no", "n"}, {"true", "t", "false", "f"})
 
@@ -85,6 +87,7 @@ class ColumnFitter:
     date_format: str | None
     text_options: State
     find_identifiers: bool
+    codes: bool
     notes: list[str] = field(default_factory=list)
 
     @cached_property
@@ -121,9 +124,16 @@ class ColumnFitter:
         texts = ["" if text.isdecimal() and len(text) != short else text for text in texts]
         return bool(texts) and np.isnan(dates.parse_with_format(pa.array(texts), self.date_format)).mean() <= 0.1
 
+    def _may_be_identifier(self, cells: Cells) -> bool:
+        """With `codes`, a level costs no weights, so a code is an input wherever most rows share theirs."""
+        if not (self.find_identifiers and self.codes):
+            return self.find_identifiers
+        texts, codes = distinct(cells)
+        return len(texts) >= _MOST_DISTINCT * int(np.count_nonzero(codes >= 0))
+
     def _from_strings(self, name: str, strings: Strings) -> Fitted:
         texts = Counter(sample(strings, 100))
-        if is_id_name(name) and self.find_identifiers and is_text_identifier(name, strings):
+        if is_id_name(name) and is_text_identifier(name, strings) and self._may_be_identifier(strings):
             return LeftOut(name, IDENTIFIER), None
         if sum(n for text, n in texts.items() if dates.looks_like_date(text)) > 0.8 * texts.total():
             return self._date(name, strings)
@@ -137,7 +147,7 @@ class ColumnFitter:
                 return self._scaled(Boolean(name), values)
         if is_free_text(strings):
             return self._text(name, strings)
-        if self.find_identifiers and is_text_identifier(name, strings):
+        if is_text_identifier(name, strings) and self._may_be_identifier(strings):
             return LeftOut(name, IDENTIFIER), None
         return self._category(name, strings)
 
@@ -211,9 +221,9 @@ class ColumnFitter:
             )
             return self._date(name, values)
         if are_long_codes(exact):
-            is_identifier = self.find_identifiers and is_text_identifier(name, as_strings(exact))
+            is_identifier = is_text_identifier(name, as_strings(exact)) and self._may_be_identifier(exact)
             return (LeftOut(name, IDENTIFIER), None) if is_identifier else self._category(name, exact)
-        if self.find_identifiers and is_number_identifier(name, values):
+        if is_number_identifier(name, values) and self._may_be_identifier(values):
             return LeftOut(name, IDENTIFIER), None
         if self.find_identifiers and is_id_name(name) and not (np.modf(values)[0] > 0).any():
             self.notes.append(f"Read the numbers in {quoted(name)} as categories, by its name.")
@@ -319,7 +329,8 @@ class ColumnFitter:
         for level, count in zip(merged, counts, strict=True):
             if level is not None:
                 totals[level] += count
-        common = [level for level, count in totals.most_common(_MOST_LEVELS) if count >= self.min_count]
+        most = MOST_CODED_LEVELS if self.codes else _MOST_LEVELS
+        common = [level for level, count in totals.most_common(most) if count >= self.min_count]
         n_merged = len({text.strip() for text, level in zip(texts, merged, strict=True) if level}) - len(totals)
         if n_merged and common:
             self.notes.append(

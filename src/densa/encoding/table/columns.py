@@ -41,8 +41,9 @@ BEND = 3**0.5  # Log tails then begin as the soft clip does.
 NO_ZONE, SEVERAL_ZONES = "none", "several"
 CLOCKS = ("", "h:mm", "m:ss", "short", "seconds")
 
+MOST_CODED_LEVELS = 1_000_000  # Their numbers are exact in float32.
 UNSEEN, ABSENT = -1, -2
-LevelCodes: TypeAlias = NDArray[np.int16]
+LevelCodes: TypeAlias = NDArray[np.int32]
 """Each cell's position among its column's levels, or `UNSEEN` or `ABSENT`."""
 
 
@@ -315,7 +316,11 @@ class Date(Scaled):
 class Category(Column):
     """One feature for each of `levels`; then one for every other value if `other`; then one if `missing_share`.
 
-    `least_share` is the fraction of the training rows that had the scarcest of the levels.
+    Attributes
+    ----------
+    least_share : the fraction of the training rows that had the scarcest of the levels
+    coded : whether one more feature numbers the levels from 2, with 0 for a missing value and 1 for any other
+    common : if not empty, the positions of the only levels that get a feature of their own
     """
 
     levels: list[str]
@@ -323,6 +328,8 @@ class Category(Column):
     rare_share: float = 0.0
     missing_share: float = 0.0
     least_share: float = 0.0
+    coded: bool = False
+    common: list[int] = field(default_factory=list)
     type: ClassVar[str] = "category"
 
     @cached_property
@@ -341,7 +348,7 @@ class Category(Column):
         return positions
 
     def positions(self, texts: list[str], codes: Array) -> LevelCodes:
-        return np.array([*map(self._position, texts), ABSENT], np.int16).take(codes)
+        return np.array([*map(self._position, texts), ABSENT], np.int32).take(codes)
 
     def _position(self, text: str) -> int:
         if tidy(text) in MISSING and tidy(text) not in self.levels:
@@ -350,22 +357,26 @@ class Category(Column):
         return UNSEEN if position is None else position
 
     def feature_names(self) -> list[str]:
-        names = [f"{self.name} = {level}" for level in self.levels]
-        return (
-            names
-            + [f"{self.name} is another value"] * self.other
-            + [f"{self.name} is missing"] * bool(self.missing_share)
-        )
+        names = [f"{self.name} = {self.levels[at]}" for at in self.common or range(len(self.levels))]
+        names += [f"{self.name} is another value"] * bool(self.other or self.common)
+        return names + [f"{self.name} is missing"] * bool(self.missing_share)
 
     @cached_property
     def slots(self) -> NDArray[np.int32]:
         """Indexed by what `read` returns: which of the column's features is 1, or -1 if none is."""
-        n = len(self.levels)
-        return np.array([*range(n), n + self.other if self.missing_share else -1, n if self.other else -1], np.int32)
+        n, has_other = len(self.common or self.levels), bool(self.other or self.common)
+        slots = np.full(len(self.levels) + 2, n if has_other else -1, np.int32)
+        slots[self.common or slice(n)], slots[ABSENT] = np.arange(n), n + has_other if self.missing_share else -1
+        return slots
 
     def is_consistent(self) -> bool:
         are_fractions = 0 <= self.rare_share <= 1 and 0 <= self.missing_share <= 1
-        return super().is_consistent() and are_fractions and len(set(self.levels)) == len(self.levels) < 2**15
+        return (
+            super().is_consistent()
+            and are_fractions
+            and len(set(self.levels)) == len(self.levels) <= MOST_CODED_LEVELS
+            and sorted(set(self.common) & set(range(len(self.levels)))) == self.common
+        )
 
     def describe(self) -> str:
         return f"category, {counted(len(self.levels), 'level')}" + (" and one for rare values" if self.other else "")
@@ -379,8 +390,8 @@ class Words(Category):
 
     def read(self, cells: Cells, decimal: str | None = None) -> LevelCodes:
         if not is_text(cells) or self.beside is None:
-            return np.full(len(cells), ABSENT, np.int16)
-        return np.where(self.beside.parse(cells, decimal)[1], super().read(cells), np.int16(ABSENT))
+            return np.full(len(cells), ABSENT, np.int32)
+        return np.where(self.beside.parse(cells, decimal)[1], super().read(cells), np.int32(ABSENT))
 
 
 @dataclass

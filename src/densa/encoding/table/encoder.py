@@ -18,6 +18,7 @@ from densa._util.types import Array, Floats, Indices, State
 from densa.encoding import drift
 from densa.encoding.base import Matrix, Treatment
 from densa.encoding.checks import check_count, check_scale, reading_state, require
+from densa.encoding.table.coding import add_codes
 from densa.encoding.table.column_fitting import DROPPED, IDENTIFIER, ColumnFitter, Fitted
 from densa.encoding.table.columns import (
     ABSENT,
@@ -62,6 +63,8 @@ class TableEncoder:
         (2024). "log" keeps large values apart, by asinh, and stops one training range beyond the ordinary ones
     bins : add up to this many piecewise-linear features for each number, between its quantiles (Gorishniy et al.,
         "On Embeddings for Numerical Features", 2022)
+    codes : also number the levels of each category, and of one with very many, give only the commonest a feature.
+        The numbers are for looking levels up, and are no input for a network.
     min_count : how many training rows a category needs to be stored; at least 2
     dtype : of the matrix
     plain, max_features, ngrams, binary, stop_words : for free-text columns, as in `TextEncoder`
@@ -88,6 +91,7 @@ class TableEncoder:
         scale: str = "robust",
         tails: str = "clip",
         bins: int = 0,
+        codes: bool = False,
         min_count: int = 2,
         dtype: DTypeLike = "float32",
         plain: bool = False,
@@ -98,7 +102,7 @@ class TableEncoder:
     ) -> None:
         self.stated = {"drop": drop, "categorical": categorical, "numeric": numeric, "text": text}
         self.date_format, self.scale, self.bins, self.min_count, self.dtype = date_format, scale, bins, min_count, dtype
-        self.tails = tails
+        self.tails, self.codes = tails, codes
         self.text_options = {
             "plain": plain,
             "max_features": max_features,
@@ -201,6 +205,7 @@ class TableEncoder:
             self.date_format,
             self.text_options,
             find_identifiers,
+            self.codes,
         )
         fitted = []
         with progress.step("Examining columns", len(cells)) as advance:
@@ -212,6 +217,8 @@ class TableEncoder:
         if all(isinstance(column, LeftOut) for column, _ in fitted):
             rows = "1 sample" if table.n_rows == 1 else f"{table.n_rows:,} rows"
             raise InputError(" ".join([f"No column is left to learn from in these {rows}.", *left_out]))
+        if self.codes:
+            add_codes([(c, np.asarray(read)) for c, read in fitted if isinstance(c, Category)], table.n_rows)
         self.notes = left_out + fitter.notes
         return fitted
 

@@ -10,10 +10,10 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from densa._util.types import Array, Floats
-from densa.encoding.table.columns import BEND, CYCLES, Category, Column, Date, LevelCodes, Mixed, Scaled, Text
+from densa.encoding.table.columns import ABSENT, BEND, CYCLES, Category, Column, Date, LevelCodes, Mixed, Scaled, Text
 from densa.engine.maths.activations import Value
 
-Role = Literal["value", "missing", "cycle", "bin", "level", "word"]
+Role = Literal["value", "missing", "cycle", "bin", "code", "level", "word"]
 
 # Far past any real value, and still finite when squared in float32.
 LARGEST_FEATURE = 1e18
@@ -32,7 +32,7 @@ class Feature:
 
 
 class MatrixLayout:
-    """The order is: values, missing indicators, date cycles, bins, levels, words; and within each, the table's own.
+    """In order: values, missing indicators, date cycles, bins, codes, levels, words; within each, as in the table.
 
     Attributes
     ----------
@@ -59,11 +59,13 @@ class MatrixLayout:
         bins = [(at, a, b - a) for at, c in enumerate(self.scaled) for a, b in zip(c.edges, c.edges[1:], strict=False)]
         binned, self._bin_start, self._bin_width = np.array(bins, np.float64).reshape(-1, 3).T
         self._binned = binned.astype(np.intp)
-        self._n_dense = len(self.scaled) + len(self._indicated) + 2 * len(self._cycles) + len(bins)
+        self._coded = [at for at, column in enumerate(self.categories) if column.coded]
+        self._n_quantities = len(self.scaled) + len(self._indicated) + 2 * len(self._cycles) + len(bins)
+        self._n_dense = self._n_quantities + len(self._coded)
         self._level_starts = np.cumsum([0, *(column.slots.max() + 1 for column in self.categories)]).tolist()
         n_levels = self._level_starts[-1]
         n_filled = self._n_dense + len(self.categories)
-        self.is_sparse = bool(self.texts) or n_levels > max(_MOST_DENSE_LEVELS, 8 * n_filled)
+        self.is_sparse = bool(self.texts) or (not self._coded and n_levels > max(_MOST_DENSE_LEVELS, 8 * n_filled))
         self.width = self._n_dense + n_levels + sum(column.encoder.n_features_out for column in self.texts)
 
     @cached_property
@@ -77,6 +79,7 @@ class MatrixLayout:
             ]
         for at, start, width in zip(self._binned, self._bin_start, self._bin_width, strict=True):
             features.append(Feature(f"{names[at]} from {start:.6g} to {start + width:.6g}", names[at], "bin"))
+        features += [Feature(f"{c.name}: level number", c.name, "code") for c in self.categories if c.coded]
         for category in self.categories:
             features += [Feature(name, category.name, "level") for name in category.feature_names()]
         for text in self.texts:
@@ -87,8 +90,10 @@ class MatrixLayout:
         size = max(256, _CHUNK_CELLS // max(1, self._n_dense))
         return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
 
-    def write_quantities(self, x: Floats, out: Array) -> None:
-        """Write the features of the scaled columns `x`, which has a row for each row of `out` and is overwritten."""
+    def _write_dense(self, x: Floats, levels: Sequence[LevelCodes], out: Array) -> None:
+        """Write the codes, and the features of the scaled columns `x`, which is overwritten."""
+        for place, category in enumerate(self._coded, self._n_quantities):
+            out[:, place] = levels[category] - ABSENT
         at = len(self.scaled)
         missing = np.isnan(x)
         if not np.isfinite(x).all():
@@ -102,7 +107,7 @@ class MatrixLayout:
         with np.errstate(over="ignore"):
             if len(self._binned):
                 through = (x[:, self._binned] - self._bin_start) / self._bin_width
-                out[:, at : self._n_dense] = through.clip(0, 1, out=through)
+                out[:, at : self._n_quantities] = through.clip(0, 1, out=through)
             x.clip(*self.reach, out=x)
             x -= self.center
             x *= self.factor
@@ -117,7 +122,7 @@ class MatrixLayout:
 
     def dense_rows(self, x: Floats, levels: Sequence[LevelCodes], out: Array) -> Array:
         """Fill `out`, which starts as zeros, with some rows of a dense matrix."""
-        self.write_quantities(x, out)
+        self._write_dense(x, levels, out)
         for column, start, positions in zip(self.categories, self._level_starts, levels, strict=False):
             slots = column.slots[positions]
             rows = (slots >= 0).nonzero()[0]
@@ -127,7 +132,7 @@ class MatrixLayout:
     def sparse_rows(self, x: Floats, levels: Sequence[LevelCodes], dtype: DTypeLike) -> sparse.csr_matrix:
         """Build some rows of a sparse matrix, without the words."""
         values = np.ones((len(x), self._n_dense + len(levels)), dtype)
-        self.write_quantities(x, values)
+        self._write_dense(x, levels, values)
         columns = np.empty(values.shape, np.int32)
         columns[:, : self._n_dense] = np.arange(self._n_dense)
         for at, (column, positions) in enumerate(zip(self.categories, levels, strict=True)):

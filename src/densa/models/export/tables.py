@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from densa._util.messages import listed
 from densa.encoding.table import TableEncoder
-from densa.encoding.table.columns import CYCLES, UNSEEN, Boolean, Category, Date, Mixed, Number, Scaled, Words
+from densa.encoding.table.columns import ABSENT, CYCLES, UNSEEN, Boolean, Category, Date, Mixed, Number, Scaled, Words
 from densa.encoding.table.matrix import LARGEST_FEATURE, MatrixLayout
 from densa.errors import InputError
 from densa.io.values.cells import MISSING, NO_VALUE
@@ -38,8 +38,9 @@ def table_features(graph: Graph, encoder: TableEncoder) -> Tensor:
         parts = _quantities(graph.input("X", np.float64, len(encoder.columns)).take(used, axis=1), layout)
     elif layout.scaled:
         parts = _quantities(concatenate([_quantity(inputs[column.name], column) for column in layout.scaled]), layout)
-    levels = [_one_hot(inputs[column.name], column) for column in layout.categories if column.slots.max() >= 0]
-    return concatenate(parts + levels)
+    coded = [(column, _code(inputs[column.name], column)) for column in layout.categories if column.slots.max() >= 0]
+    parts += [code.cast(np.float64) for column, code in coded if column.coded]
+    return concatenate(parts + [_one_hot(code, column) for column, code in coded])
 
 
 def _quantity(cells: Tensor, column: Scaled) -> Tensor:
@@ -67,11 +68,15 @@ def _is_number(cells: Tensor) -> Tensor:
     return cells.op("RegexFullMatch", dtype=bool, pattern=r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-def _one_hot(cells: Tensor, column: Category) -> Tensor:
+def _code(cells: Tensor, column: Category) -> Tensor:
+    """Each cell's position among the levels, counted from `ABSENT`."""
     texts = _spellings([*column.levels, *(NO_VALUE if isinstance(column, Words) else MISSING)])
-    slots = column.slots[column.read(pa.array(texts))]
-    slot = _look_up(cells, texts, slots, default=column.slots[UNSEEN])
-    slot = np.where(_is_number(cells), -1, slot) if isinstance(column, Words) else slot
+    code = _look_up(cells, texts, column.read(pa.array(texts)) - ABSENT, default=UNSEEN - ABSENT)
+    return np.where(_is_number(cells), 0, code) if isinstance(column, Words) else code
+
+
+def _one_hot(code: Tensor, column: Category) -> Tensor:
+    slot = code.graph.constant(np.roll(column.slots, -ABSENT), np.int64).op("Gather", code)
     return (slot == np.arange(column.slots.max() + 1)).cast(np.float64)
 
 
