@@ -109,10 +109,9 @@ def test_only_ever_predicting_the_commonest_class_is_not_healthy(model):
     y = (draws.random(2000) < 0.3 * rows[:, 0] + 0.005).astype(int)
     assert not model.fit(rows, y).predict(rows).any()
     diagnosis = diagnose(model)
-    assert diagnosis.verdict == "underfit"
+    assert diagnosis.verdict == "imbalanced"
     assert "same class for every row" in str(diagnosis)
-    assert model.set_params(**diagnosis.change).fit(rows, y).predict(rows).any()
-    assert diagnose(model).verdict == "healthy"
+    assert "threshold" in diagnosis.advice
 
 
 def test_without_validation_rows_it_says_that_it_cannot_judge_overfitting():

@@ -8,6 +8,7 @@ import densa
 from densa.analysis.diagnosis import VERDICTS
 
 SEED = 200
+OF_TRAINING = [verdict for verdict in VERDICTS if verdict != "imbalanced"]
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +19,7 @@ def diagnosed():
 
 def test_every_fault_is_planted_in_both_tasks(diagnosed):
     planted = {(case.label, case.trial.data.is_classification) for case, _ in diagnosed}
-    assert planted == {(verdict, task) for verdict in VERDICTS for task in (True, False)}
+    assert planted == {(verdict, task) for verdict in OF_TRAINING for task in (True, False)}
 
 
 def test_nine_in_ten_verdicts_are_right(diagnosed):
@@ -32,7 +33,7 @@ def test_healthy_runs_are_seldom_flagged(diagnosed):
     assert verdicts.count("healthy") >= 0.95 * len(verdicts)
 
 
-@pytest.mark.parametrize("fault", VERDICTS[1:])
+@pytest.mark.parametrize("fault", OF_TRAINING[1:])
 def test_following_the_advice_improves_the_run(diagnosed, fault):
     followed = [(case, diagnosis.change) for case, diagnosis in diagnosed if case.label == fault and diagnosis.change]
     gains = np.array([gain_from(*pair) for pair in followed])

@@ -69,11 +69,42 @@ def test_the_interval_of_accuracy_is_wilsons(n_right):
 def test_regression_scores_match_scikit_learn_in_any_unit(unit):
     y, predictions = draw_numbers(np.random.default_rng(0), 300)
     scores = regression_scores(y * unit, predictions * unit)
-    for part, guess in [("value", predictions), ("baseline", np.full(300, y.mean()))]:
+    constants = np.full(300, y.mean()), np.full(300, np.median(y))
+    for part, guess, for_mae in [("value", predictions, predictions), ("baseline", *constants)]:
         found = values(scores, part)
         assert found["rmse"] / unit == pytest.approx(oracle.root_mean_squared_error(y, guess))
-        assert found["mae"] / unit == pytest.approx(oracle.mean_absolute_error(y, guess))
+        assert found["mae"] / unit == pytest.approx(oracle.mean_absolute_error(y, for_mae))
         assert found["r2"] == pytest.approx(oracle.r2_score(y, guess))
+
+
+def test_on_a_skewed_target_the_mean_loses_to_the_baseline_of_mae():
+    y = np.random.default_rng(0).lognormal(0, 1.5, 5000)
+    assert regression_scores(y, np.full(5000, 0.9 * y.mean())).standing("mae") == -1
+
+
+def test_r2_is_averaged_over_targets_of_any_size():
+    y = np.random.default_rng(0).normal(size=(500, 3)) * [1, 1000, 0]
+    predictions = y * [0.2, 0.9, 1]
+    r2 = regression_scores(y, predictions).metrics["r2"]
+    assert r2.interval[0] <= r2.value == pytest.approx(oracle.r2_score(y, predictions))
+
+
+@pytest.mark.parametrize("signal", [0, 1])
+def test_cross_validation_does_not_count_against_tiny_classes(signal):
+    """Each fold's model knows its own training rows' frequencies, and perhaps something of each row."""
+    rng, truth = np.random.default_rng(0), np.r_[np.arange(400) // 2, np.arange(200, 240), np.zeros(60, int)]
+    folds = np.arange(500) % 5
+    priors = np.array([np.bincount(truth[folds != fold], minlength=240) + 0.1 for fold in range(5)])
+    evidence = 0.3 * (rng.standard_normal((500, 240)) + signal * np.eye(240)[truth])
+    given = special.softmax(np.log(priors[folds]) + evidence, axis=1)
+    pooled, fair = (classification_scores(truth, given, range(240), folds=own).metrics["auc"] for own in (None, folds))
+    assert pooled.value < 0.45
+    assert fair.value == pytest.approx(stats.norm.cdf(signal / np.sqrt(2)), abs=0.04)
+
+
+def test_folds_of_one_class_each_are_pooled():
+    truth = np.repeat([0, 0, 0, 0, 1], 10)
+    assert classification_scores(truth, np.eye(2)[truth], [0, 1], folds=np.arange(50) // 10).metrics["auc"].value == 1
 
 
 def score_a_sample(kind, rng, n_rows, copies):

@@ -123,7 +123,7 @@ def test_test_data_that_cannot_be_scored_is_refused_before_training(densa, custo
 
 def test_ctrl_c_while_scoring_keeps_both_the_old_model_and_the_new(densa, model, monkeypatch):
     before = Path(model).read_bytes()
-    monkeypatch.setattr("densa.workflows.train.score", Mock(side_effect=KeyboardInterrupt))
+    monkeypatch.setattr("densa.workflows.train._scores", Mock(side_effect=KeyboardInterrupt))
     assert "model-2.densa" in densa(*LEFT, "--out", model, status=130).err
     assert Path(model).read_bytes() == before
     assert len(densa.predict("model-2.densa", "test.csv")) == 80

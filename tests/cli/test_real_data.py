@@ -103,6 +103,7 @@ def test_logistic_regression_on_the_cat_photos(densa, data_dir):
     result = densa.json("train", data_dir / "catvnoncat", *FULL_BATCH, *flags.split())
     assert (result["train"]["accuracy"], result["test"]["accuracy"]) == (207 / 209, 35 / 50)
     assert result["test"]["baseline"]["accuracy"] == 0.66
+    assert result["diagnosis"]["verdict"] == "overfit"
     loss = densa.json("info", result["model"])["history"]["loss"]
     assert [loss[0], loss[100], loss[1900]] == pytest.approx(
         [0.6931471805599453, 0.5845083636993086, 0.1408720757031016], abs=1e-9
@@ -118,6 +119,7 @@ def test_two_layers_on_the_cat_photos(densa, data_dir):
     flags = "--hidden 7 --init 0.01 --seed 1 --lr 0.0075 --epochs 2500 --dtype float64"
     result = densa.json("train", "numbered.h5", *FULL_BATCH, *flags.split())
     assert (result["train"]["accuracy"], result["test"]["accuracy"]) == (1, 36 / 50)
+    assert result["diagnosis"]["verdict"] == "overfit"
     loss = densa.json("info", result["model"])["history"]["loss"]
     assert [loss[0], loss[100], loss[2400]] == pytest.approx(
         [0.6930497356599888, 0.6464320953428849, 0.048554785628770206], abs=1e-9

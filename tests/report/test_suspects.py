@@ -36,6 +36,17 @@ def test_other_rows_with_the_same_labels_are_not_taken_for_the_training_rows(tab
     assert not analysis.suspect_labels(table.model, X.assign(calls=-X["calls"]), y).equals(table.report.suspects)
 
 
+def test_a_rare_class_is_not_suspect_for_being_rare(quick):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 3))
+    y = rng.random(3000) < 1 / (1 + np.exp(4.3 - 1.9 * X[:, 0]))
+    planted = np.flatnonzero(X[:, 0] < -1.5)[:5]
+    y[planted] = True
+    rows = analysis.suspect_labels(densa.AutoClassifier(**quick).fit(X, y), X, y)["row"]
+    assert len(rows) < 0.3 * y.sum()
+    assert set(planted) <= set(rows[:15])
+
+
 def test_a_slipped_decimal_point_is_the_first_suspect(regression):
     X, y = regression.train[0], regression.train[1].copy()
     y[17] *= 10

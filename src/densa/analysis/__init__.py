@@ -2,11 +2,20 @@
 
 from densa.analysis.evaluation import Evaluation, evaluate
 from densa.analysis.learned import attribute, importance, telling_words, weights
-from densa.analysis.metrics import Estimate, Scores, classification_scores, regression_scores
-from densa.analysis.performance import calibration, confused_pairs, confusion, mistakes, per_class, predictions, roc
+from densa.analysis.performance import (
+    bands,
+    calibration,
+    confused_pairs,
+    confusion,
+    mistakes,
+    per_class,
+    predictions,
+    roc,
+)
 from densa.analysis.slices import failing_slices, find_slices
 from densa.analysis.study import Study
 from densa.analysis.suspects import suspect_labels
+from densa.models.metrics import Estimate, Scores, classification_scores, regression_scores
 
 __all__ = [
     "Estimate",
@@ -14,6 +23,7 @@ __all__ = [
     "Scores",
     "Study",
     "attribute",
+    "bands",
     "calibration",
     "classification_scores",
     "confused_pairs",

@@ -1,7 +1,8 @@
 """Labelled rows beside what a model says of them, and whether it had seen them."""
 
 from collections.abc import Sized
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -12,21 +13,21 @@ from densa._util.messages import argument, counted
 from densa._util.types import Array, Floats, Hashes, Indices
 from densa.analysis.kinds import view_of
 from densa.analysis.kinds.base import View
-from densa.analysis.metrics import Scores, classification_scores, regression_scores
-from densa.analysis.probing import class_numbers, predict, quietly, some_rows
+from densa.analysis.probing import predict, quietly, some_rows
 from densa.engine.rows import Rows
 from densa.errors import InputError
 from densa.io.dataset import Inputs
 from densa.io.values.labels import as_numbers, match_labels
-from densa.models.duplicates import fingerprint, row_keys, sample_fingerprint
+from densa.models.duplicates import fingerprint, overlap, row_keys, sample_fingerprint
 from densa.models.ensemble import Ensemble
 from densa.models.heads import ClassHead, MultilabelHead
 from densa.models.inputs import blocks, count_rows, group_numbers, side_column, take
+from densa.models.metrics import Scores, class_numbers, classification_scores, regression_scores
 from densa.models.targets import as_labels
 
 Part = Literal["test", "validation", "train"]
 
-_ROWS_COMPARED, _ROWS_COMPARED_IF_PRETRAINED = 1_000, 50
+_NOTABLE_FRACTION, _NEARLY_ALL = 0.01, 0.9  # of rows that the model has seen
 _BLOCK_ROWS = 2_000
 
 
@@ -41,6 +42,7 @@ class Evaluation:
     groups : for each of `rows`, a number that related rows share; or None
     part : "train" for the model's own training rows, "validation" for those rows as networks that did not train on them
         predicted them, and otherwise "test"
+    folds : for each of a validation's `rows`, the number of the fold that held it out
     """
 
     view: View
@@ -51,6 +53,7 @@ class Evaluation:
     probabilities: Array | None
     groups: Indices | None
     part: Part
+    folds: Indices | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -74,9 +77,17 @@ class Evaluation:
         if probabilities is None or classes is None:
             return regression_scores(y, self.predicted, groups=groups)
         positive = head.positive if isinstance(head, ClassHead) else None
-        rarer = origin.get("rarer") if isinstance(origin, dict) else None
+        held = self.ensemble.record.validation
+        rarer = held.rarer if held else origin.get("rarer") if isinstance(origin, dict) else None
         return classification_scores(
-            y, probabilities, classes, predicted=self.predicted, positive=positive, rarer=rarer, groups=groups
+            y,
+            probabilities,
+            classes,
+            predicted=self.predicted,
+            positive=positive,
+            rarer=rarer,
+            groups=groups,
+            folds=self.folds,
         )
 
     @cached_property
@@ -108,11 +119,33 @@ class Evaluation:
 
     @cached_property
     def seen_share(self) -> float | None:
-        """About what fraction of the rows have the inputs of a training row. Only a model not yet saved can tell."""
-        if (known := self.ensemble.record.row_keys) is None:
+        """About what fraction of the rows have the inputs of a training row, if the model can tell."""
+        known, sketch = self.ensemble.record.row_keys, self.ensemble.record.sketch
+        if known is None and sketch is None:
             return None
-        n_compared = _ROWS_COMPARED_IF_PRETRAINED if self.view.is_pretrained else _ROWS_COMPARED
-        return float(np.isin(keys_of(self.ensemble, self.inputs(some_rows(len(self), n_compared))), known).mean())
+        keys = keys_of(self.ensemble, self.inputs(some_rows(len(self), self.view.n_compared)))
+        return float(np.isin(keys, known).mean()) if known is not None else overlap(np.asarray(sketch), keys)
+
+    @property
+    def evidence(self) -> dict[str, Scores]:
+        """The scores under their part's name, for a diagnosis. Test rows that are mostly training rows say nothing."""
+        return {} if self.part == "test" and (self.seen_share or 0) > 0.5 else {self.part: self.scores}
+
+    def about_seen(self) -> list[str]:
+        """Return a caution if rows that count as new are training rows."""
+        if self.part != "test" or (seen := self.seen_share or 0) < _NOTABLE_FRACTION:
+            return []
+        how_many = "All or nearly all" if seen >= _NEARLY_ALL else f"About {seen:.0%}"
+        return [
+            f"{how_many} of these rows have the same inputs as a row of the training data. "
+            "Unless new data repeats them too, that flatters the score."
+        ]
+
+    def view_behind(self, fold: int) -> View:
+        """The model as it predicted one fold: only the networks that held it out."""
+        view = copy(self.view)
+        view.ensemble = replace(self.ensemble, members=self.ensemble.record.fold_members[fold])
+        return view
 
 
 class Labelled(NamedTuple):
@@ -169,8 +202,11 @@ def held_out(view: View, data: Labelled) -> Evaluation | None:
         return None
     if not np.array_equal(np.ravel(held.y), np.ravel(data.truth[held.rows])):
         return None
-    groups = None if data.groups is None else data.groups[held.rows]
-    return Evaluation(view, data.X, held.rows, held.y, held.predictions, held.probabilities, groups, "validation")
+    groups, said = (
+        held.groups if data.groups is None else data.groups[held.rows],
+        (held.predictions, held.probabilities),
+    )
+    return Evaluation(view, data.X, held.rows, held.y, *said, groups, "validation", held.folds)
 
 
 def is_training_data(ensemble: Ensemble, X: Inputs) -> bool:

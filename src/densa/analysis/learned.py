@@ -9,10 +9,11 @@ from densa._util.types import Floats, Indices
 from densa.analysis.evaluation import Evaluation
 from densa.analysis.kinds import view_of
 from densa.analysis.kinds.base import FEWEST_TRIALS, SHUFFLING_BUDGET
-from densa.analysis.probing import class_numbers, predict, quietly, responses, some_rows
+from densa.analysis.probing import predict, quietly, responses, some_rows
 from densa.errors import InputError
 from densa.models.ensemble import Ensemble
 from densa.models.heads import ClassHead, RegressionHead
+from densa.models.metrics import class_numbers
 
 INTERCEPT = "(intercept)"
 

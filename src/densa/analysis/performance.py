@@ -1,14 +1,19 @@
 """How well each class is told from the others, and which rows went wrong, as frames."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 from sklearn.metrics import auc, roc_curve
 
+from densa._util.types import Array, Floats, Mask
 from densa.analysis.evaluation import Evaluation
-from densa.analysis.metrics import wilson
+from densa.models.metrics import Z_95, rankable, ranking, wilson
 from densa.models.scores import METRICS
 
 _CALIBRATION_BINS = 10
+# A few rows hold most of the rare events, or of a skewed total, so the bands narrow towards the top.
+_BAND_EDGES, _FEWEST_IN_A_BAND = (0.5, 0.7, 0.9, 0.98), 20
 _MOST_ROC_POINTS = 150
 _MOST_ROC_CLASSES = 100
 
@@ -82,8 +87,10 @@ def roc(evaluation: Evaluation) -> pd.DataFrame:
     assert e.probabilities is not None
     counts = np.bincount(e.true_codes[e.true_codes >= 0], minlength=len(classes))
     chosen = [positive_code(e)] if len(classes) == 2 else np.sort(np.argsort(-counts)[:_MOST_ROC_CLASSES]).tolist()
-    for code in (code for code in chosen if 0 < counts[code] < len(e)):
-        false, true, _ = roc_curve(e.true_codes == code, e.probabilities[:, code])
+    present = np.array([code for code in chosen if 0 < counts[code] < len(e)], np.int64)
+    for code in rankable(e.true_codes, present, e.folds):
+        inside = e.true_codes == code
+        false, true, _ = roc_curve(inside, ranking(inside, e.probabilities[:, code], e.folds))
         # Evenly along the curve, so that its corner survives.
         kept = np.unique(np.searchsorted(false + true, np.linspace(0, 2, _MOST_ROC_POINTS)))
         area = auc(false, true)
@@ -96,16 +103,52 @@ def calibration(evaluation: Evaluation) -> pd.DataFrame:
 
     The probability is that of the positive class of two, and otherwise that of the likeliest class.
     """
-    e = evaluation
-    assert e.probabilities is not None
-    about = np.full(len(e), positive_code(e)) if len(e.classes) == 2 else e.probabilities.argmax(axis=1)
-    given = e.probabilities[np.arange(len(e)), about].astype(np.float64)
+    given, came_true = _forecasts(evaluation)
     bins = np.minimum(given * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
     lines = []
     for inside in (bins == number for number in np.unique(bins)):
-        n_rows, rate = int(inside.sum()), float((e.true_codes == about)[inside].mean())
+        n_rows, rate = int(inside.sum()), float(came_true[inside].mean())
         lines.append((given[inside].mean(), rate, *wilson(rate, n_rows), n_rows))
     return pd.DataFrame(lines, columns=["probability", "share", "low", "high", "rows"])
+
+
+def bands(evaluation: Evaluation) -> pd.DataFrame:
+    """Compare the mean `predicted` with the mean `actual` (`low` to `high`) by `band` of predictions, and in "all".
+
+    For classes these are probabilities, as in `calibration`. `ratio` is predicted over actual, and so for "all" the
+    ratio of the totals; it is NaN where targets can be negative. With several outputs, each `output` has its lines.
+    """
+    e = evaluation
+    if e.probabilities is not None:
+        return _bands(*_forecasts(e))
+    pairs = zip(e.predicted.reshape(len(e), -1).T, e.truth.reshape(len(e), -1).T, strict=True)
+    frames = [_bands(*pair).assign(output=at) for at, pair in enumerate(pairs)]
+    return pd.concat(frames, ignore_index=True) if frames[1:] else frames[0].drop(columns="output")
+
+
+def _bands(said: Array, actual: Array) -> pd.DataFrame:
+    n, order, lines = len(said), np.argsort(said, kind="stable"), []
+    edges = [0, *(edge for edge in _BAND_EDGES if (1 - edge) * n >= _FEWEST_IN_A_BAND), 1]
+    named = {f"{100 * a:.0f}-{b:.0%}": order[round(a * n) : round(b * n)] for a, b in pairwise(edges) if b - a < 1}
+    for name, rows in (named | {"all": order}).items():
+        predicted, mean = float(said[rows].mean()), float(actual[rows].mean())
+        if actual.dtype == bool:
+            ends = wilson(mean, len(rows))
+        else:
+            unit = float(np.abs(actual).max()) or 1.0  # keeps the squares of huge targets finite
+            margin = Z_95 * unit * ((actual - said)[rows] / unit).std() / np.sqrt(max(len(rows) - 1, 1))
+            ends = max(mean - margin, actual.min()), mean + margin
+        lines.append(
+            (name, len(rows), predicted, mean, *ends, predicted / mean if mean and actual.min() >= 0 else np.nan)
+        )
+    return pd.DataFrame(lines, columns=["band", "rows", "predicted", "actual", "low", "high", "ratio"])
+
+
+def _forecasts(e: Evaluation) -> tuple[Floats, Mask]:
+    """The probability of the positive class of two, or else of the likeliest class, and whether it came true."""
+    assert e.probabilities is not None
+    about = np.full(len(e), positive_code(e)) if len(e.classes) == 2 else e.probabilities.argmax(axis=1)
+    return e.probabilities[np.arange(len(e)), about].astype(np.float64), e.true_codes == about
 
 
 def positive_code(evaluation: Evaluation) -> int:

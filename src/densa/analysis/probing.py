@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy import sparse
 
 from densa._util import progress
@@ -45,11 +44,6 @@ def responses(ensemble: Ensemble, X: object) -> Floats:
     if ensemble.classes is None:
         return np.asarray(head.decide(outputs), np.float64).reshape(outputs.shape)
     return class_logits(head.logits(outputs) if isinstance(head, ClassHead) else outputs)
-
-
-def class_numbers(labels: ArrayLike, classes: ArrayLike | None) -> Indices:
-    """Return each label's position among `classes`, or -1."""
-    return np.asarray(pd.Index(classes, dtype=object).get_indexer(pd.Index(labels, dtype=object)))
 
 
 def some_rows(n_rows: int, most: int) -> Indices:

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 
 from densa.analysis import learned, performance
-from densa.analysis.diagnosis import diagnose
+from densa.analysis.diagnosis import assess, typical_history
 from densa.analysis.evaluation import Evaluation
 from densa.analysis.probing import some_rows
 from densa.analysis.slices import failing_slices
 from densa.analysis.suspects import rank_suspects
+from densa.models.metrics import Scores
 
 MOST_CLASSES_IN_MATRIX = 1_000
 
@@ -23,11 +24,12 @@ class Study:
     ----------
     scored_on : "test", "validation", or "train" for the model's own training rows
     scores : each score's `value`, the `low` and `high` ends of its 95% interval, and the constant guess's `baseline`
-    diagnosis : what `densa.diagnose` says
+    later_rows : the same for the latest rows of a table with dates
+    diagnosis : what `densa.diagnose` says, given these rows if they are new
     inputs : how each input was treated
-    history : the curves, a line for each epoch
-    predictions, mistakes, per_class, confusion, confused_pairs, roc, calibration, slices, importance, weights, words :
-        as the functions of those names in `densa.analysis`, `failing_slices` and `telling_words` give them
+    history : the curves, a line for each epoch; of an ensemble, the median of its networks'
+    predictions, mistakes, per_class, confusion, confused_pairs, roc, calibration, bands, slices, importance, weights,
+    words : as the functions of those names in `densa.analysis`, `failing_slices` and `telling_words` give them
     attributions : `attribute` for the first mistakes, towards the prediction and against the truth
     suspects : `suspect_labels` of the training data if that was given, and otherwise of the scored rows
     """
@@ -36,11 +38,11 @@ class Study:
         """Run every analysis. `out_of_fold` gives the suspect labels, and `explain` asks for attributions."""
         self.evaluation = e = evaluation
         self.out_of_fold = out_of_fold
-        history, classes, metrics = e.ensemble.record.history, e.ensemble.classes, e.scores.metrics
+        history, classes, later = typical_history(e.ensemble), e.ensemble.classes, e.ensemble.scores.get("later_rows")
         self.scored_on = e.part
-        lines = [(one.value, *(one.interval or (np.nan, np.nan)), one.baseline) for one in metrics.values()]
-        self.scores = pd.DataFrame(lines, pd.Index(metrics, name="score"), ["value", "low", "high", "baseline"])
-        self.diagnosis = diagnose(e.ensemble) if history else None
+        self.scores = _frame(e.scores)
+        self.later_rows = _frame(later) if later else None
+        self.diagnosis = assess(e.ensemble, e.evidence) if history else None
         self.inputs = e.view.treatments()
         curves = pd.DataFrame({name: pd.Series(history[name]) for name in _CURVES if name in history})
         self.history = curves.rename(lambda at: at + 1).rename_axis("epoch") if history else None
@@ -57,15 +59,25 @@ class Study:
         self.confused_pairs = None if classes is None else performance.confused_pairs(e)
         self.roc = None if classes is None else performance.roc(e)
         self.calibration = None if classes is None else performance.calibration(e)
+        self.bands = performance.bands(e)
         has_matrix = classes is not None and len(classes) + len(e.scores.unseen_labels) <= MOST_CLASSES_IN_MATRIX
         self.confusion = performance.confusion(e) if has_matrix else None
 
 
-def _explain(evaluation: Evaluation, mistakes: pd.DataFrame) -> pd.DataFrame:
-    e, rows = evaluation, mistakes["row"].to_numpy()
-    contrast = {"towards": mistakes.get("output")}
-    if e.probabilities is not None:
-        contrast = {"towards": mistakes["predicted"], "against": mistakes["true"]}
+def _frame(scores: Scores) -> pd.DataFrame:
+    lines = [(one.value, *one.ends, one.baseline) for one in scores.metrics.values()]
+    return pd.DataFrame(lines, pd.Index(scores.metrics, name="score"), ["value", "low", "high", "baseline"])
+
+
+def _explain(e: Evaluation, mistakes: pd.DataFrame) -> pd.DataFrame:
+    """A held-out prediction is explained by the networks that made it: the others have learned the row's label."""
     background = e.inputs(some_rows(len(e), _BACKGROUND_ROWS)) if len(e) >= _FEWEST_BACKGROUND_ROWS else None
-    effects = learned.attribute(e.view, e.inputs(np.searchsorted(e.rows, rows)), background=background, **contrast)
-    return effects.assign(row=rows[effects["row"]])
+    mistakes, found = mistakes.assign(place=np.searchsorted(e.rows, mistakes["row"])), []
+    for fold, lines in mistakes.groupby(np.zeros(len(mistakes)) if e.folds is None else e.folds[mistakes["place"]]):
+        contrast = {"towards": lines.get("output")}
+        if e.probabilities is not None:
+            contrast = {"towards": lines["predicted"], "against": lines["true"]}
+        view = e.view if e.folds is None else e.view_behind(fold)
+        effects = learned.attribute(view, e.inputs(lines["place"].to_numpy()), background=background, **contrast)
+        found.append(effects.assign(row=lines["row"].to_numpy()[effects["row"]]).set_axis(lines.index[effects["row"]]))
+    return pd.concat(found).sort_index(kind="stable", ignore_index=True)

@@ -12,18 +12,22 @@ from densa.analysis import performance
 from densa.analysis.evaluation import Evaluation, Labelled, held_out, keys_of, labelled
 from densa.analysis.kinds import view_of
 from densa.analysis.kinds.base import View
-from densa.analysis.probing import class_numbers, predict, some_rows
+from densa.analysis.probing import predict, some_rows
 from densa.errors import InputError
 from densa.models import splitting
 from densa.models.duplicates import related_rows
 from densa.models.heads import MultilabelHead
 from densa.models.inputs import take
+from densa.models.metrics import class_numbers
 
 N_FOLDS = 3
 """Enough that each network learns from most of the rows, and few enough to take about twice one fit."""
 
 _TOO_FEW_GROUPS = f"Suspect labels need {N_FOLDS} folds, but these rows are in fewer groups, or are copies. Give more."
 _ROWS_COMPARED = 64
+# A label is suspect below these fractions of its class's usual confidence: the first if the row is typical of another.
+_DOUBTED, _DISBELIEVED = 1 / 3, 0.1
+_FEWEST_IN_A_CLASS = 5
 _UNUSUAL_DEVIATIONS = 4
 _MEDIAN_ERROR_IN_DEVIATIONS = 0.6745
 
@@ -42,8 +46,9 @@ def suspect_labels(model: object, X: object, y: ArrayLike, *, groups: ArrayLike 
 def rank_suspects(out_of_fold: Evaluation) -> pd.DataFrame:
     """List the rows whose label the model disputes, most doubtful first: `row`, `label` and `suggested`.
 
-    Classes are ranked by `label_probability` less `suggested_probability`, the normalised margin of Northcutt et al.,
-    "Confident Learning" (2021). Regression targets are ranked by `error`, from four robust deviations up.
+    A label is judged against its class's usual confidence, after Northcutt et al., "Confident Learning" (2021): a rare
+    class seldom gets a high probability, even where it is right. The ranking is by `label_probability` as a fraction
+    of that, less `suggested_probability`. Regression targets are ranked by `error`, from four robust deviations up.
     """
     e = out_of_fold
     if e.probabilities is None or e.ensemble.classes is None:
@@ -54,8 +59,14 @@ def rank_suspects(out_of_fold: Evaluation) -> pd.DataFrame:
     likeliest = replace(e, predicted=e.ensemble.classes[e.probabilities.argmax(axis=1)])
     lines = performance.mistakes(likeliest)
     lines.columns = ["row", "label", "suggested", "suggested_probability", "label_probability"]
-    margins = lines["label_probability"] - lines["suggested_probability"]
-    return lines.iloc[np.argsort(margins.to_numpy(), kind="stable")].reset_index(drop=True)
+    own = performance.predictions(e)["true_probability"].groupby(e.true_codes)
+    # A class of a few rows has no usual confidence of its own.
+    usual = own.median().where(own.size() >= _FEWEST_IN_A_CLASS, own.obj.median()).clip(lower=np.finfo(float).tiny)
+    labels, suggested = (class_numbers(lines[name], e.ensemble.classes) for name in ("label", "suggested"))
+    belief = lines["label_probability"] / usual[labels].to_numpy()
+    is_typical = lines["suggested_probability"] >= own.mean().reindex(suggested, fill_value=0).to_numpy()
+    margins = (belief - lines["suggested_probability"])[belief < np.where(is_typical, _DOUBTED, _DISBELIEVED)]
+    return lines.loc[margins.sort_values(kind="stable").index].reset_index(drop=True)
 
 
 def known_out_of_fold(view: View, data: Labelled) -> Evaluation | None:

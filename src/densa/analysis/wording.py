@@ -1,6 +1,7 @@
 """How scores, numbers and cells are written, alike in a terminal, a page and a plot."""
 
 import math
+from collections.abc import Container
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ SCORE_NAMES = {
     "mae": "MAE",
     "r2": "R²",
 }
+PART_NAMES = {"test": "test", "later_rows": "later rows", "validation": "validation", "train": "training"}
 _PERCENTAGES = ("accuracy", "balanced_accuracy", "precision", "recall")
 
 
@@ -31,6 +33,11 @@ def score(name: str, value: float, like: float | None = None) -> str:
         return f"{value:.3f}" if abs(value) < 1e4 else f"{value:.3g}"
     size = abs(like or value) or 1.0
     return f"{value:,.{max(0, 3 - math.floor(math.log10(size)))}f}" if 1e-4 < size < 1e12 else f"{value:.4g}"
+
+
+def shown(main: str, names: Container[str]) -> list[str]:
+    """Put the scores among `names` in the order of a table. A ranking score leads where it is the `main` one."""
+    return sorted((name for name in SCORE_NAMES if name in names), key=lambda name: not name == main == "auc")
 
 
 def amount(value: float, digits: int = 4) -> str:

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from densa._util.messages import counted, listed, quoted
-from densa.analysis.wording import SCORE_NAMES, amount, score, signed
+from densa.analysis.wording import PART_NAMES, SCORE_NAMES, amount, score, shown, signed
 from densa.cli.terminal import text
 from densa.workflows import Result
 from densa.workflows.kinds import KINDS
@@ -16,7 +16,6 @@ from densa.workflows.options.common import PARAMETERS
 View = Iterator[RenderableType]
 
 BLANK = Text()
-PART_NAMES = {"test": "test", "validation": "validation", "train": "training"}
 MOST_INPUTS = 200
 MOST_WEIGHTS = 100
 MOST_OUTPUTS = 20
@@ -35,11 +34,12 @@ def train(result: Result) -> View:
     rows = counted(scored["n_rows"], "row")
     why = {
         "test": f"{rows} of {scored['on']}",
+        "later_rows": f"{scored['on']}, by a network that trained on the earlier ones",
         "validation": f"{scored['on']}{'' if rows in scored['on'] else f' of {rows}'}, as there is no test set",
         "train": f"the {rows} that it learned from, as none was held out, so it says little about new data",
     }
     yield BLANK
-    yield Text.assemble((f"{PART_NAMES[part].capitalize()} score", "bold"), text(f": {why[part]}"))
+    yield Text.assemble((f"{PART_NAMES[part].capitalize().replace(' ', '-')} score", "bold"), text(f": {why[part]}"))
     yield from _scores(result, [name for name in PART_NAMES if name in result and name != part])
     yield from _diagnosis(result["diagnosis"])
     for suggestion in result["suggestions"]:
@@ -104,9 +104,9 @@ def _warnings(sentences: Iterable[str]) -> View:
 def _scores(result: Result, others: list[str]) -> View:
     scored = result[result["scored_on"]]
     guess = scored["baseline"]["guess"]
-    baseline = f"always {quoted(guess, 16)}" if result["task"] == "classification" else "always the mean"
+    baseline = f"always {quoted(guess, 16)}" if result["task"] == "classification" else "mean or median"
     rows: list[list[object]] = []
-    for name in (name for name in SCORE_NAMES if name in scored):
+    for name in shown(scored["main"], scored):
         value, interval = scored[name], scored["interval"][name]
         rows.append(
             [
@@ -127,10 +127,10 @@ def _scores(result: Result, others: list[str]) -> View:
 def _diagnosis(diagnosis: Result) -> View:
     """A sound run gets one line."""
     is_healthy, findings = diagnosis["verdict"] == "healthy", [finding["message"] for finding in diagnosis["findings"]]
-    verdict = text(diagnosis["verdict"], "green" if is_healthy else "yellow")
+    verdict, evidence = text(diagnosis["verdict"], "green" if is_healthy else "yellow"), diagnosis["evidence"]
     yield Text.assemble(("Diagnosis", "bold"), ": ", verdict, text(f". {diagnosis['remark']}"))
     yield from (text(f"  {line}") for line in (*(() if is_healthy else diagnosis["notes"]), *findings))
-    if findings or not is_healthy or not diagnosis["evidence"].get("validation_rows"):
+    if findings or not is_healthy or not (evidence.get("validation_rows") or "test_score" in evidence):
         yield text(f"  {diagnosis['advice']}")
 
 
@@ -203,7 +203,7 @@ def _facts(result: Result) -> dict[str, str]:
     if "classes" in result:
         facts["classes"] = listed(result["classes"], MOST_OUTPUTS)
     for part, scored in result["scores"].items():
-        main = [name for name in ("accuracy", "log_loss", "rmse", "r2") if name in scored]
+        main = [name for name in ("auc", "accuracy", "log_loss", "rmse", "r2") if name in scored]
         scores = ", ".join(f"{SCORE_NAMES[name]} {score(name, scored[name])}" for name in main)
         facts[PART_NAMES[part]] = f"{scores}, on {counted(scored['n_rows'], 'row')}"
     if "decision_rule" in result:

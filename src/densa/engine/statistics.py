@@ -26,6 +26,8 @@ def describe(
     training: Examples,
     validation: Examples | None,
     settings: TrainingSettings,
+    *,
+    seeks_pattern: bool = False,
 ) -> History:
     """Entries for the history.
 
@@ -34,9 +36,9 @@ def describe(
     input_scale : the root mean square of the largest column, and of the median non-zero one
     baseline, val_baseline : see `baseline`
     commonest_prediction : for classes, the fraction of rows that get the commonest prediction
-    missed_pattern : for a small or linear network, see `_missed_pattern`; after a brief run any network has one
+    missed_pattern : for a small or linear network, or on request, see `_missed_pattern`; any brief run has one
     """
-    X, n_units = training.X, sum(network.widths[1:-1])
+    X = training.X
     logits, slopes = outputs_and_slopes(network, weights, X.sample(SAMPLE_ROWS))
     usual = 0.25 if network.activation == "logistic" else 1.0
     flat = [np.abs(layer) < FLAT * usual for layer in slopes]
@@ -54,10 +56,15 @@ def describe(
     if network.loss.is_classification:
         entries["commonest_prediction"] = np.array([_commonest_prediction(network, weights, training, logits)])
     is_brief = settings.epochs < BRIEF_EPOCHS and settings.epochs * len(training) < BRIEF_ROWS
-    is_small = n_units <= FEW_UNITS or network.activation == "identity"
-    if is_small and not is_brief and len(X) >= 8 * NEIGHBOURS and X.shape[1] * PATTERN_ROWS <= SAMPLE_ELEMENTS:
+    is_sought = seeks_pattern or is_small(network)
+    if is_sought and not is_brief and len(X) >= 8 * NEIGHBOURS and X.shape[1] * PATTERN_ROWS <= SAMPLE_ELEMENTS:
         entries["missed_pattern"] = _missed_pattern(network, weights, training)
     return entries
+
+
+def is_small(network: Network) -> bool:
+    """Whether the network may lack the units, or the bends, to follow a pattern."""
+    return sum(network.widths[1:-1]) <= FEW_UNITS or network.activation == "identity"
 
 
 @np.errstate(all="ignore")
@@ -88,7 +95,7 @@ def _commonest_prediction(network: Network, weights: Weights, training: Examples
 def _missed_pattern(network: Network, weights: Weights, training: Examples) -> Array:
     """The correlation between the errors of neighbouring rows, and its standard error.
 
-    Noise is independent from row to row, so what neighbours fraction is a pattern that a better network could learn.
+    Noise is independent from row to row, so what neighbours share is a pattern that a better network could learn.
     """
     count = min(len(training), PATTERN_ROWS)
     sample = training[np.arange(count) * len(training) // count]

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain
 from typing import Protocol, Self, cast
 
@@ -21,6 +22,7 @@ from densa.models import inputs
 from densa.models.heads import ClassHead, Head, Predictions, RegressionHead
 from densa.models.matrices import as_rows
 from densa.models.member import Member, mean_outputs, reading_state
+from densa.models.metrics import Scores
 from densa.models.validation import Validation
 
 # Prediction holds about this many encoded values or outputs at a time.
@@ -40,6 +42,7 @@ class FitRecord:
         attributes. The notes, the row keys and the last two describe training rows, so no file holds them.
     sketch : of the row keys, for `duplicates.overlap`; None where new rows are bound to repeat the training rows
     fold_members : for each of the validation's folds, the members that held it out. No file holds this either.
+    scores : what a file kept of `Ensemble.scores`
     """
 
     estimator: str
@@ -54,6 +57,7 @@ class FitRecord:
     validation: Validation | None = None
     later_rows: Validation | None = None
     fold_members: list[list[Member]] = field(default_factory=list)
+    scores: dict[str, Scores] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +99,13 @@ class Ensemble:
     def is_sparse(self) -> bool:
         """Whether the encoder's matrix is."""
         return bool(self.record.settings.get("sparse_input"))
+
+    @cached_property
+    def scores(self) -> dict[str, Scores]:
+        """The scores on the rows that the fit held out, as far as it has them: "validation" and "later_rows"."""
+        positive = self.head.positive if isinstance(self.head, ClassHead) else None
+        parts = {"validation": self.record.validation, "later_rows": self.record.later_rows}
+        return self.record.scores | {part: held.scores(self.classes, positive) for part, held in parts.items() if held}
 
     def inputs(self, X: object) -> Inputs:
         """`X` in a form whose rows can be picked, having checked that it is what this model takes."""
@@ -164,6 +175,7 @@ class Ensemble:
             "metadata": self.record.metadata,
             "fingerprint": self.record.fingerprint,
             "sketch": self.record.sketch,
+            "scores": {part: scores.get_state(self.classes) for part, scores in self.scores.items()},
             "n_features_in": self.n_features_in,
             "feature_names_in": self.feature_names_in,
         }
@@ -181,6 +193,10 @@ class Ensemble:
             if sketch is not None and not (sketch.dtype == np.uint8 and sketch.ndim == 1 and len(sketch)):
                 raise InputError("its sketch of the training rows is not a list of bytes.")
             record = FitRecord(estimator, state["params"], history, settings, [], metadata, fingerprint, sketch)
+            classes = head.classes if isinstance(head, ClassHead) else None
+            record.scores.update(
+                {part: Scores.from_state(own, classes) for part, own in state.get("scores", {}).items()}
+            )
             n_features, names = state["n_features_in"], state["feature_names_in"]
             ensemble = cls(
                 encoder_type(state["kind"]).from_state(state["encoder"]),

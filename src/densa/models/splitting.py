@@ -23,6 +23,7 @@ class Split:
     half : parts `held` in two, so that whatever is chosen on one half can be judged on the other
     scored : its predictions for `held` go into the validation score
     kept : it is part of the final model
+    chooses : `held` may choose its epoch
     """
 
     train: Indices
@@ -30,6 +31,7 @@ class Split:
     half: Mask
     scored: bool = True
     kept: bool = True
+    chooses: bool = True
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ def latest(times: Floats, related: Indices, strata: Array, fraction: float, seed
 
 def with_refit(by_time: Split, on_all_rows: list[Split]) -> list[Split]:
     """Score on the latest rows, but keep networks that have learned from them too: they resemble the future most."""
-    return [replace(by_time, kept=False), *(replace(split, scored=False) for split in on_all_rows)]
+    return [replace(by_time, kept=False, chooses=False), *(replace(split, scored=False) for split in on_all_rows)]
 
 
 def _split(train: Indices, held: Indices, related: Indices, strata: Array, seed: int) -> Split:

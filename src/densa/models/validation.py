@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from densa._util.types import Array, Floats, Indices, Mask
+from densa._util.types import Array, Floats, Indices, Mask, State
+from densa.models.metrics import Scores, classification_scores, regression_scores
 from densa.models.splitting import Split
 
 
@@ -24,6 +25,8 @@ class Validation:
     probabilities : as `predict_proba` gives them; None for regression
     method : how the rows were held out, such as "5-fold cross-validation"
     folds : for each row, the number of the split that held it out, from 0
+    groups : for each row, a number that related rows share, if the fit was given groups
+    rarer : of two classes, the one with fewer training rows, which may have more of these
     """
 
     rows: Indices
@@ -32,11 +35,28 @@ class Validation:
     probabilities: Floats | None
     method: str
     folds: Indices
+    groups: Indices | None = None
+    rarer: object = None
 
     def __getitem__(self, chosen: Mask) -> Self:
-        probabilities = None if self.probabilities is None else self.probabilities[chosen]
-        parts = {name: getattr(self, name)[chosen] for name in ("rows", "y", "predictions", "folds")}
-        return replace(self, probabilities=probabilities, **parts)
+        parts: State = {name: part[chosen] for name, part in vars(self).items() if isinstance(part, np.ndarray)}
+        return replace(self, **parts)
+
+    def scores(self, classes: Array | None, positive: object) -> Scores:
+        """Score the predictions. The arguments are those of `classification_scores`."""
+        if classes is None or self.probabilities is None:
+            return replace(regression_scores(self.y, self.predictions, groups=self.groups), on=self.method)
+        found = classification_scores(
+            self.y,
+            self.probabilities,
+            classes,
+            predicted=self.predictions,
+            positive=positive,
+            rarer=self.rarer,
+            groups=self.groups,
+            folds=self.folds,
+        )
+        return replace(found, on=self.method)
 
 
 @dataclass(frozen=True)

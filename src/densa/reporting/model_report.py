@@ -11,6 +11,7 @@ from densa.analysis.evaluation import Part, evaluate, labelled
 from densa.analysis.kinds import view_of
 from densa.analysis.study import Study
 from densa.analysis.suspects import known_out_of_fold, refit_out_of_fold
+from densa.analysis.wording import shown
 from densa.errors import InputError
 from densa.io.dataset import Dataset
 from densa.models.ensemble import ensemble_of
@@ -24,7 +25,8 @@ class Report(Study, Page):
     """A page, with each of its parts as a frame (see `densa.analysis.Study`). `save(path)` writes the page."""
 
     def __repr__(self) -> str:
-        name, value = self.scores.index[0], self.scores["value"].iloc[0]
+        name = shown(self.evaluation.scores.main, self.scores.index)[0]
+        value = self.scores.loc[name, "value"]
         return f"<Report: {name} {value:.4g} on {len(self.evaluation):,} rows ({self.scored_on})>"
 
 

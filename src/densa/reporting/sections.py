@@ -8,23 +8,22 @@ import pandas as pd
 
 from densa._util.messages import counted
 from densa._util.types import Array, State
-from densa.analysis.evaluation import Evaluation
+from densa.analysis.diagnosis import loss_name, typical_history
 from densa.analysis.kinds.base import View
 from densa.analysis.performance import positive_code
-from densa.analysis.probing import class_numbers
+from densa.analysis.standing import SLIGHT_SKILL, about_later_rows, leading_part
 from densa.analysis.study import Study
-from densa.analysis.wording import SCORE_NAMES, about_unseen
+from densa.analysis.wording import PART_NAMES, SCORE_NAMES, about_unseen, shown
 from densa.io.dataset import Dataset
 from densa.io.values.guess import names_someone
 from densa.models.ensemble import Ensemble
+from densa.models.metrics import Scores, class_numbers
 from densa.models.params import optimiser_of
 from densa.reporting.kinds import DISPLAYS
 from densa.reporting.kinds.base import Display
 from densa.reporting.page import Context, render
 
-_LOWER_IS_BETTER = ("log_loss", "rmse", "mae")
 _MOST_CLASSES_IN_ORDER = 12
-_NOTABLE_FRACTION = 0.01
 _MOST_LISTS, _LINES_FOR_ONE_OUTPUT, _LINES_FOR_EACH_OUTPUT = 12, 12, 8
 _SETTINGS = {
     "activation": "activation",
@@ -47,7 +46,7 @@ class Presentation:
     examples : whether rows, texts, words and pictures may appear
     source : a name for the scored data
     is_command : name flags, not arguments, and number rows as in their file, from 1
-    diagnosis : `Diagnosis.to_dict()` in other words
+    diagnosis : `Diagnosis.to_dict()` from a caller who knows more scores than the page's, or has printed it
     cautions : more sentences that a reader must see before believing the score
     """
 
@@ -65,7 +64,10 @@ def page_context(
     """Render the `sections`, beside what a page's header says. `trained_on` holds the checked labels of `training`."""
     e, ensemble, may_quote = study.evaluation, study.evaluation.ensemble, presentation.examples
     display, held = DISPLAYS[e.view.kind](e.view, study), ensemble.record.validation
-    cautions = presentation.cautions if presentation.is_command else _cautions(e)
+    scores = ({} if e.part == "train" else ensemble.scores) | {str(e.part): e.scores}
+    cautions = presentation.cautions
+    if not presentation.is_command:
+        cautions = [*e.about_seen(), *about_later_rows(scores), *about_unseen(e.scores.unseen_labels)]
     n_trained = str(ensemble.record.fingerprint if trained_on is None else len(trained_on)).partition(":")[0]
     # Rows held out of one fold trained the other folds' networks. Only a single hold-out stays unseen.
     is_hold_out = e.part == "validation" and held and held.method.startswith("a hold-out")
@@ -79,7 +81,7 @@ def page_context(
         "has_learned_rows": e.part != "test" and not is_hold_out,
         "n_rows": len(e),
         "n_trained": int(n_trained) if n_trained.isdecimal() else None,
-        "scores": _scores(study.scores),
+        "answer": _answer(scores),
         "cautions": list(dict.fromkeys([*display.cautions(), *cautions])),
         "diagnosis": presentation.diagnosis or (study.diagnosis and study.diagnosis.to_dict()),
         "training": _training(ensemble),
@@ -103,23 +105,16 @@ def _about(ensemble: Ensemble) -> str:
     return f"{classes} · {counted(len(ensemble.members), 'network')} of {' or '.join(shapes)}"
 
 
-def _scores(scores: pd.DataFrame) -> list[Context]:
-    lines = scores.loc[[name for name in SCORE_NAMES if name in scores.index]]
-    above, below = lines["low"] > lines["baseline"], lines["high"] < lines["baseline"]
-    is_loss = lines.index.isin(_LOWER_IS_BETTER)
-    lines = lines.assign(is_better=below.where(is_loss, above), is_worse=above.where(is_loss, below))
-    lines = lines.assign(name=lines.index, title=lines.index.map(SCORE_NAMES), has_interval=lines["low"].notna())
-    return list(lines.to_dict("records"))
-
-
-def _cautions(evaluation: Evaluation) -> list[str]:
-    cautions, seen = [], evaluation.seen_share if evaluation.part == "test" else None
-    if seen and seen >= _NOTABLE_FRACTION:
-        cautions.append(
-            f"{'All' if seen == 1 else f'About {seen:.0%}'} of these rows have the same inputs as a row of the "
-            "training data. Unless new data repeats them too, that flatters the score."
-        )
-    return cautions + about_unseen(evaluation.scores.unseen_labels)
+def _answer(scores: dict[str, Scores]) -> Context:
+    """The leading scores, and the others that stand beside them."""
+    lead = scores[part := leading_part(scores)]
+    return {
+        "part": part,
+        "lead": lead,
+        "names": {name: SCORE_NAMES[name] for name in shown(lead.main, lead.metrics)},
+        "others": {title: scores[other] for other, title in PART_NAMES.items() if other in scores and other != part},
+        "is_slight": lead.skill < SLIGHT_SKILL,
+    }
 
 
 def _targets(study: Study, trained_on: Array | None) -> Context:
@@ -142,13 +137,15 @@ def _targets(study: Study, trained_on: Array | None) -> Context:
 
 
 def _training(ensemble: Ensemble) -> Context | None:
-    history, first = ensemble.record.history, ensemble.members[0]
+    history, first = typical_history(ensemble), ensemble.members[0]
     if not history or not len(history["loss"]):
         return None
     chosen = ensemble.record.settings or ensemble.record.params
     names = tuple(_SETTINGS) if optimiser_of(first.params).is_stochastic else ("activation", "solver", "alpha")
     names = names if len(first.network.widths) > 2 else names[1:]  # only hidden layers have an activation
     return {
+        "history": history,
+        "loss": loss_name(ensemble),
         "settings": {_SETTINGS[name]: chosen[name] for name in names if chosen.get(name)},
         "has_dropout": bool(first.params.dropout) and "val_loss" in history,
         "has_scores": any(np.isfinite(history.get(name, [])).any() for name in ("score", "val_score")),
@@ -157,11 +154,11 @@ def _training(ensemble: Ensemble) -> Context | None:
 
 def _reliance(display: Display[View], may_quote: bool) -> Context:
     """What the display shows, with its frames as lists. The intercept is the last line of the weights."""
-    shown, classes = display.learned(may_quote=may_quote), display.view.ensemble.classes
+    learned, classes = display.learned(may_quote=may_quote), display.view.ensemble.classes
     for name, end in (("weights", -1), ("words", None)):
-        if isinstance(frame := shown.get(name), pd.DataFrame):
-            shown[name] = _weight_lists(classes, frame.iloc[:end])
-    return {name: part for name, part in shown.items() if part}
+        if isinstance(frame := learned.get(name), pd.DataFrame):
+            learned[name] = _weight_lists(classes, frame.iloc[:end])
+    return {name: part for name, part in learned.items() if part}
 
 
 def _weight_lists(classes: Array | None, weights: pd.DataFrame) -> list[tuple[object, ...]]:

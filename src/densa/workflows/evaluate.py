@@ -9,7 +9,7 @@ from densa.workflows.model import Origin, expectations, load_model, summarise
 from densa.workflows.notes import Notes
 from densa.workflows.options.common import EvaluateOptions
 from densa.workflows.outputs.report import make_report, report_file
-from densa.workflows.scoring import score
+from densa.workflows.scoring import as_result, score
 
 
 def evaluate(path: str, source: str, options: EvaluateOptions, notes: Notes) -> Result:
@@ -22,11 +22,13 @@ def evaluate(path: str, source: str, options: EvaluateOptions, notes: Notes) -> 
         report.check([path, *files_of(data)])
     with progress.step("Scoring"):
         # The command's own checksum is of the files' contents, so it holds on any machine. A Python fit has none.
-        scored, part = score(model, data, name, "test" if origin.fingerprint else None)
-        is_training_data = part == "train" or (
+        found = score(model, data, name, "test" if origin.fingerprint else None)
+        is_training_data = found.part == "train" or (
             len(data) == origin.n_rows
             and fingerprint(KINDS[data.kind].input_keys(ensemble, data.X)) == origin.fingerprint
         )
+        scored = as_result(found.scores, name)
+        scored["cautions"] += [] if is_training_data else found.about_seen()
     result = {"n_rows": len(data), "scored_on": "test", "test": scored, "is_training_data": is_training_data}
     if report:
         result["report"] = str(report.write(make_report(model, data, None, source, result, options).save))

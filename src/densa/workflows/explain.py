@@ -3,10 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
-from densa._util import progress
-from densa._util.messages import counted, silenced
+from densa._util.messages import counted
 from densa.analysis import attribute
-from densa.errors import DataWarning, InputError
+from densa.analysis.probing import quietly
+from densa.errors import InputError
 from densa.io.dataset import Inputs
 from densa.models.ensemble import Estimator
 from densa.models.inputs import take
@@ -50,7 +50,7 @@ class Explainer:
 def explain(model: Estimator, X: Inputs) -> Result:
     """Predict the one row of `X`, and give the largest reasons. They never depend on the rows beside it."""
     ensemble = model.ensemble_
-    with silenced(DataWarning), progress.shown_by(None):
+    with quietly():
         values, probabilities = ensemble.predict(X)
     said = {"prediction": values.tolist()[0]}
     if probabilities is not None and ensemble.classes is not None:

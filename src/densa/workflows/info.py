@@ -15,7 +15,7 @@ def info(path: str, notes: Notes) -> Result:
     return summarise(model, path) | {
         "estimator": type(model).__name__,
         "source": origin.source,
-        "scores": origin.scores or {},
+        "scores": origin.scores or {part: scores.as_dict() for part, scores in ensemble.scores.items()},
         "inputs": ensemble.encoder.describe() if ensemble.encoder else [],
         "settings": _settings(model),
         **({"weights": weights} if weights else {}),

@@ -6,20 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from densa._util.messages import silenced
 from densa._util.types import Hashes, Mask
+from densa.analysis.evaluation import keys_of
 from densa.analysis.wording import cell
-from densa.errors import DataWarning
 from densa.io.dataset import Dataset, Inputs, Kind
 from densa.models.duplicates import row_keys
 from densa.models.ensemble import Ensemble
-from densa.models.inputs import blocks
 from densa.workflows import Result
-
-HASHED_ROWS = 2_000  # at a time
-# Under this many photos and this accuracy, pretrained features are worth suggesting.
-SMALL_PHOTO_SET, POOR_ACCURACY = 20_000, 0.9
-THUMBNAIL_PIXELS = 32 * 32  # grey pictures up to this size are shapes, such as digits, and not photos
 
 
 class Handling:
@@ -34,9 +27,7 @@ class Handling:
 
     def input_keys(self, ensemble: Ensemble, X: Inputs) -> Hashes:
         """Hash each row's inputs. A table's are hashed as encoded, so identifiers and spelling make no difference."""
-        assert ensemble.encoder
-        with silenced(DataWarning):
-            return np.concatenate([row_keys(ensemble.encoder.transform(x)) for _, x in blocks(X, HASHED_ROWS)])
+        return keys_of(ensemble, X)
 
     def find_copies(self, ensemble: Ensemble, test: Inputs, train: Inputs, train_keys: Hashes) -> Mask:
         """Mark the `test` rows that copy a row of `train`, which has these `input_keys` and has just been fitted."""
@@ -45,10 +36,6 @@ class Handling:
     def describe_part(self, ensemble: Ensemble, attribution: Result) -> dict[str, str]:
         """Say what a reason is about, beyond its name: here, the cell's value."""
         return {"value": cell(attribution["value"])}
-
-    def suggest(self, ensemble: Ensemble, n_rows: int, scored: Result) -> list[str]:
-        """Suggest what might give a better model."""
-        return []
 
     def files(self, X: Inputs) -> list[Path]:
         """List the files that the inputs name."""
@@ -86,17 +73,6 @@ class ImageHandling(Handling):
         down = ("top", "", "bottom")[int(1.5 * (attribution["top"] + attribution["bottom"]) / height)]
         across = ("left", "", "right")[int(1.5 * (attribution["left"] + attribution["right"]) / width)]
         return {"value": f"{down} {across}".strip() or "centre"}
-
-    def suggest(self, ensemble: Ensemble, n_rows: int, scored: Result) -> list[str]:
-        height, width, channels = _picture_shape(ensemble)
-        are_photos = channels > 1 or height * width > THUMBNAIL_PIXELS
-        is_poor = n_rows < SMALL_PHOTO_SET and scored.get("accuracy", 1) < POOR_ACCURACY
-        if not (are_photos and is_poor) or (ensemble.encoder and ensemble.encoder.is_pretrained):
-            return []
-        return [
-            "Few photos seldom teach a network to see. Try --features pretrained, which builds on one that already "
-            "can (pip install 'densa[pretrained]')."
-        ]
 
     def files(self, X: Inputs) -> list[Path]:
         return X if isinstance(X, list) else []

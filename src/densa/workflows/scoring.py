@@ -1,27 +1,24 @@
 """Scoring a model on rows, with what a reader must know before believing the score."""
 
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
 from densa import analysis
 from densa._util.messages import counted
 from densa._util.types import Indices
+from densa.analysis.evaluation import Evaluation, Part
 from densa.analysis.wording import about_unseen
 from densa.encoding.drift import DriftWatch
 from densa.errors import InputError
 from densa.io.dataset import Dataset
 from densa.models.ensemble import Estimator
+from densa.models.metrics import Scores
 from densa.workflows import Result
 from densa.workflows.model import require_one_label
 
-Part = Literal["test", "validation", "train"]
 
-
-def score(
-    model: Estimator, data: Dataset, on: str, part: Part | None, rows: Indices | None = None
-) -> tuple[Result, Part]:
+def score(model: Estimator, data: Dataset, on: str, part: Part | None, rows: Indices | None = None) -> Evaluation:
     """Score on `data`, or on some `rows` of it, which `on` names. With no `part`, the model tells which it is."""
     ensemble, y = model.ensemble_, np.asarray(data.y)
     require_one_label(ensemble)
@@ -38,4 +35,9 @@ def score(
         probabilities, groups = (None if x is None else x[rows] for x in (found.probabilities, found.groups))
         found = replace(found, rows=rows, truth=found.truth[rows], predicted=found.predicted[rows])
         found = replace(found, probabilities=probabilities, groups=groups)
-    return {**found.scores.as_dict(), "on": on, "cautions": about_unseen(found.scores.unseen_labels)}, found.part
+    return found
+
+
+def as_result(scores: Scores, on: str) -> Result:
+    """Put scores as the jobs print them."""
+    return {**scores.as_dict(), "on": on, "cautions": about_unseen(scores.unseen_labels)}

@@ -13,13 +13,16 @@ import pandas as pd
 from densa._util import progress
 from densa._util.messages import silenced
 from densa._util.types import Hashes
-from densa.analysis.diagnosis import diagnose
+from densa.analysis.diagnosis import assess
+from densa.analysis.standing import about_later_rows, leading_part
+from densa.analysis.wording import PART_NAMES
 from densa.errors import DataWarning, InputError
 from densa.io.values.labels import match_labels
 from densa.models.auto.estimators import AutoClassifier, AutoRegressor
 from densa.models.duplicates import fingerprint
 from densa.models.ensemble import Ensemble, Estimator
 from densa.models.heads import ClassHead
+from densa.models.metrics import Scores
 from densa.models.storage.checkpoint import Checkpoint
 from densa.search.journal import version_of
 from densa.workflows import Result
@@ -32,7 +35,7 @@ from densa.workflows.options.common import PARAMETERS, RecipeOptions, TrainOptio
 from densa.workflows.options.parsing import flag, values_of
 from densa.workflows.outputs.paths import Output, refuse_shared_paths
 from densa.workflows.outputs.report import make_report, report_file
-from densa.workflows.scoring import score
+from densa.workflows.scoring import as_result, score
 
 if TYPE_CHECKING:
     from densa.reporting import Report
@@ -138,19 +141,20 @@ class TrainingCommand:
                 # The fit has already hashed a table's rows.
                 keys = record.row_keys if handling.has_columns else handling.input_keys(ensemble, train.X)
                 assert keys is not None
-                scores = _scores(model, self.data, keys)
+                scores = _scores(model, self.data)
+                results = _results(ensemble, scores, self.data, keys)
             kept = {
-                part: {key: scored[key] for key in scored if key not in ABOUT_ROWS} for part, scored in scores.items()
+                part: {key: scored[key] for key in scored if key not in ABOUT_ROWS} for part, scored in results.items()
             }
             record.metadata["origin"] |= {"fingerprint": fingerprint(keys), "scores": kept}
             path = self.destination.write(model.save)
-        scored_on, suggestions = next(iter(scores)), suggest_group(train, identifiers_of(ensemble))
+        diagnosis = assess(ensemble, scores, suggest_group(train, identifiers_of(ensemble))).to_dict()
         return summarise(model, path) | {
             "task_reason": self.data.reason,
-            "scored_on": scored_on,
-            **scores,
-            "diagnosis": diagnose(model).to_dict(),
-            "suggestions": suggestions + handling.suggest(ensemble, len(train), scores[scored_on]),
+            "scored_on": leading_part(scores),
+            **results,
+            "diagnosis": diagnosis,
+            "suggestions": diagnosis["suggestions"],
             "settings": record.settings,
         }
 
@@ -197,26 +201,33 @@ def _origin(ensemble: Ensemble, prepared: Prepared, source: str) -> Origin:
     return replace(origin, conventions=asdict(train.conventions))
 
 
-def _scores(model: Estimator, prepared: Prepared, train_keys: Hashes) -> dict[str, Result]:
-    """The most trustworthy comes first. A textbook run is also scored on its training rows, to show overfitting."""
+def _scores(model: Estimator, prepared: Prepared) -> dict[str, Scores]:
+    """A textbook run is also scored on its training rows, to show overfitting."""
     train, test, ensemble = prepared.train, prepared.test, model.ensemble_
-    held, scores = ensemble.record.validation, {}
+    held, scores = ensemble.record.validation, dict(ensemble.scores)
     if test is not None:
         with about_test(prepared.test_name):
-            scores["test"] = scored = score(model, test, prepared.test_name, "test")[0]
-        scored["n_shared"] = int(KINDS[train.kind].find_copies(ensemble, test.X, train.X, train_keys).sum())
-        if scored["n_shared"]:
-            scored["cautions"].append(
-                f"{scored['n_shared']:,} of the {len(test):,} test rows {'has' if scored['n_shared'] == 1 else 'have'} "
-                "the same inputs as a training row. Unless new data repeats them too, that flatters the score."
-            )
-    if held is not None:
-        scores["validation"] = score(model, train, held.method, "validation")[0]
+            scores["test"] = replace(score(model, test, prepared.test_name, "test").scores, on=prepared.test_name)
     if not scores or (model.get_params()["plain"] and len(ensemble.members) == 1):
-        rows = None if held is None else np.setdiff1d(np.arange(len(train)), held.rows)
+        rows, on = None if held is None else np.setdiff1d(np.arange(len(train)), held.rows), "the training rows"
         with silenced(DataWarning):
-            scores["train"] = score(model, train, "the training rows", "train", rows)[0]
+            scores["train"] = replace(score(model, train, on, "train", rows).scores, on=on)
     return scores
+
+
+def _results(ensemble: Ensemble, scores: dict[str, Scores], prepared: Prepared, keys: Hashes) -> dict[str, Result]:
+    """The scores with their cautions. `keys` are those of the training rows."""
+    train, test = prepared.train, prepared.test
+    results = {part: as_result(scores[part], scores[part].on) for part in PART_NAMES if part in scores}
+    results[leading_part(scores)]["cautions"] += about_later_rows(scores)
+    if test is not None:
+        results["test"]["n_shared"] = n = int(KINDS[train.kind].find_copies(ensemble, test.X, train.X, keys).sum())
+        if n:
+            results["test"]["cautions"].append(
+                f"{n:,} of the {len(test):,} test rows {'has' if n == 1 else 'have'} the same inputs as a training "
+                "row. Unless new data repeats them too, that flatters the score."
+            )
+    return results
 
 
 def _has_runs(journal: Path) -> bool:

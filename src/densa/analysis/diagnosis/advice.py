@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from densa._util.messages import argument
 from densa.analysis.diagnosis.findings import LARGE_INPUT, Findings
-from densa.analysis.diagnosis.rules import NO_SIGNAL, TINY_RATE, Verdict
+from densa.analysis.diagnosis.rules import TINY_RATE, Verdict
 from densa.analysis.diagnosis.summary import HIGH_RATE, FitSummary
 
 # Rates are multiples of the usual one.
@@ -21,6 +21,8 @@ HIGH_MOMENTUM = 0.97  # a step then echoes for over 30 more
 USUAL_STEPS = 2000  # enough for a small network at a usual rate
 MORE = 4  # times the epochs or the units: less seldom changes a verdict
 MOST_EPOCHS = 30  # times as many: the next run should still be one that the user waits for
+PLATEAU_EPOCHS = 20  # times as many: a loss that hardly falls needs far more than one that still does
+FEWEST_TO_JUDGE = 8  # held-out rows
 MORE_PATIENCE = 5  # times as many stale epochs, to outlast a plateau
 FIRM_PENALTY = 30  # the batch size, which divides alpha, over an alpha that restrains a network
 MILD_PENALTY = 300  # the same for one that only keeps noise from being learnt by heart
@@ -52,11 +54,13 @@ def advise(fit: FitSummary, verdict: Verdict, findings: Findings) -> Advice:
     if verdict.name == "healthy":
         is_wasteful = fit.rate_ratio > WASTEFUL_RATE and ("dead_units" in findings or "saturated_units" in findings)
         return _set_rate(fit, "A lower learning rate may keep more units at work") if is_wasteful else NOTHING
+    if verdict.name == "imbalanced":
+        return _decide(fit)
     if verdict.name in ("diverged", "oscillating"):
         return _calm(fit, verdict)
     if verdict.name == "stalled":
         return _unstick(fit, findings)
-    return _go_on(fit) if verdict.name == "undertrained" else _free(fit, verdict)
+    return _go_on(fit, verdict) if verdict.name == "undertrained" else _free(fit, verdict)
 
 
 def as_arguments(change: Mapping[str, object]) -> str:
@@ -122,6 +126,15 @@ def _unstick(fit: FitSummary, findings: Findings) -> Advice:
 
 
 def _restrain(fit: FitSummary, verdict: Verdict) -> Advice:
+    if verdict.cause == "later_rows":
+        return Advice(
+            "To forecast, add inputs that are known in advance, such as recent values, and train again often."
+        )
+    if verdict.cause == "test":
+        apart = f"If rows are related or dated, validate with {argument('groups')} or {argument('time')}."
+        return Advice(f"Check how the test rows differ from the training rows, and add rows like them. {apart}")
+    if fit.ensemble.encoder and 0 < fit.curves.n_val_rows < FEWEST_TO_JUDGE:
+        return _set("Add rows or, if these are all the cases that there are, hold none out", validation_fraction=0)
     if verdict.cause == "no signal" or (fit.has_recipe and verdict.cause == "gap"):
         return CHECK_INPUTS
     keeps_lowest_loss = fit.keeps_best and fit.params.monitor == "loss"
@@ -129,14 +142,12 @@ def _restrain(fit: FitSummary, verdict: Verdict) -> Advice:
         if not fit.ensemble.encoder:
             return _set("Keep the epoch with the lowest validation loss", early_stopping=True, monitor="loss")
         if not fit.keeps_best:
-            return _set(
-                "Stop early, at the best epoch", early_stopping=True, n_iter_no_change=USUAL["n_iter_no_change"]
-            )
+            return _set("Stop early, at the best epoch", n_iter_no_change=USUAL["n_iter_no_change"])
     alpha = max(fit.params.alpha * BIG_CHANGE, fit.batch_size / FIRM_PENALTY)
     return _set("Add rows if you can, or penalise large weights", alpha=_rounded(alpha))
 
 
-def _go_on(fit: FitSummary) -> Advice:
+def _go_on(fit: FitSummary, verdict: Verdict) -> Advice:
     if fit.is_stream:
         return Advice("Go on calling partial_fit.")
     if fit.rate_dwindles:
@@ -153,7 +164,8 @@ def _go_on(fit: FitSummary) -> Advice:
                 "Wait longer before stopping", n_iter_no_change=int(MORE_PATIENCE * fit.params.n_iter_no_change)
             )
         return Advice(f"It ran for {fit.member.n_epochs:,} of {fit.params.max_iter:,} epochs. Let it go on.")
-    factor = min(max(MORE, USUAL_STEPS / max(fit.curves.n_steps, 1)), MOST_EPOCHS)
+    least = PLATEAU_EPOCHS if verdict.cause == "plateau" else MORE
+    factor = min(max(least, USUAL_STEPS / max(fit.curves.n_steps, 1)), MOST_EPOCHS)
     return _set("Train for longer", max_iter=math.ceil(_rounded(fit.params.max_iter * factor)))
 
 
@@ -169,17 +181,26 @@ def _free(fit: FitSummary, verdict: Verdict) -> Advice:
     if fit.params.output_activation != "identity":
         return _set("Let the outputs take any value", output_activation="identity")
     if verdict.cause == "one class":
-        if len(fit.member.attributes["classes_"]) == 1:
-            return Advice("Add rows of another class: the training rows all have the same one.")
-        if fit.network.loss.link == "logistic" and fit.network.widths[-1] > 1:
-            weight = argument("sample_weight")
-            return Advice(f"Give rows with rare labels more {weight}, or add inputs that tell them apart.")
-        if fit.curves.val_end > NO_SIGNAL:
-            return CHECK_INPUTS
-        return _set("Give the rarer classes more weight", class_weight="balanced")
+        return Advice("Add rows of another class: the training rows all have the same one.")
     if fit.hidden and fit.network.activation == "identity":
         return _set("Use an activation that can bend", activation="relu")
     return _widen(fit)
+
+
+def _decide(fit: FitSummary) -> Advice:
+    """The networks are sound, so only the rule that turns their probabilities into classes changes."""
+    is_binary, params = fit.network.widths[-1] == 1, fit.ensemble.record.params
+    if not fit.ensemble.encoder:
+        how = ", for example with scikit-learn's TunedThresholdClassifierCV" if is_binary else ""
+        return Advice(f"Decide by a lower threshold on predict_proba for what is rare{how}.")
+    if params.get("threshold") is not None:
+        action = f"Leave out {argument('threshold')}, and have one chosen: {argument('metric', 'f1')}."
+        return Advice(action, {"threshold": None, "metric": "f1"})
+    if (is_binary or params.get("positive") is not None) and params.get("metric") != "f1":
+        return _set("Have a threshold chosen that finds more of them", metric="f1")
+    if params.get("metric") == "balanced_accuracy":
+        return CHECK_INPUTS
+    return _set("Decide by a rule that gives every class its due", metric="balanced_accuracy")
 
 
 def _widen(fit: FitSummary) -> Advice:

@@ -1,8 +1,11 @@
 """`diagnose`, and what it returns."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
+import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 
@@ -11,11 +14,18 @@ from densa.analysis.diagnosis.advice import NOTHING, advise
 from densa.analysis.diagnosis.findings import Finding, find
 from densa.analysis.diagnosis.rules import judge
 from densa.analysis.diagnosis.summary import FitSummary
+from densa.analysis.evaluation import evaluate
+from densa.analysis.kinds import VIEWS
+from densa.analysis.standing import leading_part
+from densa.analysis.wording import SCORE_NAMES, score
 from densa.errors import InputError
 from densa.models.ensemble import Ensemble, ensemble_of
+from densa.models.heads import RegressionHead
+from densa.models.metrics import Scores
 
-VERDICTS = ("healthy", "undertrained", "underfit", "overfit", "oscillating", "stalled", "diverged")
+VERDICTS = ("healthy", "undertrained", "underfit", "overfit", "oscillating", "stalled", "diverged", "imbalanced")
 NO_VALIDATION = "Without validation rows, densa can't judge overfitting."
+_PLACES = {"train": "in training", "val": "in validation", "later_rows": "on later rows", "test": "on the test rows"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,7 @@ class Diagnosis:
     change : that change as arguments for `set_params`; empty if it is not a setting
     findings : dead, saturated or identical units, vanishing gradients and unscaled inputs or targets
     notes : the main evidence in words, and what could not be judged
+    suggestions : what else to try, beyond the settings of training
     """
 
     verdict: str
@@ -40,43 +51,70 @@ class Diagnosis:
     change: dict[str, object]
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
+    suggestions: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         details = [f"  {line}" for line in (*self.notes, *self.findings)]
-        return "\n".join([f"{self.verdict.capitalize()}. {self.remark}", *details, f"Next: {self.advice}"])
+        tips = [f"Tip: {line}" for line in self.suggestions]
+        return "\n".join([f"{self.verdict.capitalize()}. {self.remark}", *details, f"Next: {self.advice}", *tips])
 
     def to_dict(self) -> State:
         """Return every field as plain data, ready for JSON."""
         change = {name: list(value) if isinstance(value, tuple) else value for name, value in self.change.items()}
-        return asdict(self) | {"change": change, "findings": [*map(asdict, self.findings)], "notes": [*self.notes]}
+        lists = {"findings": [*map(asdict, self.findings)], "notes": [*self.notes], "suggestions": [*self.suggestions]}
+        return asdict(self) | {"change": change} | lists
 
 
-def diagnose(model: object) -> Diagnosis:
-    """Judge a training run from the model's history and weights. It needs no data and trains nothing.
+def diagnose(model: object, X: object = None, y: ArrayLike | None = None) -> Diagnosis:
+    """Judge a model from its history, its weights and its held-out scores. It needs no data and trains nothing.
 
     Parameters
     ----------
     model : an MLP or Auto estimator, or a pipeline that ends in one; fitted, or loaded from a file. An MLP estimator
         whose `fit` raised `DivergenceError` will do too.
+    X, y : test rows, whose score is then judged too
     """
-    model = model[-1] if isinstance(model, Pipeline) else model
+    if isinstance(steps := model, Pipeline):
+        model, X = steps[-1], X if X is None or len(steps) == 1 else steps[:-1].transform(X)
     if not isinstance(model, Ensemble):
         if not hasattr(type(model), "ensemble_"):
             raise InputError(f"diagnose got a {type(model).__name__}. Give one of densa's fitted estimators.")
         if not hasattr(model, "history_"):
             raise NotFittedError(f"This {type(model).__name__} has no training history to diagnose. Call fit first.")
-    fit = FitSummary(ensemble_of(model))
+    return assess(ensemble_of(model), {} if X is None and y is None else evaluate(model, X, y).evidence)
+
+
+@np.errstate(all="ignore")
+def assess(ensemble: Ensemble, scores: Mapping[str, Scores], suggestions: Sequence[str] = ()) -> Diagnosis:
+    """Diagnose with the caller's `scores`, by part, beside the model's own, and with the caller's `suggestions`."""
+    fit = FitSummary(ensemble, {**ensemble.scores, **scores})
     findings = find(fit)
     verdict = judge(fit, findings)
     text, change = advise(fit, verdict, findings)
     evidence = _evidence(fit)
     notes = _notes(fit, evidence)
-    if not fit.curves.n_val_rows and not fit.overflowed:
+    if fit.scores and (accuracy := fit.scores[leading_part(fit.scores)].metrics.get("accuracy")):
+        suggestions = [*suggestions, *VIEWS[ensemble.kind](ensemble).suggestions(fit.curves.n_rows, accuracy.value)]
+    if not (fit.curves.n_val_rows or fit.held or fit.overflowed):
         if verdict.name == "healthy":
             text = f"{NO_VALIDATION} Hold some out to check." if text == NOTHING.text else f"{text} {NO_VALIDATION}"
         else:
             notes.append(NO_VALIDATION)
-    return Diagnosis(verdict.name, verdict.remark, evidence, text, dict(change), (*findings.values(),), (*notes,))
+    text = "The settings of training can stay as they are." if suggestions and text == NOTHING.text else text
+    details = (*findings.values(),), (*notes,), (*suggestions,)
+    return Diagnosis(verdict.name, verdict.remark, evidence, text, dict(change), *details)
+
+
+def loss_name(ensemble: Ensemble) -> str:
+    """Say in what unit a model's loss curves are."""
+    loss, scale = (
+        ensemble.members[0].network.loss,
+        ensemble.head.scale if isinstance(ensemble.head, RegressionHead) else None,
+    )
+    if loss.is_classification:
+        return "log loss"
+    target = "" if scale is None else " of the target's asinh" if scale.heavy.any() else " of the scaled target"
+    return f"half the {'Poisson deviance' if loss.name == 'poisson' else loss.name.replace('_', ' ')}{target}"
 
 
 def _evidence(fit: FitSummary) -> dict[str, float]:
@@ -85,9 +123,9 @@ def _evidence(fit: FitSummary) -> dict[str, float]:
     counts["validation_rows"] = c.n_val_rows
     figures = {
         "train_loss": c.loss,
-        "train_score": c.score,
+        "train_score": math.nan if fit.is_compressed else c.score,
         "val_loss": c.val_loss,
-        "val_score": c.val_score,
+        "val_score": math.nan if fit.is_compressed else c.val_score,
         "baseline_loss": c.baseline_loss,
         "baseline_score": c.baseline_score,
         "first_loss_ratio": c.start,
@@ -101,6 +139,11 @@ def _evidence(fit: FitSummary) -> dict[str, float]:
         "commonest_prediction": fit.commonest_prediction,
         "missed_pattern": fit.history.get("missed_pattern", [math.nan])[0],
     }
+    # A score of the whole model takes the place of a typical network's.
+    for part, scores in fit.scores.items():
+        prefix = "val" if part == "validation" else part
+        figures[f"{prefix}_score"] = scores.metrics["accuracy" if fit.is_classifier else "r2"].value
+        figures |= {f"{prefix}_auc": scores.metrics["auc"].value} if scores.main == "auc" else {}
     known: dict[str, float] = {name: round(value) for name, value in counts.items() if math.isfinite(value)}
     return known | {name: float(value) for name, value in figures.items() if math.isfinite(value)}
 
@@ -109,12 +152,16 @@ def _notes(fit: FitSummary, evidence: dict[str, float]) -> list[str]:
     notes = []
     if "train_loss" in evidence and not fit.overflowed:
         loss, constant = evidence["train_loss"], evidence.get("baseline_loss", math.nan)
-        notes.append(f"Training loss {loss:.3g}, against {constant:.3g} for a constant guess.")
-    if "train_score" in evidence and not fit.overflowed:
-        scores = f"{'Accuracy' if fit.is_classifier else 'R²'} {evidence['train_score']:.3g} in training"
-        scores += f" and {evidence['val_score']:.3g} in validation" if "val_score" in evidence else ""
-        n_members = len(fit.member_curves)
-        notes.append(f"{scores}, for a typical one of {n_members} networks." if n_members > 1 else f"{scores}.")
+        notes.append(
+            f"Training loss {loss:.3g}, against {constant:.3g} for a constant guess ({loss_name(fit.ensemble)})."
+        )
+    is_ranked = fit.held is not None and fit.held.main == "auc"
+    name, key = ("auc", "auc") if is_ranked else ("accuracy" if fit.is_classifier else "r2", "score")
+    known = [
+        f"{score(name, evidence[f'{at}_{key}'])} {where}" for at, where in _PLACES.items() if f"{at}_{key}" in evidence
+    ]
+    if known and not fit.overflowed:
+        notes.append(f"{'Accuracy' if name == 'accuracy' else SCORE_NAMES[name]} {', '.join(known)}.")
     if fit.commonest_prediction == 1:
-        notes.append("It predicts the same class for every row.")
+        notes.append("It predicts the same class for every row that it trained on.")
     return notes

@@ -7,9 +7,13 @@ threshold separates. The values were tuned on planted faults, which `benchmarks/
 import math
 from typing import NamedTuple
 
+from densa._util.messages import quoted
 from densa.analysis.diagnosis.curves import STANDARD_ERRORS, Curves, anneals
 from densa.analysis.diagnosis.findings import SWOLLEN, Findings
 from densa.analysis.diagnosis.summary import HIGH_RATE, SMALL_GAP, FitSummary
+from densa.analysis.standing import is_useful, is_worse, ranks_minority
+from densa.engine.statistics import is_small
+from densa.models.heads import ClassHead
 
 ABOVE_CONSTANT = 1.05  # a loss above this is worse than a constant's by more than noise
 COLLAPSED = 0.97  # a run that falls back to this has lost all that it learned
@@ -70,6 +74,9 @@ NARROW = 2  # units: too few for most data
 FEW_UNITS = 5  # a layer narrower than both this and the outputs can't tell the classes apart
 PATTERN = 0.05  # the correlation of neighbouring rows' errors that sound fits stay under
 PATTERN_LOSS = 0.03  # the loss that a missed pattern must account for to matter
+PLAIN_PATTERN = 0.3  # the correlation that shows a wide network to be on a plateau, and not at the noise
+SOUND_RATE = 0.2  # from here to HIGH_RATE, the rate is not the reason for a plateau
+FEW_FOUND = 0.2  # of the rarer classes' rows: the likeliest class is then the wrong way to decide
 
 
 class Verdict(NamedTuple):
@@ -82,7 +89,8 @@ class Verdict(NamedTuple):
 
 def judge(fit: FitSummary, findings: Findings) -> Verdict:
     """Return the verdict of the first rule that applies."""
-    for rule in (_diverged, _not_learning, _oscillating, _overfit, _undertrained, _underfit, _no_use):
+    of_training = (_diverged, _not_learning, _oscillating, _overfit, _worse_on_new_rows, _undertrained, _underfit)
+    for rule in (*of_training, _no_use, _imbalanced):
         if verdict := rule(fit, findings):
             return verdict
     return _healthy(fit)
@@ -136,6 +144,8 @@ def _not_learning(fit: FitSummary, findings: Findings) -> Verdict | None:
     has_not_moved = fit.rate_ratio < FROZEN_RATE and fit.reach < FROZEN_REACH and c.end > UNMOVED and not findings
     if (c.end < USELESS and not has_not_moved) or is_falling or has_just_begun or fit.oscillation > JUMPY * c.end:
         return None
+    if (fit.has_learned and not has_not_moved) or _is_on_plateau(fit, findings):
+        return None
     is_linear = not fit.hidden or fit.network.activation == "identity"
     is_too_small = not findings and (is_linear or _is_too_small(fit)) and c.end < ABOVE_CONSTANT and not fit.is_brief
     if cause := _restraint(fit) or ("size" if is_too_small else None):
@@ -163,8 +173,8 @@ def _overfit(fit: FitSummary, findings: Findings) -> Verdict | None:
     c, gap, error = fit.curves, fit.gap, fit.standard_error
     is_apart = c.end < c.val_lowest / 2 if math.isnan(gap) else gap > SMALL_GAP + error
     # A classifier's loss also rises when it only grows surer of the same answers, which a recipe's calibration undoes.
-    is_worse = not fit.has_recipe or c.best_val_score - c.val_score > max(SCORE_LOST, STANDARD_ERRORS * error)
-    if c.val_end - c.val_lowest > _limit(VAL_CLIMB, c.val_lowest) and is_apart and is_worse:
+    is_costly = not fit.has_recipe or c.best_val_score - c.val_score > max(SCORE_LOST, STANDARD_ERRORS * error)
+    if c.val_end - c.val_lowest > _limit(VAL_CLIMB, c.val_lowest) and is_apart and is_costly:
         remark = f"The validation loss is lowest at epoch {c.best_epoch:,.0f}, then climbs as the training loss falls."
         return Verdict("overfit", "late", remark)
     # Where the best epoch was kept, or a recipe holds the network back, a gap is the price of the best score.
@@ -175,8 +185,40 @@ def _overfit(fit: FitSummary, findings: Findings) -> Verdict | None:
     return None
 
 
+def _worse_on_new_rows(fit: FitSummary, findings: Findings) -> Verdict | None:
+    """What only the test rows, or else the latest rows, can show."""
+    c, part = fit.curves, "test" if "test" in fit.scores else "later_rows"
+    if (new := fit.scores.get(part)) is None:
+        return None
+    if held := fit.scores.get("validation"):
+        main = new.metrics[new.main]
+        if not (is_worse(new, held) and is_useful(held) and main.skill(main.ends[1]) < held.skill - WIDE_GAP):
+            return None
+        rows = "the test rows" if part == "test" else new.on
+        return Verdict("overfit", part, f"It does far worse on {rows} than on the validation rows.")
+    if fit.is_classifier:
+        estimate, loss = new.metrics["accuracy"], new.metrics["log_loss"]
+        left = loss.value / loss.baseline if loss.baseline else math.nan
+    else:
+        estimate, left = new.metrics["r2"], 1 - new.metrics["r2"].value
+    # Where validation rows have spoken, or a recipe holds the network back, a gap is the price of the best score.
+    is_excused = (c.n_val_rows or fit.has_recipe) and is_useful(new)
+    if c.score > estimate.ends[1] + CLEAR_GAP and c.end < left / 2 and not is_excused:
+        return Verdict("overfit", "gap", "It fits the training rows far better than the test rows.")
+    return None
+
+
+def _is_on_plateau(fit: FitSummary, findings: Findings) -> bool:
+    """Whether a sound network with units to spare has a high loss that is a pattern, and not noise."""
+    correlation, error = fit.history.get("missed_pattern", (0.0, 0.0))
+    is_sound = not (is_small(fit.network) or findings or _restraint(fit)) and SOUND_RATE < fit.rate_ratio <= HIGH_RATE
+    return bool(is_sound and fit.curves.end > UNMOVED and correlation > PLAIN_PATTERN + STANDARD_ERRORS * error)
+
+
 def _undertrained(fit: FitSummary, findings: Findings) -> Verdict | None:
     c = fit.curves
+    if _is_on_plateau(fit, findings):
+        return Verdict("undertrained", "plateau", "The loss falls slowly, and the errors still follow a pattern.")
     # Accuracy on a few rows can stand still, and stop a run, while their loss is falling fast.
     is_stopped_too_soon = c.best_epoch > LAST_EPOCHS * c.n_epochs and c.end > POOR
     if c.end < CLOSE_FIT or (c.kept_epoch <= LATE_EPOCH * c.n_epochs and not is_stopped_too_soon):
@@ -218,7 +260,8 @@ def _is_too_small(fit: FitSummary) -> bool:
     if end > HELD_BACK and (narrowest <= NARROW or narrowest < min(fit.network.widths[-1], FEW_UNITS)):
         return True
     correlation, error = fit.history.get("missed_pattern", (0.0, 0.0))
-    return bool(correlation > PATTERN + STANDARD_ERRORS * error and correlation * end > PATTERN_LOSS)
+    has_missed = correlation > PATTERN + STANDARD_ERRORS * error and correlation * end > PATTERN_LOSS
+    return bool(has_missed and is_small(fit.network))
 
 
 def _is_damaged(fit: FitSummary, findings: Findings) -> bool:
@@ -232,25 +275,58 @@ def _no_use(fit: FitSummary, findings: Findings) -> Verdict | None:
     c = fit.curves
     if c.end > POOR and _is_damaged(fit, findings):
         return Verdict("stalled", "damage", "The loss stops falling early, with most of a layer out of action.")
+    if c.end > USELESS and not fit.has_learned and not _has_one_answer(fit):
+        return Verdict("stalled", "flat", "The loss ends no lower than a constant guess's.")
+    if fit.held:
+        is_level = not is_useful(fit.held)
+    else:
+        is_close = c.val_score < c.val_baseline_score + STANDARD_ERRORS * fit.standard_error and not math.isnan(fit.gap)
+        is_level = c.val_end > NO_SIGNAL and (is_close or _has_one_answer(fit))
+    if is_level:
+        rows = "test" if fit.held and fit.held is fit.scores.get("test") else "validation"
+        how = "barely" if fit.held and fit.held.standing(fit.held.main) > 0 else "not clearly"
+        remark = f"It is {how} better on the {rows} rows than a constant guess."
+        return Verdict("overfit" if fit.gap > CLEAR_GAP else "underfit", "no signal", remark)
+    return None
+
+
+def _has_one_answer(fit: FitSummary) -> bool:
+    c = fit.curves
     # A stream's predictions are looked at only now and then, and it may have learnt since.
     has_moved_on = (
         fit.is_stream and (c.score > c.baseline_score + SCORE_GAINED or fit.is_trickle) and c.end < STREAM_LEARNED
     )
-    if fit.commonest_prediction == 1 and not has_moved_on:
-        return Verdict("underfit", "one class", "The loss falls, but every row still gets the same class.")
-    if c.end > USELESS:
-        return Verdict("stalled", "flat", "The loss ends no lower than a constant guess's.")
-    is_level = c.val_score < c.val_baseline_score + STANDARD_ERRORS * fit.standard_error and not math.isnan(fit.gap)
-    if c.val_end > NO_SIGNAL and is_level:
-        verdict = "overfit" if fit.gap > CLEAR_GAP else "underfit"
-        return Verdict(verdict, "no signal", "It does no better on the validation rows than a constant guess.")
-    return None
+    return fit.commonest_prediction == 1 and not has_moved_on
+
+
+def _imbalanced(fit: FitSummary, findings: Findings) -> Verdict | None:
+    """The probabilities tell the classes apart, but the decisions that are made from them don't."""
+    held, head, params = fit.held, fit.ensemble.head, fit.ensemble.record.params
+    if held and ranks_minority(held):
+        balanced, recall = held.metrics["balanced_accuracy"], held.metrics["recall"].value
+        found = min(balanced.skill(balanced.value), 1 if held.positive is None else recall)
+        # A rule that the user chose may be meant to find few, but not none.
+        is_chosen = any(params.get(name) is not None for name in ("metric", "threshold", "class_weight"))
+        if found <= 0 or (found < FEW_FOUND and not is_chosen):
+            missed = "few rows of the rarer classes"
+            if held.positive is not None and recall < FEW_FOUND:
+                missed = f"{recall:.0%} of the {quoted(held.positive)} rows"
+            auc = held.metrics["auc"].value
+            return Verdict("imbalanced", "rule", f"It ranks the rows with an AUC of {auc:.3f}, but finds {missed}.")
+    if not _has_one_answer(fit):
+        return None
+    is_only_class = isinstance(head, ClassHead) and len(head.classes) == 1
+    remark = "The loss falls, but every training row still gets the same class."
+    return Verdict("underfit" if is_only_class else "imbalanced", "one class", remark)
 
 
 def _healthy(fit: FitSummary) -> Verdict:
     c = fit.curves
     if c.kept_epoch < LATE_EPOCH * c.n_epochs:
-        return Verdict("healthy", "", f"Validation is best at epoch {c.kept_epoch:,.0f}, whose weights were kept.")
+        best = f"best at epoch {c.kept_epoch:,.0f}"
+        if len(fit.member_curves) > 1:
+            return Verdict("healthy", "", f"Validation is typically {best}, and each network kept its own best.")
+        return Verdict("healthy", "", f"Validation is {best}, whose weights were kept.")
     if c.val_end - c.val_lowest > _limit(VAL_DRIFT, c.val_lowest) and not fit.keeps_best:
         remark = f"The loss levels off. The validation loss drifts up after epoch {c.best_epoch:,.0f}."
         return Verdict("healthy", "", remark)

@@ -1,12 +1,18 @@
 """What the rules know of a fit."""
 
+from collections.abc import Mapping
 from copy import copy
-from math import nan, sqrt
+from math import ceil, nan, sqrt
 
 import numpy as np
+import pandas as pd
 
 from densa.analysis.diagnosis.curves import Curves, is_stream, median, with_an_epoch
+from densa.analysis.standing import is_useful
+from densa.engine.history import History
 from densa.models.ensemble import Ensemble
+from densa.models.heads import RegressionHead
+from densa.models.metrics import Scores
 from densa.models.params import optimiser_of, stops_early
 
 HIGH_RATE = 8  # times the usual one: the rate is then the first suspect, and less evidence is asked for
@@ -23,10 +29,15 @@ LBFGS_STEPS = 20  # likewise, in iterations
 
 
 class FitSummary:
-    """An ensemble's median curves, and the settings of its first member."""
+    """An ensemble's median curves, the settings of its first member, and the whole model's `scores` by part.
+
+    Attributes
+    ----------
+    held : the scores on the validation or the test rows, whichever are more; None if there are only curves
+    """
 
     @np.errstate(all="ignore")
-    def __init__(self, ensemble: Ensemble) -> None:
+    def __init__(self, ensemble: Ensemble, scores: Mapping[str, Scores]) -> None:
         histories = [with_an_epoch(member) for member in ensemble.members]
         self.member_curves = list(map(Curves, ensemble.members, histories))
         self.curves = c = _typical(self.member_curves)
@@ -36,6 +47,11 @@ class FitSummary:
         self.commonest_prediction = float(ensemble.record.history.get("commonest_decision", [commonest])[0])
 
         self.ensemble = ensemble
+        self.scores = scores
+        unseen = [scores[part] for part in ("validation", "test") if part in scores]
+        self.held = max(unseen, key=lambda own: own.n_rows, default=None)
+        scale = ensemble.head.scale if isinstance(ensemble.head, RegressionHead) else None
+        self.is_compressed = bool(scale and scale.heavy.any())  # the curves are then about the targets' asinh
         self.member = member = ensemble.members[0]
         self.params = params = member.params
         self.history = histories[0]
@@ -63,6 +79,8 @@ class FitSummary:
         self.reach = c.distance / damping / (SGD_DISTANCE if is_sgd else ADAM_DISTANCE)
         is_cut_short = params.max_iter <= c.n_steps < LBFGS_STEPS
         self.is_brief = self.reach < 1 if self.optimiser.is_stochastic else is_cut_short
+        # A recipe's networks are held back on purpose, so a weak signal leaves their loss near a constant's.
+        self.has_learned = self.has_recipe and not self.is_brief and bool(self.held and is_useful(self.held))
 
         # Loss oscillation, with the sampling noise of dropout or of a stream subtracted.
         is_sampled = params.dropout or self.is_trickle or (self.is_stream and not self.rate_ratio > HIGH_RATE)
@@ -74,6 +92,19 @@ class FitSummary:
         error = min(max(1 - c.val_score, 0.0), 1.0)
         variance = error * (1 - error) if self.is_classifier else (2 * error) ** 2
         self.standard_error = sqrt(variance / max(c.n_val_rows, 1))  # of the validation score, roughly
+
+
+def typical_history(ensemble: Ensemble) -> History:
+    """Return the median of the members' curves, with the kept epoch that the diagnosis names."""
+    histories = [member.history for member in ensemble.members]
+    if len(histories) == 1:
+        return histories[0]
+    n_epochs, typical = ceil(median([len(history["loss"]) for history in histories])), {}
+    for name in ("loss", "score", "val_loss", "val_score"):
+        if curves := [pd.Series(history[name][:n_epochs]) for history in histories if name in history]:
+            typical[name] = pd.concat(curves, axis=1).median(axis=1).to_numpy()
+    kept = [history["best_epoch"][0] if "best_epoch" in history else len(history["loss"]) for history in histories]
+    return typical | ({"best_epoch": np.array([round(median(kept))])} if "best_epoch" in histories[0] else {})
 
 
 def _typical(members: list[Curves]) -> Curves:

@@ -19,6 +19,7 @@ MOST_MEASURED = 200_000
 SHUFFLING_BUDGET, FEWEST_TRIALS = 4e10, 60
 _FEATURE_COST, _TEXT_COST = 200, 4e6
 _ACTIVE_SPARSE_INPUTS = 500
+_COMPARED, _COMPARED_IF_PRETRAINED = 1_000, 50
 
 
 class View:
@@ -34,6 +35,15 @@ class View:
         self.is_pretrained = bool(self.encoder and self.encoder.is_pretrained)
         self.given_names = names
         self.given_shape = tuple(shape)
+
+    @property
+    def n_compared(self) -> int:
+        """How many rows to encode again, to see whether they are training rows."""
+        return _COMPARED_IF_PRETRAINED if self.is_pretrained else _COMPARED
+
+    def suggestions(self, n_rows: float, accuracy: float) -> list[str]:
+        """Suggest other inputs that might give a better model than one with this held-out accuracy."""
+        return []
 
     def feature_names(self) -> list[str]:
         """Name each column of the members' matrix."""

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from densa._util.messages import argument
 from densa._util.types import Array, Floats, Indices
 from densa.analysis.kinds.base import FEWEST_TRIALS, MOST_MEASURED, SHUFFLING_BUDGET, Ends, View
 from densa.analysis.probing import BATCH_VALUES, Parts, some_rows
@@ -22,6 +23,9 @@ _PIXEL_COST = 2_000
 _FINE_GRID, _COARSE_GRID = 7, 4
 _MOST_FILES = 5_000
 _THUMBNAIL_SIDE = 8
+# Under this many photos and this accuracy, pretrained features are worth suggesting.
+_SMALL_PHOTO_SET, _POOR_ACCURACY = 20_000, 0.9
+_SHAPE_PIXELS = 32 * 32  # grey pictures up to this size are shapes, such as digits, and not photos
 _ENDS = {
     "brightness": ("dark images", "bright images"),
     "contrast": ("low-contrast images", "high-contrast images"),
@@ -48,6 +52,16 @@ class ImageView(View):
     @property
     def shape(self) -> tuple[int, ...]:
         return self.encoder.shape if self.encoder else (*self.given_shape, 1)[:3]
+
+    def suggestions(self, n_rows: float, accuracy: float) -> list[str]:
+        height, width, channels = self.shape
+        are_photos = channels > 1 or height * width > _SHAPE_PIXELS
+        if self.is_pretrained or not (are_photos and n_rows < _SMALL_PHOTO_SET and accuracy < _POOR_ACCURACY):
+            return []
+        return [
+            f"Few photos seldom teach a network to see. Try {argument('features', 'pretrained')}, which builds on one "
+            "that already can (pip install 'densa[pretrained]')."
+        ]
 
     def pixels(self, X: Inputs) -> Array:
         """Return images as (n, height, width, channels), with values that the model takes."""

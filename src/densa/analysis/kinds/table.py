@@ -19,6 +19,7 @@ from densa.io.values.cells import Cells, as_strings, is_text
 from densa.models.inputs import count_rows, take
 
 _MOST_COLUMNS = 1_000
+_MOST_COMPARED = 20_000  # a sketch then shows an overlap of 4%
 _MOST_CELLS_MEASURED = 2**23
 # A frame costs time for each of its columns, once for every few columns that are tried.
 _FRAME_CELLS = 200_000
@@ -61,12 +62,19 @@ class TableView(View):
 
     @cached_property
     def strengths(self) -> Floats:
-        """How large each column's first-layer weights are."""
+        """How large each column's first-layer weights are. A trend's columns need none, so they rank first."""
         squares = np.zeros(self.ensemble.n_features)
         for member in self.ensemble.members:
             read = slice(None) if member.columns is None else member.columns
             squares[read] += np.square(member.weights.coefs[0], dtype=np.float64).sum(axis=1)
+        for member in self.ensemble.members:
+            if trend := member.trend:
+                squares[trend.columns if member.columns is None else member.columns[trend.columns]] = squares.max() + 1
         return np.sqrt([squares[group].sum() for group in self.encoder.groups.values()] if self.encoder else squares)
+
+    @property
+    def n_compared(self) -> int:
+        return max(super().n_compared, min(_MOST_COMPARED, _MOST_CELLS_MEASURED // self.ensemble.n_features))
 
     def as_written(self, X: Inputs, chosen: Indices) -> pd.DataFrame:
         """Return some of the columns that the model reads, with their cells as they came. No other can be had."""

@@ -26,6 +26,7 @@ from densa.encoding.table.columns import (
     Boolean,
     Category,
     Column,
+    Date,
     LeftOut,
     LevelCodes,
     Mixed,
@@ -356,9 +357,10 @@ def _find_leaks(fitted: list[Fitted], y: Array) -> list[str]:
     for column, all_values in used:
         values = all_values[finder.rows]
         if isinstance(column, Scaled):
-            leaks.append(finder.examine(column.name, values, np.isnan(values)))
+            leaks.append(finder.examine(column.name, values, np.isnan(values), is_date=isinstance(column, Date)))
         elif isinstance(column, Category):
             leaks.append(finder.examine(column.name, values, values == ABSENT))
         else:
-            leaks.append(finder.examine(column.name, None, np.diff(sparse.csr_matrix(values).indptr) == 0))
+            terms = sparse.csr_matrix(values)
+            leaks.append(finder.examine(column.name, terms, np.diff(terms.indptr) == 0))
     return [leak for leak in leaks if leak]

@@ -1,6 +1,7 @@
 """Finding columns that give the target away, by their values or by being empty."""
 
 import numpy as np
+from scipy import sparse
 
 from densa._util.messages import argument, quoted
 from densa._util.types import Array, Mask
@@ -11,6 +12,7 @@ _FEWEST_IN_A_GROUP = 8
 # The fraction of a blind guess's error that one column may leave before it counts as a copy of the target.
 _CLASS_ERROR, _REGRESSION_ERROR = 0.05, 0.01
 _NEARLY_ALL = 0.98
+_MOST_OF_A_CLASS = 0.8  # of its rows must have a term, for the term to spell the class out
 # A column with gaps is judged on its filled rows too, if they are this many and this fraction of all.
 _FEWEST_FILLED, _MIN_FILLED_FRACTION = 40, 0.25
 
@@ -27,15 +29,22 @@ class LeakFinder:
         self._y = (np.cumsum(self._counts) - self._counts / 2)[codes] if self._is_regression else codes
         self._has_evidence = self._are_enough(self._y)
 
-    def examine(self, name: str, values: Array | None, missing: Mask) -> str | None:
-        """Return a sentence if the column leaks. `values` and `missing` are those of `rows`."""
+    def examine(
+        self, name: str, values: Array | sparse.csr_matrix, missing: Mask, *, is_date: bool = False
+    ) -> str | None:
+        """Return a sentence if the column leaks. `values` and `missing` are those of `rows`; a text's are its terms."""
         if not self._has_evidence:
             return None
+        is_text = sparse.issparse(values)
+        # Any target that changes slowly is close to that of the next date, and a date is known in advance.
+        is_ordered = not (is_text or (is_date and self._is_regression))
         if self._told_by_emptiness(missing):
             how = "Whether the column {} is empty all but gives the target away"
-        elif values is not None and self._told_by_value(np.where(missing, np.inf, values), self._y):
+        elif is_text and self._told_by_terms(values[~missing], self._y[~missing]):
+            how = "The column {} has words that all but spell the target out"
+        elif is_ordered and self._told_by_value(np.where(missing, np.inf, values), self._y):
             how = "The column {} by itself all but gives the target away"
-        elif values is not None and self._told_where_filled(values, missing):
+        elif is_ordered and self._told_where_filled(values, missing):
             how = "The column {}, where it is filled in, all but gives the target away"
         else:
             return None
@@ -64,6 +73,18 @@ class LeakFinder:
         # Codes have no order, so where most values repeat, only rows with the same value are compared.
         steps = steps[tied] if tied.mean() > 0.5 else steps
         return bool(np.mean(steps**2) <= _REGRESSION_ERROR * 2 * y.var())
+
+    def _told_by_terms(self, terms: sparse.csr_matrix, y: Array) -> bool:
+        """Whether classes have a term that most of their texts hold, and next to no others do."""
+        if self._is_regression or not self._are_enough(y):
+            return False
+        counts = np.bincount(y)
+        found = (sparse.csr_matrix((np.ones(len(y)), (y, np.arange(len(y))))) @ (terms != 0)).tocoo()
+        is_common = found.data >= np.maximum(_MOST_OF_A_CLASS * counts[found.row], _FEWEST_IN_A_GROUP)
+        is_own = found.data >= _NEARLY_ALL * np.bincount(found.col, found.data)[found.col]
+        told = np.unique(found.row[is_common & is_own])
+        # The commonest class needs no word, for it is what the others leave.
+        return bool(counts[told].sum() >= (len(y) - counts.max()) / 2 and len(told) >= np.count_nonzero(counts) // 2)
 
     def _told_by_emptiness(self, missing: Mask) -> bool:
         n_missing = int(missing.sum())

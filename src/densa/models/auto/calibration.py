@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from densa._util.types import Array, Floats, Mask
+from densa._util.types import Array, Floats, Indices, Mask
 from densa.engine.rows import Rows
 from densa.models import decision
 from densa.models.heads import ClassHead, Head, RegressionHead
@@ -24,6 +24,7 @@ class Calibrator:
     Attributes
     ----------
     y, usual : the targets as `head.encode` gives them, and whether each is one that totals should include
+    groups : a number for each row, if the user gave groups
     held_out : the outputs of the networks that the model keeps
     spread : outputs for rows spread over all the data, if those of `held_out` are only a part of it
     reliability : the fraction of the held-out outputs' variance that the mean of all the folds retains
@@ -35,6 +36,7 @@ class Calibrator:
     targets: Targets
     y: Array
     usual: Mask | None
+    groups: Indices | None = None
     held_out: HeldOut | None
     spread: Array | None = None
     reliability: float = 1.0
@@ -56,10 +58,13 @@ class Calibrator:
             said.append(self._fitted(allowed, 1.0).predict(scored.outputs[part]))
         order = np.argsort(np.concatenate([np.flatnonzero(part) for part in parts]))
         values, truth = np.concatenate([own.values for own in said])[order], self.y[scored.rows]
+        about = method, scored.folds, None if self.groups is None else self.groups[scored.rows]
         if not isinstance(self.head, ClassHead):
-            return Validation(scored.rows, truth, values, None, method, scored.folds)
+            return Validation(scored.rows, truth, values, None, *about)
         probabilities = np.concatenate([np.asarray(own.probabilities) for own in said])[order]
-        return Validation(scored.rows, self.head.classes[truth], values, probabilities, method, scored.folds)
+        classes = self.head.classes
+        rarer = classes.tolist()[int(2 * self.y.sum() <= len(self.y))] if len(classes) == 2 else None
+        return Validation(scored.rows, classes[truth], values, probabilities, *about, rarer)
 
     def _fitted(self, allowed: Mask, reliability: float) -> Head:
         outputs, learned = np.empty((0, self.head.n_outputs)), self.targets.y[:0]

@@ -47,6 +47,7 @@ class NetworkJob:
     watched: tuple[Targets, Rows] | None
     split: Split
     seed: int
+    seeks_pattern: bool = False
 
     def __call__(self, pause: Pause, *, n_jobs: int, max_time: float | None, snapshot: State | None) -> JobResult:
         started, before, split = time.monotonic(), snapshot or {}, self.split
@@ -55,7 +56,7 @@ class NetworkJob:
         max_time = max_time and max(max_time - (time.monotonic() - started), max_time / 2)
         params = self._params(self.recipe.settings, n_jobs, max_time)
         # A network that only scores the latest rows must not choose its epoch on them: that would show it the future.
-        chooses_epoch, patience = params.early_stopping and split.kept, params.n_iter_no_change
+        chooses_epoch, patience = params.early_stopping and split.chooses, params.n_iter_no_change
         own_patience = None if chooses_epoch else patience
         if params.learning_rate == "adaptive":
             # Running out of patience then lowers the rate, and does not end the run.
@@ -92,7 +93,9 @@ class NetworkJob:
         with _divergence_named(run):
             run.run(on_pause, every_epoch=chooses_epoch)
             weights = _final_weights(run)
-            history = run.history() | statistics.describe(network, weights, training, held, run.settings)
+            history = run.history() | statistics.describe(
+                network, weights, training, held, run.settings, seeks_pattern=self.seeks_pattern
+            )
             outputs = None
             if chooser and chooser.n_epochs:
                 weights, outputs, chosen = chooser.conclude()

@@ -9,10 +9,11 @@ from typing import Protocol, Self
 import numpy as np
 
 from densa._util import limits
-from densa._util.types import Array, Floats, Mask, State
+from densa._util.types import Array, Floats, Indices, Mask, State
 from densa.engine.history import History
 from densa.engine.maths.losses import log_distance
 from densa.engine.rows import Rows
+from densa.engine.statistics import SECOND_LOOK_ROWS
 from densa.models import duplicates
 from densa.models.auto.calibration import Calibrator, as_ensemble
 from densa.models.auto.job import NetworkJob
@@ -31,7 +32,7 @@ from densa.models.plan import FitPlan, GivenRows, JobResult, MemberRecipe
 from densa.models.splitting import Split, SplitScheme
 from densa.models.storage import container
 from densa.models.targets import Targets
-from densa.models.validation import HeldOut, Validation, gather
+from densa.models.validation import HeldOut, gather
 
 MIN_ROWS_TO_CHOOSE_EPOCH = 8  # on fewer held-out rows, the best epoch is mostly luck
 # The rows on which the level of the predictions is measured: more for a skewed regression target than for classes.
@@ -54,6 +55,7 @@ class AutoPlan(FitPlan):
     columns : the raw table's width and names, if the data is one
     usual, notes : the regression targets whose total the predictions should have, and what to say of the others
     later : the split by a date column that nobody asked for, and its description
+    groups : a number for each row, if the user gave groups
     """
 
     estimator: AutoModel
@@ -64,6 +66,7 @@ class AutoPlan(FitPlan):
     usual: Mask | None = None
     notes: list[str] = field(default_factory=list)
     later: tuple[Split, str] | None = None
+    groups: Indices | None = None
 
     def _pairs(self) -> list[tuple[MemberRecipe, Split]]:
         return [
@@ -92,7 +95,7 @@ class AutoPlan(FitPlan):
         seeds = [self.seed, *np.random.RandomState(self.seed).randint(2**31, size=self.n_networks).tolist()]
         views = {id(member): self._view(member) for member in self.members}
         return [
-            NetworkJob(member, *views[id(member)], split, seed)
+            NetworkJob(member, *views[id(member)], split, seed, seeks_pattern=self.options.plain)
             for (member, split), seed in zip(self._pairs(), seeds, strict=False)
         ]
 
@@ -131,6 +134,7 @@ class AutoPlan(FitPlan):
             head=self.head,
             targets=self.targets,
             y=self.y,
+            groups=self.groups,
             usual=self.usual,
             held_out=held_out,
             metric=self.estimator.get_params(deep=False).get("metric"),
@@ -161,12 +165,13 @@ class AutoPlan(FitPlan):
         calibrator = self.calibrator(self.held_out(results, kept=self.options.recipe > 1))
         if scored := self.held_out(results):
             by_halves = self.scheme.splits[0].kept or self.options.recipe == 1
-            validation = calibrator.validation(scored, self.scheme.method, by_halves=by_halves)
-            record = replace(record, validation=validation, history=record.history | self._decisions(validation))
+            record = replace(record, validation=calibrator.validation(scored, self.scheme.method, by_halves=by_halves))
         if self.later and (latest := gather([(self.later[0], [np.asarray(results[-1].outputs)])])):
-            record = replace(record, later_rows=calibrator.validation(latest, self.later[1], by_halves=False))
+            later_rows = calibrator.validation(latest, self.later[1], by_halves=False)[~latest.half]
+            record = replace(record, later_rows=later_rows)
         by_fold = [by_split[id(split)] for split in self.scheme.splits if split.kept]
-        return replace(ensemble, head=self._for_ensemble(calibrator, ensemble, by_fold).final_head(), record=record)
+        ensemble = replace(ensemble, head=self._for_ensemble(calibrator, ensemble, by_fold).final_head(), record=record)
+        return replace(ensemble, record=replace(record, history=record.history | self._decisions(ensemble)))
 
     def _for_ensemble(self, calibrator: Calibrator, ensemble: Ensemble, by_fold: list[list[Member]]) -> Calibrator:
         """The reported outputs come from single folds, at epochs that other rows chose. The model is their mean."""
@@ -182,11 +187,16 @@ class AutoPlan(FitPlan):
         sample = np.sort(np.random.default_rng(0).choice(len(self.y), n_rows, replace=False))
         return replace(calibrator, spread=ensemble.outputs(self.rows[sample]))
 
-    def _decisions(self, validation: Validation) -> History:
-        if not isinstance(self.head, ClassHead):
+    def _decisions(self, ensemble: Ensemble) -> History:
+        """Held-out rows come free. If they all got one class, the finished model is asked about the other classes."""
+        if not isinstance(self.head, ClassHead) or not (held := ensemble.record.validation):
             return {}
-        counts = np.bincount(self.head.encode(validation.predictions))
-        return {"commonest_decision": np.array([counts.max() / counts.sum()])}
+        counts = np.bincount(self.head.encode(held.predictions))
+        fraction, others = counts.max() / counts.sum(), np.flatnonzero(self.y != counts.argmax())
+        if fraction == 1 and len(others):
+            decided = ensemble.decide(self.rows[others].sample(SECOND_LOOK_ROWS))
+            fraction -= np.mean(decided != counts.argmax()) * len(others) / len(self.y)
+        return {"commonest_decision": np.array([fraction])}
 
     def _settings(self, n_networks: int) -> State:
         first, *others = (member.settings for member in self.members)
@@ -260,6 +270,7 @@ def make_plan(
         options=options,
         encoded=encoded,
         targets=request.targets,
+        groups=request.groups,
         columns=(
             np.shape(request.X)[1] if KINDS[request.kind].has_columns else None,
             np.array(names, dtype=object) if all(isinstance(name, str) for name in names) else None,

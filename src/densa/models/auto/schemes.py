@@ -13,6 +13,7 @@ from densa.models.auto.recipes.choosing import Recipe
 from densa.models.splitting import Split, SplitScheme
 
 LATEST_FRACTION = 0.2  # of the rows, where the recipe has folds and so no fraction of its own
+CHOOSING_FRACTION = 0.1  # of the earlier rows
 MIN_LATER_ROWS = 10  # fewer would give a score that is mostly luck
 
 
@@ -39,13 +40,20 @@ def choose_scheme(
 
 
 def later_split(column: str, dates: Floats, related: Indices, strata: Array, seed: int) -> tuple[Split, str] | None:
-    """A split that only scores the latest rows by a date column, and its description, if there are enough of them."""
+    """A split that only scores the latest rows by a date column, and its description, if there are enough of them.
+
+    Its `half` is a random part of the earlier rows. Those choose the epoch for the latest, as a fold's rows would.
+    """
     try:
         split = splitting.latest(dates, related, strata, LATEST_FRACTION, seed)
     except InputError:
         return None
-    method = f"the latest {counted(len(split.held), 'row')} by {quoted(column)}"
-    return (replace(split, kept=False), method) if MIN_LATER_ROWS <= len(split.held) <= len(split.train) else None
+    early, method = split.train, f"the latest {counted(len(split.held), 'row')} by {quoted(column)}"
+    if not MIN_LATER_ROWS <= len(split.held) <= len(early) or not np.ptp(related[early]):
+        return None
+    inner = splitting.holdout(related[early], strata[early], CHOOSING_FRACTION, seed)
+    held = np.union1d(split.held, early[inner.held])
+    return Split(early[inner.train], held, np.isin(held, early), kept=False), method
 
 
 def with_overrides(recipe: Recipe, options: Options) -> Recipe:

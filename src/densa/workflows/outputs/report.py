@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from densa.analysis.evaluation import Part
 from densa.errors import InputError
 from densa.io.dataset import Dataset
 from densa.models.ensemble import Estimator
@@ -10,7 +11,6 @@ from densa.workflows import Result
 from densa.workflows.model import Origin
 from densa.workflows.options.common import ReportOptions
 from densa.workflows.outputs.paths import Output
-from densa.workflows.scoring import Part
 
 if TYPE_CHECKING:
     from densa.reporting import Report
@@ -35,7 +35,9 @@ def make_report(
     from densa.reporting.sections import Presentation
 
     scored = result[result["scored_on"]]
-    part: Part = "train" if result.get("is_training_data") else result["scored_on"]
+    # The later rows lead the page, but the validation has a prediction for every row to go on with.
+    lead = result["scored_on"]
+    part: Part = "train" if result.get("is_training_data") else "validation" if lead == "later_rows" else lead
     name, target = Path(source).name or "data", Origin.of(model.ensemble_).target
     # A page travels, and a path tells of the user's machine.
     on = TEST_PART * scored["on"].startswith(TEST_PART) + Path(scored["on"].removeprefix(TEST_PART)).name
@@ -44,6 +46,7 @@ def make_report(
         examples=not options.no_examples,
         source=on if part == "test" else None,
         is_command=True,
+        diagnosis=result.get("diagnosis"),
         cautions=scored["cautions"],
     )
     return build(model, data, train, part, presentation, refit=options.suspects)
