@@ -188,7 +188,7 @@ def test_booleans_in_any_spelling():
     [
         ("n", np.random.default_rng(0).permutation(125)[:100], "left out (identifier)"),
         ("CustomerID", np.arange(100) * 977, "left out (identifier)"),
-        ("email", [f"u{n}@example.org" for n in range(100)], "left out (identifier)"),
+        ("email", [f"u{n}@example.org" for n in range(100)], "left out (contact details)"),
         ("year", np.arange(1920, 2020), "number"),
         ("price", np.random.default_rng(0).choice(10**6, 100, replace=False), "number"),
         ("NO", np.arange(100) % 70, "number"),

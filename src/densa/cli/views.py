@@ -209,6 +209,8 @@ def _facts(result: Result) -> dict[str, str]:
     if "decision_rule" in result:
         facts["predicts"] = _decision_rule(result["decision_rule"])
     facts["size"] = f"{_networks(result)}, {counted(result['n_parameters'], 'parameter')}"
+    if stored := result["stored_columns"]:
+        facts["holds values of"] = listed(stored, MOST_INPUTS)
     facts["settings"] = _settings(result["settings"]) or "the defaults"
     return facts
 

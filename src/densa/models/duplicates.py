@@ -19,6 +19,7 @@ FINGERPRINTED_ROWS = 16
 # New data will hold it too, so every network should learn from it.
 COMMON_COUNT = 50
 COMMON_FRACTION = 0.01
+LARGEST_PERSON = 0.1  # as a fraction of the rows: half a fold
 FALSE_OVERLAP = 1e-4  # the chance that new rows are taken for training rows
 
 
@@ -112,3 +113,24 @@ def related_rows(keys: Hashes, groups: Indices | None) -> Indices:
         links = sparse.coo_array((np.ones(n_rows, bool), (related, n_rows + groups)), shape=(size, size))
         related = connected_components(links, directed=False)[1][related]
     return np.unique(related, return_inverse=True)[1]
+
+
+def same_people(people: list[Indices], keys: Hashes) -> Indices | None:
+    """Number the rows so that those with a number from 0 in common, in any of `people`, share one. So do copies.
+
+    Placeholders and common names would chain strangers together, so the commonest values are passed over until no
+    group is too large, and likewise the copies. Returns None if no person then has two rows.
+    """
+    n_rows, columns = len(keys), np.array(people)
+    counts = np.array([np.bincount(codes + 1)[codes + 1] * (codes >= 0) for codes in people])
+    most = largest = max(LARGEST_PERSON * n_rows, 2)
+    while (linked := (counts > 1) & (counts <= most)).any():
+        column, rows = np.nonzero(linked)
+        ends, size = (rows, (column + 1) * n_rows + columns[linked]), (len(people) + 1) * n_rows
+        links = sparse.coo_array((np.ones(len(rows), bool), ends), shape=(size, size))
+        groups: Indices = np.unique(connected_components(links, directed=False)[1][:n_rows], return_inverse=True)[1]
+        for found in (related_rows(keys, groups), groups):
+            if np.bincount(found).max() <= largest:
+                return found
+        most = 2 * counts[linked].max() // 3
+    return None

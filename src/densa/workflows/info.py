@@ -1,6 +1,8 @@
 """What a saved model holds."""
 
 from densa import analysis
+from densa.encoding.base import Encoder
+from densa.encoding.table import TableEncoder
 from densa.models.ensemble import Estimator
 from densa.workflows import Result
 from densa.workflows.model import Origin, load_model, summarise
@@ -17,10 +19,18 @@ def info(path: str, notes: Notes) -> Result:
         "source": origin.source,
         "scores": origin.scores or {part: scores.as_dict() for part, scores in ensemble.scores.items()},
         "inputs": ensemble.encoder.describe() if ensemble.encoder else [],
+        "stored_columns": _stored_columns(ensemble.encoder, origin.column),
         "settings": _settings(model),
         **({"weights": weights} if weights else {}),
         "history": ensemble.record.history,
     }
+
+
+def _stored_columns(encoder: Encoder | None, column: str | None) -> list[str]:
+    """The inputs whose categories or words the file holds."""
+    if isinstance(encoder, TableEncoder):
+        return encoder.stored_columns
+    return [column or "text"] if encoder and encoder.kind == "text" and not encoder.is_pretrained else []
 
 
 def _settings(model: Estimator) -> Result:

@@ -148,7 +148,9 @@ class TrainingCommand:
             }
             record.metadata["origin"] |= {"fingerprint": fingerprint(keys), "scores": kept}
             path = self.destination.write(model.save)
-        diagnosis = assess(ensemble, scores, suggest_group(train, identifiers_of(ensemble))).to_dict()
+        is_grouped = record.validation is not None and record.validation.groups is not None
+        suggested = [] if is_grouped else suggest_group(train, identifiers_of(ensemble))
+        diagnosis = assess(ensemble, scores, suggested).to_dict()
         return summarise(model, path) | {
             "task_reason": self.data.reason,
             "scored_on": leading_part(scores),

@@ -37,6 +37,7 @@ from densa.encoding.table.drift import DriftCounter
 from densa.encoding.table.large_arrays import as_lazy_rows, fit_large, is_large
 from densa.encoding.table.leaks import LeakFinder
 from densa.encoding.table.matrix import Feature, MatrixLayout
+from densa.encoding.table.people import person_keys
 from densa.encoding.table.scaling import TAILS
 from densa.encoding.table.table_input import TableInput
 from densa.errors import InputError
@@ -44,6 +45,7 @@ from densa.io.array.numpy_files import on_disk
 from densa.io.dataset import Inputs, Kind, Names
 from densa.io.values.cells import Cells, is_missing, is_text
 from densa.io.values.numbers import table_mark
+from densa.io.values.personal import NAMES, PERSONAL, personal_columns
 from densa.io.values.spelling import find_columns
 
 _MAX_BINS = 1024
@@ -191,7 +193,7 @@ class TableEncoder:
             for name in find_columns(wanted, table.names, f"for {option}"):
                 if stated.setdefault(name, option) not in (option, "drop"):
                     raise InputError(f"The column {quoted(name)} is listed as {stated[name]} and {option}. Choose one.")
-        return dict.fromkeys(table.categorical_names(), "categorical") | stated
+        return stated
 
     def _fit_columns(self, table: TableInput, stated: dict[str, str]) -> list[Fitted]:
         cells = table.cells(range(len(table.names)))
@@ -208,11 +210,14 @@ class TableEncoder:
             find_identifiers,
             self.codes,
         )
-        fitted = []
+        personal = {name: kind for name, kind in personal_columns(table.names, cells).items() if name not in stated}
+        types = dict.fromkeys(table.categorical_names(), "categorical") | stated
+        fitted: list[Fitted] = []
         with progress.step("Examining columns", len(cells)) as advance:
             for name, own in zip(table.names, cells, strict=True):
                 with table.naming_cells(name, own):
-                    fitted.append(fitter.fit(name, own, stated.get(name)))
+                    kind = personal.get(name)
+                    fitted.append((LeftOut(name, kind), None) if kind else fitter.fit(name, own, types.get(name)))
                 advance(1)
         left_out = _left_out_notes([column for column, _ in fitted])
         if all(isinstance(column, LeftOut) for column, _ in fitted):
@@ -294,7 +299,30 @@ class TableEncoder:
 
     @property
     def identifier_columns(self) -> list[str]:
-        return [column.name for column in self.columns if isinstance(column, LeftOut) and column.reason == IDENTIFIER]
+        return self._left_out(IDENTIFIER, *PERSONAL)
+
+    @property
+    def personal_columns(self) -> list[str]:
+        """The columns that were left out because they say who someone is, or how to reach them."""
+        return self._left_out(*PERSONAL)
+
+    @property
+    def stored_columns(self) -> list[str]:
+        """The columns whose categories or words the state holds."""
+        layout = self._layout
+        held = {column.name for column in layout.categories if column.levels} | {column.name for column in layout.texts}
+        return [name for name in self._used if name in held]
+
+    def people(self, X: Inputs) -> list[Indices]:
+        """Number the rows of the training table by each way that its personal columns have of telling people apart."""
+        if not (names := self.personal_columns):
+            return []
+        table = self._input(X)
+        cells = dict(zip(names, table.cells(map(table.names.index, names)), strict=True))
+        return person_keys([cells.pop(name) for name in self._left_out(NAMES)], list(cells.values()))
+
+    def _left_out(self, *reasons: str) -> list[str]:
+        return [column.name for column in self.columns if isinstance(column, LeftOut) and column.reason in reasons]
 
     def feature_names(self) -> list[str]:
         return [feature.name for feature in self.features]
@@ -340,11 +368,11 @@ def _left_out_notes(columns: list[Column]) -> list[str]:
     for column in columns:
         if isinstance(column, LeftOut) and column.reason != DROPPED:
             names[column.reason].append(column.name)
-    remedy = (
-        f" If one is a real input, name it with {argument('numeric')}, {argument('categorical')} or {argument('text')}."
-    )
+    numeric, categorical, text = map(argument, ("numeric", "categorical", "text"))
+    remedies = dict.fromkeys(PERSONAL, f" To learn from one, and store its values, name it with {categorical}.")
+    remedies[IDENTIFIER] = f" If one is a real input, name it with {numeric}, {categorical} or {text}."
     return [
-        f"Left out the column{'s' * (len(group) > 1)} {listed(group)} ({reason}).{remedy * (reason == IDENTIFIER)}"
+        f"Left out the column{'s' * (len(group) > 1)} {listed(group)} ({reason}).{remedies.get(reason, '')}"
         for reason, group in names.items()
     ]
 

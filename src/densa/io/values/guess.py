@@ -30,43 +30,44 @@ _CODE_NAME = re.compile(r"\b((tele)?phone|tel|mobile|fax|card|account|iban|isbn|
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
 
-def _words(name: str) -> str:
+def name_words(name: str) -> str:
+    """Split a column's name into lower-case words, joined by spaces."""
     return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
 
 
 def is_id_name(name: str) -> bool:
     """Whether a column is named as an identifier, such as `customer_id`."""
-    return _ID_NAME.fullmatch(_words(name)) is not None
+    return _ID_NAME.fullmatch(name_words(name)) is not None
 
 
 def names_someone(name: str) -> bool:
     """Whether a column's name suggests that it says whom or what a row is about. It may still be a useful input."""
-    return is_id_name(name) or _PERSON_NAME.fullmatch(_words(name)) is not None
+    return is_id_name(name) or _PERSON_NAME.fullmatch(name_words(name)) is not None
 
 
 def is_code_name(name: str) -> bool:
     """Whether a column is named as one whose numbers are no quantity, such as `tweet_id` or `phone`."""
-    return is_id_name(name) or _CODE_NAME.search(_words(name)) is not None
+    return is_id_name(name) or _CODE_NAME.search(name_words(name)) is not None
 
 
 def is_date_name(name: str) -> bool:
     """Whether a column is named as a date, as `order_date` and `created_at` are, and `visits_per_day` is not."""
-    return _DATE_NAME.search(_words(name)) is not None and "per" not in _words(name).split()
+    return _DATE_NAME.search(name_words(name)) is not None and "per" not in name_words(name).split()
 
 
 def is_time_name(name: str) -> bool:
     """Whether a column is named as a point in time, or as a length of it."""
-    return is_date_name(name) or _TIME_NAME.search(_words(name)) is not None
+    return is_date_name(name) or _TIME_NAME.search(name_words(name)) is not None
 
 
 def is_class_name(name: str | None) -> bool:
     """Whether a column is named as one that holds classes."""
-    return is_id_name(name or "") or _CLASS_NAME.search(_words(name or "")) is not None
+    return is_id_name(name or "") or _CLASS_NAME.search(name_words(name or "")) is not None
 
 
 def is_image_column_name(name: str) -> bool:
     """Whether a column is named as one that says which picture a row is about."""
-    return re.fullmatch(r"(image|img|photo|picture|file)( ?(id|name|path|file))?", _words(name)) is not None
+    return re.fullmatch(r"(image|img|photo|picture|file)( ?(id|name|path|file))?", name_words(name)) is not None
 
 
 def is_free_text(cells: Cells) -> bool:
@@ -98,9 +99,9 @@ def is_number_identifier(name: str, values: Array) -> bool:
         return False
     if is_id_name(name):
         return is_text_identifier(name, values)
-    if _words(name) in _COUNTER_NAMES:
+    if name_words(name) in _COUNTER_NAMES:
         return len(np.unique(values)) == len(values)
-    if len(values) < _FEWEST_ROWS or len(np.unique(head)) < len(head) or _TIME_NAME.search(_words(name)):
+    if len(values) < _FEWEST_ROWS or len(np.unique(head)) < len(head) or _TIME_NAME.search(name_words(name)):
         return False
     if _are_long_codes(name, values):
         return bool(len(np.unique(values)) > 0.99 * len(values))

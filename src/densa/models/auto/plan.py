@@ -55,7 +55,7 @@ class AutoPlan(FitPlan):
     columns : the raw table's width and names, if the data is one
     usual, notes : the regression targets whose total the predictions should have, and what to say of the others
     later : the split by a date column that nobody asked for, and its description
-    groups : a number for each row, if the user gave groups
+    groups : a number for each row, if there are groups
     """
 
     estimator: AutoModel
@@ -238,7 +238,7 @@ def recipe_for(request: FitRequest, encoded: EncodedData) -> Recipe:
 def scheme_for(request: FitRequest, encoded: EncodedData) -> SplitScheme:
     """The splits of the request's own recipe."""
     recipe, strata = recipe_for(request, encoded), request.targets.strata
-    return choose_scheme(recipe, request.options, encoded.related, strata, request.groups, request.times)
+    return choose_scheme(recipe, request.options, encoded.related, strata, encoded.groups, request.times)
 
 
 def make_plan(
@@ -270,7 +270,7 @@ def make_plan(
         options=options,
         encoded=encoded,
         targets=request.targets,
-        groups=request.groups,
+        groups=encoded.groups,
         columns=(
             np.shape(request.X)[1] if KINDS[request.kind].has_columns else None,
             np.array(names, dtype=object) if all(isinstance(name, str) for name in names) else None,

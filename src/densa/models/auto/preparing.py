@@ -8,11 +8,12 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from densa._util.messages import argument
+from densa._util.messages import argument, listed
 from densa._util.threads import limited_to
 from densa._util.types import Array, Floats, Hashes, Indices, State
 from densa.encoding.base import Encoder
 from densa.encoding.kinds import encoder_type
+from densa.encoding.table import TableEncoder
 from densa.engine import devices
 from densa.engine.maths.losses import LOSSES, loss_named, squared_distance
 from densa.engine.rows import Rows
@@ -23,7 +24,7 @@ from densa.models.auto.options import RECIPE, Options, check_options
 from densa.models.auto.recipes.base import DataSummary
 from densa.models.auto.recipes.choosing import KINDS, Recipe
 from densa.models.auto.schemes import choose_scheme
-from densa.models.duplicates import related_rows, row_keys
+from densa.models.duplicates import related_rows, row_keys, same_people
 from densa.models.heads import ClassHead, RegressionHead
 from densa.models.matrices import as_rows, for_training
 from densa.models.targets import Targets, TargetScale, as_values, encode_labels
@@ -62,6 +63,7 @@ class EncodedData:
     ----------
     options : the encoder's
     keys, related : a hash of each row, and a number that rows share if they must stay in one fold
+    groups : the user's, or else the people that a table's personal columns tell apart
     must_repeat : whether there are so few possible rows that equal ones are no copies
     """
 
@@ -72,6 +74,7 @@ class EncodedData:
     related: Indices
     must_repeat: bool
     summary: DataSummary
+    groups: Indices | None
 
 
 def check_request(
@@ -183,5 +186,17 @@ def encode(request: FitRequest) -> EncodedData:
         recipe=options.recipe,
     )
     must_repeat = kind.must_repeat(encoder, rows, keys)
-    related = related_rows(np.arange(n_rows, dtype=np.uint64) if must_repeat else keys, request.groups)
-    return EncodedData(encoder, chosen, rows, keys, related, must_repeat, summary)
+    copies = np.arange(n_rows, dtype=np.uint64) if must_repeat else keys
+    people = _people(request, encoder, copies)
+    related, groups = (related_rows(copies, request.groups), request.groups) if people is None else (people, people)
+    return EncodedData(encoder, chosen, rows, keys, related, must_repeat, summary, groups)
+
+
+def _people(request: FitRequest, encoder: Encoder, copies: Hashes) -> Indices | None:
+    """Group a table's rows by person, with a note, unless the user has said how to split them."""
+    is_stated = request.groups is not None or request.times is not None or request.options.plain
+    if is_stated or request.options.recipe == 1 or not isinstance(encoder, TableEncoder):
+        return None
+    if (people := same_people(encoder.people(request.X), copies)) is not None:
+        encoder.notes.append(f"Rows about one person, going by {listed(encoder.personal_columns)}, share a fold.")
+    return people
