@@ -69,6 +69,17 @@ def test_test_rows_show_overfitting():
     assert "can't judge overfitting" in str(diagnose(model, X[:199], y[:199]))
 
 
+@pytest.mark.parametrize("n_rows", [150, 600])
+def test_a_recipe_that_learns_noise_by_heart_is_not_told_to_go_on(n_rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows + 1000, 8))
+    y = X[:, 0] + 1.5 * rng.normal(size=len(X)) > 0
+    model, test = AutoClassifier(validation_fraction=0).fit(X[1000:], y[1000:]), (X[:1000], y[:1000])
+    diagnosis, before = diagnose(model, *test), model.score(*test)
+    assert diagnosis.verdict == "overfit"
+    assert model.set_params(**diagnosis.change).fit(X[1000:], y[1000:]).score(*test) > before + 0.02
+
+
 def test_test_rows_of_another_kind_are_named():
     X = np.random.default_rng(0).normal(size=(900, 3))
     model = AutoClassifier(**QUICK).fit(X[:600], X[:600, 0] > 0)

@@ -135,6 +135,9 @@ def _restrain(fit: FitSummary, verdict: Verdict) -> Advice:
         return Advice(f"Check how the test rows differ from the training rows, and add rows like them. {apart}")
     if fit.ensemble.encoder and 0 < fit.curves.n_val_rows < FEWEST_TO_JUDGE:
         return _set("Add rows or, if these are all the cases that there are, hold none out", validation_fraction=0)
+    if fit.has_recipe and verdict.cause == "gap" and fit.ensemble.record.params.get("validation_fraction") == 0:
+        action = f"Leave out {argument('validation_fraction')}, so that held-out rows choose the epoch."
+        return Advice(action, {"validation_fraction": None})
     if verdict.cause == "no signal" or (fit.has_recipe and verdict.cause == "gap"):
         return CHECK_INPUTS
     keeps_lowest_loss = fit.keeps_best and fit.params.monitor == "loss"

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from densa._util.types import State
 from densa.analysis.diagnosis.advice import NOTHING, advise
 from densa.analysis.diagnosis.findings import Finding, find
-from densa.analysis.diagnosis.rules import judge
+from densa.analysis.diagnosis.rules import Verdict, judge
 from densa.analysis.diagnosis.summary import FitSummary
 from densa.analysis.evaluation import evaluate
 from densa.analysis.kinds import VIEWS
@@ -92,7 +92,7 @@ def assess(ensemble: Ensemble, scores: Mapping[str, Scores], suggestions: Sequen
     verdict = judge(fit, findings)
     text, change = advise(fit, verdict, findings)
     evidence = _evidence(fit)
-    notes = _notes(fit, evidence)
+    notes = _notes(fit, verdict, evidence)
     if fit.scores and (accuracy := fit.scores[leading_part(fit.scores)].metrics.get("accuracy")):
         suggestions = [*suggestions, *VIEWS[ensemble.kind](ensemble).suggestions(fit.curves.n_rows, accuracy.value)]
     if not (fit.curves.n_val_rows or fit.held or fit.overflowed):
@@ -143,19 +143,20 @@ def _evidence(fit: FitSummary) -> dict[str, float]:
     for part, scores in fit.scores.items():
         prefix = "val" if part == "validation" else part
         figures[f"{prefix}_score"] = scores.metrics["accuracy" if fit.is_classifier else "r2"].value
-        figures |= {f"{prefix}_auc": scores.metrics["auc"].value} if scores.main == "auc" else {}
+        figures |= {f"{prefix}_auc": scores.metrics["auc"].value} if "auc" in scores.metrics else {}
     known: dict[str, float] = {name: round(value) for name, value in counts.items() if math.isfinite(value)}
     return known | {name: float(value) for name, value in figures.items() if math.isfinite(value)}
 
 
-def _notes(fit: FitSummary, evidence: dict[str, float]) -> list[str]:
+def _notes(fit: FitSummary, verdict: Verdict, evidence: dict[str, float]) -> list[str]:
     notes = []
     if "train_loss" in evidence and not fit.overflowed:
         loss, constant = evidence["train_loss"], evidence.get("baseline_loss", math.nan)
         notes.append(
             f"Training loss {loss:.3g}, against {constant:.3g} for a constant guess ({loss_name(fit.ensemble)})."
         )
-    is_ranked = fit.held is not None and fit.held.main == "auc"
+    # The curves have no AUC, so a gap from the training rows is shown in accuracy.
+    is_ranked = fit.held is not None and fit.held.main == "auc" and verdict.cause != "gap"
     name, key = ("auc", "auc") if is_ranked else ("accuracy" if fit.is_classifier else "r2", "score")
     known = [
         f"{score(name, evidence[f'{at}_{key}'])} {where}" for at, where in _PLACES.items() if f"{at}_{key}" in evidence

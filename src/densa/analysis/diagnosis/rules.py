@@ -196,14 +196,10 @@ def _worse_on_new_rows(fit: FitSummary, findings: Findings) -> Verdict | None:
             return None
         rows = "the test rows" if part == "test" else new.on
         return Verdict("overfit", part, f"It does far worse on {rows} than on the validation rows.")
-    if fit.is_classifier:
-        estimate, loss = new.metrics["accuracy"], new.metrics["log_loss"]
-        left = loss.value / loss.baseline if loss.baseline else math.nan
-    else:
-        estimate, left = new.metrics["r2"], 1 - new.metrics["r2"].value
-    # Where validation rows have spoken, or a recipe holds the network back, a gap is the price of the best score.
-    is_excused = (c.n_val_rows or fit.has_recipe) and is_useful(new)
-    if c.score > estimate.ends[1] + CLEAR_GAP and c.end < left / 2 and not is_excused:
+    estimate = new.metrics["accuracy" if fit.is_classifier else "r2"]
+    # Where an MLP's own validation rows found no fault, only a useless test score overrules them.
+    is_excused = c.n_val_rows and is_useful(new)
+    if c.score > estimate.ends[1] + CLEAR_GAP and c.end < fit.test_end / 2 and not is_excused:
         return Verdict("overfit", "gap", "It fits the training rows far better than the test rows.")
     return None
 
@@ -222,6 +218,9 @@ def _undertrained(fit: FitSummary, findings: Findings) -> Verdict | None:
     # Accuracy on a few rows can stand still, and stop a run, while their loss is falling fast.
     is_stopped_too_soon = c.best_epoch > LAST_EPOCHS * c.n_epochs and c.end > POOR
     if c.end < CLOSE_FIT or (c.kept_epoch <= LATE_EPOCH * c.n_epochs and not is_stopped_too_soon):
+        return None
+    # What a training loss still loses, once it has left the test rows' behind, is rows learnt by heart.
+    if not c.n_val_rows and c.end < UNMOVED and c.end < fit.test_end - CLEAR_GAP:
         return None
     fall = GENERALISED * c.fall if math.isnan(c.val_fall) else min(c.fall, c.val_fall)
     enough = RECIPE_FALL if fit.has_recipe else ANNEALED_FALL if anneals(fit.member) else USUAL_FALL
@@ -305,6 +304,8 @@ def _imbalanced(fit: FitSummary, findings: Findings) -> Verdict | None:
     if held and ranks_minority(held):
         balanced, recall = held.metrics["balanced_accuracy"], held.metrics["recall"].value
         found = min(balanced.skill(balanced.value), 1 if held.positive is None else recall)
+        if fit.network.widths[-1] == 1:
+            found = min(recall, 2 * balanced.value - recall)
         # A rule that the user chose may be meant to find few, but not none.
         is_chosen = any(params.get(name) is not None for name in ("metric", "threshold", "class_weight"))
         if found <= 0 or (found < FEW_FOUND and not is_chosen):

@@ -34,6 +34,7 @@ class FitSummary:
     Attributes
     ----------
     held : the scores on the validation or the test rows, whichever are more; None if there are only curves
+    test_end : the loss on the test rows, as a fraction of a constant's; NaN without any
     """
 
     @np.errstate(all="ignore")
@@ -50,6 +51,7 @@ class FitSummary:
         self.scores = scores
         unseen = [scores[part] for part in ("validation", "test") if part in scores]
         self.held = max(unseen, key=lambda own: own.n_rows, default=None)
+        self.test_end = _loss_ratio(scores["test"]) if "test" in scores else nan
         scale = ensemble.head.scale if isinstance(ensemble.head, RegressionHead) else None
         self.is_compressed = bool(scale and scale.heavy.any())  # the curves are then about the targets' asinh
         self.member = member = ensemble.members[0]
@@ -105,6 +107,12 @@ def typical_history(ensemble: Ensemble) -> History:
             typical[name] = pd.concat(curves, axis=1).median(axis=1).to_numpy()
     kept = [history["best_epoch"][0] if "best_epoch" in history else len(history["loss"]) for history in histories]
     return typical | ({"best_epoch": np.array([round(median(kept))])} if "best_epoch" in histories[0] else {})
+
+
+def _loss_ratio(scores: Scores) -> float:
+    if loss := scores.metrics.get("log_loss"):
+        return loss.value / loss.baseline if loss.baseline else nan
+    return 1 - scores.skill
 
 
 def _typical(members: list[Curves]) -> Curves:
