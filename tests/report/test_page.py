@@ -186,12 +186,20 @@ def test_a_sweep_shows_its_table_its_curves_and_its_best_model(table, parse):
     assert "This report contains rows" in both
 
 
-def test_without_examples_a_person_who_is_a_category_is_not_named():
+def test_without_examples_no_category_limit_or_stray_label_is_named():
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"dose": rng.normal(size=600), "patient_id": [f"Secret{row % 12}" for row in range(600)]})
-    y = X["dose"] + (X["patient_id"] == "Secret3") * rng.normal(0, 5, 600)
-    model = densa.AutoRegressor(hidden_layer_sizes=(), max_iter=20, n_folds=2).fit(X, y)
-    assert "patient_id = Secret3" in densa.report(model, X, y).html
-    page = densa.report(model, X, y, examples=False).html
-    assert "part of patient_id" in page
-    assert "Secret" not in page
+    X = pd.DataFrame({"dose": 7_000 + rng.integers(0, 9, 600) * 111, "ward": [f"Secret{at % 12}" for at in range(600)]})
+    y = X["dose"] / 300 + ((X["ward"] == "Secret3") | (X["dose"] == 7_888)) * rng.normal(0, 9, 600)
+    brief = {"hidden_layer_sizes": (), "max_iter": 20, "n_folds": 2}
+    model = densa.AutoRegressor(**brief).fit(X, y)
+    full, bare = (densa.report(model, X, y, examples=examples).html for examples in (True, False))
+    assert "part of ward" in bare
+    assert all(quote in full and quote not in bare for quote in ("Secret", "= 7888", "dose from", "Residuals"))
+
+    labels = np.array([f"c{at % 14}" for at in range(600)], object)
+    model = densa.AutoClassifier(**brief).fit(X, labels)
+    labels[:99] = "Stray"
+    full, bare = (densa.report(model, X, labels, examples=examples).html for examples in (True, False))
+    assert "Stray" in full
+    assert "training never saw" in bare
+    assert "Stray" not in bare

@@ -71,10 +71,10 @@ def cell(value: object) -> str:
     return str(value)
 
 
-def about_unseen(labels: dict[str, int]) -> list[str]:
+def about_unseen(labels: dict[str, int], *, may_quote: bool = True) -> list[str]:
     """Return a caution if there are `labels` that training never saw; each has its number of rows."""
     caution = (
-        f"The label of {counted(sum(labels.values()), 'row')} is one that training never saw: "
-        f"{listed(list(labels))}. Such a row counts as a mistake, and is left out of the log loss."
+        f"The label of {counted(sum(labels.values()), 'row')} is one that training never saw"
+        f"{f': {listed(list(labels))}' * may_quote}. Such a row counts as a mistake, and is left out of the log loss."
     )
     return [caution] if labels else []

@@ -54,7 +54,7 @@ def report(
     scored_on : "validation" scores an Auto estimator's training data, `X` and `y`, by the networks that held each row
         out. "test" and "train" say what the rows are; by default the model recognises its own.
     groups : a value for each row, or a column's name. Related rows widen the intervals, and share a fold.
-    examples : False leaves out every row, text, word and picture, so that the page can go to those who may not see them
+    examples : False leaves out every cell's value, text, word and picture, for readers who may not see them
     suspects : look for wrong labels even where that means fitting three copies of the model
     image_shape, feature_names : what an MLP estimator's columns are. The first is not needed if `X` holds images.
     """

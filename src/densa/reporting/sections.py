@@ -15,7 +15,6 @@ from densa.analysis.standing import SLIGHT_SKILL, about_later_rows, leading_part
 from densa.analysis.study import Study
 from densa.analysis.wording import PART_NAMES, SCORE_NAMES, about_unseen, shown
 from densa.io.dataset import Dataset
-from densa.io.values.guess import names_someone
 from densa.models.ensemble import Ensemble
 from densa.models.metrics import Scores, class_numbers
 from densa.models.params import optimiser_of
@@ -68,6 +67,10 @@ def page_context(
     cautions = presentation.cautions
     if not presentation.is_command:
         cautions = [*e.about_seen(), *about_later_rows(scores), *about_unseen(e.scores.unseen_labels)]
+    if not may_quote:
+        unseen = e.scores.unseen_labels
+        unquoted = dict(zip(about_unseen(unseen), about_unseen(unseen, may_quote=False), strict=True))
+        cautions = [unquoted.get(caution, caution) for caution in cautions]
     n_trained = str(ensemble.record.fingerprint if trained_on is None else len(trained_on)).partition(":")[0]
     # Rows held out of one fold trained the other folds' networks. Only a single hold-out stays unseen.
     is_hold_out = e.part == "validation" and held and held.method.startswith("a hold-out")
@@ -85,7 +88,8 @@ def page_context(
         "cautions": list(dict.fromkeys([*display.cautions(), *cautions])),
         "diagnosis": presentation.diagnosis or (study.diagnosis and study.diagnosis.to_dict()),
         "training": _training(ensemble),
-        "slices": (study.slices if may_quote else _anonymous(study.slices)).to_dict("records"),
+        "slices": (study.slices if may_quote else display.unquoted(study.slices)).to_dict("records"),
+        **_confusions(study, may_quote),
         "suspects_are_other_rows": training is not None and training is not data,
         "reliance": _reliance(display, may_quote),
         "examples": display.examples(data, training, int(presentation.is_command)) if may_quote else None,
@@ -93,10 +97,13 @@ def page_context(
     return header | {"sections": render("sections.html", header | body | _targets(study, trained_on))}
 
 
-def _anonymous(slices: pd.DataFrame) -> pd.DataFrame:
-    """A slice such as patient_id = P17 is a finding worth keeping, but not the name in it."""
-    names = slices["input"]
-    return slices.assign(slice=slices["slice"].mask(names.map(names_someone).astype(bool), "part of " + names))
+def _confusions(study: Study, may_quote: bool) -> Context:
+    """A label that is no class of the model's is only a cell's value."""
+    matrix, pairs, classes = study.confusion, study.confused_pairs, study.evaluation.ensemble.classes
+    if not may_quote and classes is not None:
+        matrix = None if matrix is None else matrix.iloc[: len(classes)]
+        pairs = None if pairs is None else pairs[pairs["true"].isin(classes)]
+    return {"confusion": matrix, "confused_pairs": pairs}
 
 
 def _about(ensemble: Ensemble) -> str:

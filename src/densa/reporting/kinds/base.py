@@ -53,6 +53,10 @@ class Display(Generic[V]):
         """Return the file that a row came from, if it had its own."""
         return None
 
+    def unquoted(self, slices: pd.DataFrame) -> pd.DataFrame:
+        """Describe the failing `slices` with no value from the data."""
+        return slices
+
     def cautions(self) -> list[str]:
         """List what the encoder found that makes the score doubtful."""
         return []

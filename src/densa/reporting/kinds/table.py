@@ -7,7 +7,6 @@ from scipy import sparse
 from densa.analysis.kinds.table import TableView
 from densa.analysis.wording import cell
 from densa.io.dataset import Inputs
-from densa.io.values.guess import names_someone
 from densa.reporting.kinds.base import SNIPPET_LENGTH, Display, clipped, strongest
 from densa.reporting.page import Context
 
@@ -41,10 +40,13 @@ class TableDisplay(Display[TableView]):
     def learned(self, *, may_quote: bool) -> Context:
         ranked, weights = self.study.importance, self.study.weights
         if weights is not None and self.view.encoder and not may_quote:
-            features = self.view.encoder.features
-            quotes = [f.role == "word" or (f.role == "level" and names_someone(f.source)) for f in features]
+            quotes = [feature.role in ("bin", "level", "word") for feature in self.view.encoder.features]
             weights = weights[~np.append(quotes, False)]
         return {"columns": ranked is not None and ranked.head(_RANKED_COLUMNS).to_dict("records"), "weights": weights}
+
+    def unquoted(self, slices: pd.DataFrame) -> pd.DataFrame:
+        names = slices["input"]
+        return slices.assign(slice=slices["slice"].where(slices["slice"] == names + " is missing", "part of " + names))
 
     def cautions(self) -> list[str]:
         return self.view.encoder.leaks if self.view.encoder else []

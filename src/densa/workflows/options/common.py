@@ -145,7 +145,7 @@ class ReportOptions:
     """A page about the model, and what it may hold."""
 
     report: Path | None = _output("Write a page on the score, the curves and the mistakes: report.html.", _FILE)
-    no_examples: bool = _output("Leave the data's rows, texts and pictures out of the report.", default=False)
+    no_examples: bool = _output("Leave every cell's value, text and picture out of the report.", default=False)
     suspects: bool = _output("List suspect labels in the report, even if that means refitting.", default=False)
 
 
