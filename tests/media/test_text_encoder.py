@@ -1,6 +1,7 @@
 import copy
 import re
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::densa.errors.DataWarning")
 
 TEXTS = ["A good film, a GOOD cast!", "not a good film", "Not good.<br />Not funny!", "", "funny film by Zebedee"]
 corpora = st.lists(st.lists(st.sampled_from(["aa", "bb", "cc", "dd", "ee"]), max_size=9).map(" ".join), min_size=2)
+private_texts = st.lists(st.sampled_from([*"é@ -好", "a", "123", "٤٥٦٧", ".com", "/", "WWW.", "\xa0"])).map("".join)
 
 
 def by_name(matrix, names):
@@ -28,8 +30,9 @@ def by_name(matrix, names):
 
 @given(corpora, corpora, st.integers(1, 4), st.booleans(), st.sampled_from([10, 1 << 20]))
 def test_counts_match_scikit_learn(train, later, ngrams, binary, block):
-    assume(max(Counter(word for text in train for word in set(text.split()) - {"ee"}).values(), default=0) > 1)
-    peer = CountVectorizer(ngram_range=(1, ngrams), binary=binary, min_df=2, stop_words=["ee"]).fit(train)
+    different = {" ".join(text.replace("ee", "").split()) for text in train}
+    assume(max(Counter(word for text in different for word in set(text.split()) - {"ee"}).values(), default=0) > 1)
+    peer = CountVectorizer(ngram_range=(1, ngrams), binary=binary, min_df=2, stop_words=["ee"]).fit(different)
     encoder = TextEncoder(plain=True, ngrams=ngrams, binary=binary, stop_words=["ee"])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tokens, "_CHARACTERS_PER_BLOCK", block)
@@ -41,7 +44,7 @@ def test_counts_match_scikit_learn(train, later, ngrams, binary, block):
 
 @given(corpora, st.integers(1, 12), st.booleans())
 def test_max_features_keeps_the_commonest(texts, limit, binary):
-    texts = [*texts, "aa bb", "aa bb"]
+    texts = [*texts, "aa bb", "aa bb cc"]
     everything, few = (TextEncoder(plain=True, ngrams=3, binary=binary, max_features=n) for n in (10**6, limit))
     totals = everything.fit_transform(texts).sum(axis=0).A1
     matrix = few.fit_transform(texts)
@@ -84,8 +87,8 @@ def test_any_script_is_cut_into_words(text, words):
 
 
 @given(
-    st.lists(st.text() | st.text("aB1 '.-<br />好ดี\u0301👍\u200d\x85\ud800")),
-    st.sampled_from([tokens.RICH, tokens.PLAIN]),
+    st.lists(st.text() | st.text("aB1 '.-<br />好ดี\u0301👍\u200d\x85\ud800") | private_texts),
+    st.sampled_from([tokens.RICH, tokens.PLAIN, replace(tokens.RICH, masks=tokens.PRIVATE)]),
 )
 def test_the_fast_tokeniser_finds_the_words_of_the_spans(texts, tokeniser):
     texts = [text.encode(errors="replace").decode() for text in texts]
@@ -203,3 +206,54 @@ def test_a_damaged_state_is_refused(damage):
     encoder.fit_transform(TEXTS)
     with pytest.raises(InputError, match="damaged"):
         TextEncoder.from_state(copy.deepcopy(encoder.get_state()) | damage)
+
+
+SECRETS = [
+    "zq.xj@vkw.example",
+    "HTTPS://vkw.example/zq?xj=7",
+    "www.vkw.example",
+    "vkw.com/zq",
+    "4111 1111 1111 1111",
+    "(202) 555-0143",
+    "900123456",
+]
+
+
+@pytest.mark.parametrize("plain", [False, True])
+@pytest.mark.parametrize("secret", SECRETS)
+def test_no_part_of_an_address_or_a_long_number_is_stored(secret, plain):
+    texts = [f"please reach {secret} today", f"please use {secret} instead", "sold 2024 units", "in 2024 it sold"]
+    encoder = TextEncoder(plain=plain)
+    matrix = encoder.fit_transform(texts)
+    names = " ".join(encoder.feature_names())
+    assert not re.search("zq|xj|vk|11|55|01|90|34", names)
+    assert plain or "2024" in names
+    loaded = TextEncoder.from_state(encoder.get_state())
+    assert (loaded.transform(texts) != matrix).nnz == 0
+    found = {column for column, _, _ in loaded.spans(texts[0])}
+    assert {loaded.feature_names()[column] for column in found ^ set(matrix[0].indices)} <= {"[ ]"}
+
+
+def test_copies_count_once_unless_they_are_a_stock_phrase(tmp_path):
+    texts = ["my doctor is Zqvark", "My doctor is  zqvark", "my order is late", "my order came", *["thanks"] * 51]
+    model = densa.AutoClassifier(max_iter=2, n_folds=2).fit(texts, np.arange(len(texts)) % 2)
+    model.save(tmp_path / "m.densa")
+    assert b"zqvark" not in (tmp_path / "m.densa").read_bytes()
+    names = model.encoder_.feature_names()
+    assert {"order", "thanks"} <= set(names)
+    assert not any("zq" in name for name in names)
+
+
+def test_links_are_learned_where_there_is_nothing_else():
+    encoder = TextEncoder()
+    encoder.fit_transform([f"https://shop.example/item/{number}" for number in range(9)])
+    assert "shop" in encoder.feature_names()
+    assert "only an address" in encoder.notes[0]
+
+
+def test_an_older_state_masks_nothing():
+    encoder = TextEncoder()
+    encoder.fit_transform(["see the shop", "see a shop"])
+    older = TextEncoder.from_state({key: value for key, value in encoder.get_state().items() if key != "masked"})
+    column = encoder.feature_names().index("shop")
+    assert [one.transform(["see a@shop.example"])[0, column] > 0 for one in (older, encoder)] == [True, False]

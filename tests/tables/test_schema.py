@@ -212,7 +212,7 @@ def test_one_odd_row_warns_and_ordinary_ones_do_not(rng, row, warning):
 
 
 def test_a_text_with_no_known_word_warns():
-    (encoder := TextEncoder()).fit_transform(["a good film.", "a poor film."] * 3)
+    (encoder := TextEncoder()).fit_transform(["a good film.", "a poor film.", "a good play."] * 2)
     encoder = TextEncoder.from_state(encoder.get_state())
     encoder.transform(["good enough"])
     with pytest.warns(DataWarning, match="no word that the model knows"):

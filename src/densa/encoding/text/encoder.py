@@ -2,24 +2,26 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from itertools import repeat
 from string import punctuation
 from typing import ClassVar, Self
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 from scipy import sparse
 
 from densa._util.messages import quoted
 from densa._util.progress import step
-from densa._util.types import Array, Floats, Mask, State
+from densa._util.types import Array, Floats, Indices, Mask, State
 from densa.encoding import drift
 from densa.encoding.base import Matrix, Treatment
 from densa.encoding.checks import check_count, reading_state, require
 from densa.encoding.text.ngrams import NGrams
 from densa.encoding.text.pretrained import TextBackbone
-from densa.encoding.text.tokens import PLAIN, RICH, Tokens, is_unspaced
+from densa.encoding.text.tokens import ADDRESSES, PLAIN, PRIVATE, RICH, Tokens, is_unspaced
 from densa.errors import InputError
 from densa.io.dataset import Inputs, Kind
 
@@ -32,6 +34,8 @@ _MAX_CHAR_NGRAM = 5
 _SHORT_TEXT_WORDS = 40
 _MAX_WORDS_FOR_CHARACTERS = 600_000
 _MIN_FEATURES_FOR_CHARACTERS = 30_000
+_MOST_COPIES = 50  # A text that more rows have is a stock phrase, and not one person's.
+_SAMPLED = 100
 
 
 class TextEncoder:
@@ -91,18 +95,25 @@ class TextEncoder:
         return self._backbone is not None
 
     def fit_transform(self, X: Inputs, y: Array | None = None) -> Matrix:
-        """Learn the terms that at least two texts have. `y` is not used."""
+        """Learn the terms that at least two different texts have. `y` is not used."""
         self._backbone = TextBackbone.named_by(self.features, ("auto",))
         return self.transform(X) if self._backbone else self._fit_bag(as_texts(X))
 
     def _fit_bag(self, texts: list[str]) -> sparse.csr_matrix:
+        self.notes = []
+        self._set_masks(not _are_addresses(texts))
+        if not self._tokenise.masks:
+            self.notes.append("Most of the texts are only an address or a number, so the model holds parts of those.")
         tokens = self._tokenise(texts, self._stop_words)
+        counted = _without_copies(tokens.numbers_of_texts())
+        if 2 * counted.sum() < len(texts):
+            self.notes.append("Most of the texts are copies. A word is learned only if two different texts have it.")
         longest_words, longest_characters = self._choose_lengths(tokens, len(texts))
         with step("Counting words"):
-            words, counts = NGrams.learn(tokens.blocks, longest_words)
+            words, counts = NGrams.learn(tokens.blocks, longest_words, counted)
             self._char_ngrams = NGrams([])
             if longest_characters:
-                self._char_ngrams, parts = NGrams.learn(tokens.characters(), longest_characters)
+                self._char_ngrams, parts = NGrams.learn(tokens.characters(), longest_characters, counted)
                 counts = sparse.hstack([counts, parts], format="csr")
         limit = self.max_features or (_PLAIN_FEATURES if self.plain else _MAX_FEATURES)
         if counts.shape[1] > limit:
@@ -114,10 +125,14 @@ class TextEncoder:
         self._word_ngrams = words.renumber(np.searchsorted(used, np.arange(len(tokens.words))))
         vars(self).pop("_numbers", None)
         if not counts.shape[1]:
-            raise InputError("No word occurs in two or more texts, so there is nothing to learn. Add texts.")
+            raise InputError("No word occurs in two different texts, so there is nothing to learn. Add texts.")
         self._n_texts = len(texts)
         self._wordless_share = self._count_wordless(texts, tokens, blank_too=False) / len(texts)
         return self._finish(counts)
+
+    def _set_masks(self, is_masked: bool) -> None:
+        # The plain bag deletes digits anyway.
+        self._tokenise = replace(self._tokenise, masks=(ADDRESSES if self.plain else PRIVATE) if is_masked else {})
 
     def transform(self, X: Inputs) -> Matrix:
         if self._backbone:
@@ -194,6 +209,7 @@ class TextEncoder:
             "plain": self.plain,
             "binary": self.binary,
             "stop_words": sorted(self._stop_words),
+            "masked": bool(self._tokenise.masks),
             "words": self._words,
             "word_runs": self._word_ngrams.levels,
             "character_runs": self._char_ngrams.levels,
@@ -210,6 +226,7 @@ class TextEncoder:
                 return encoder
             encoder = cls(plain=state["plain"], binary=state["binary"], stop_words=state["stop_words"])
             encoder._stop_words = frozenset(state["stop_words"])
+            encoder._set_masks(bool(state.get("masked", False)))
             encoder._words = words = list(state["words"])
             encoder._word_ngrams = NGrams(list(state["word_runs"]))
             encoder._char_ngrams = NGrams(list(state["character_runs"]))
@@ -267,6 +284,20 @@ class TextEncoder:
             squares = sizes if self.binary else counts.multiply(counts) @ np.ones(counts.shape[1])
             counts.data *= np.repeat((squares.clip(min=1) ** -0.5).astype(np.float32), sizes)
         return counts
+
+
+def _are_addresses(texts: list[str]) -> bool:
+    """Whether masking would leave nothing to learn from, as in a list of links to sort."""
+    some = [text.strip() for text in texts[:: 1 + len(texts) // _SAMPLED] if text]
+    return sum(any(regex.fullmatch(pattern, text) for pattern in PRIVATE.values()) for text in some) > len(some) / 2
+
+
+def _without_copies(numbers: Indices) -> Mask:
+    """Mark the first text with each number, and all those of a stock phrase."""
+    _, first, counts = np.unique(numbers, return_index=True, return_counts=True)
+    kept: Mask = counts[numbers] > _MOST_COPIES
+    kept[first] = True
+    return kept
 
 
 def column_weights(matrix: sparse.csr_matrix, y: Array, rows: Array | None = None) -> NDArray[np.float32]:

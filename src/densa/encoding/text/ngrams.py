@@ -36,12 +36,13 @@ class NGrams:
         return sum(map(len, self.levels))
 
     @classmethod
-    def learn(cls, blocks: Sequence[Block], longest: int) -> tuple[Self, sparse.csr_matrix]:
-        """Find the n-grams that occur in two rows or more, and count them in each row."""
+    def learn(cls, blocks: Sequence[Block], longest: int, counted: Mask) -> tuple[Self, sparse.csr_matrix]:
+        """Find the n-grams that occur in two or more of the `counted` rows, and count them in every row."""
         searches = [_Search(*block) for block in blocks]
+        parts = np.split(counted, np.cumsum([len(starts) - 1 for _, starts in blocks[:-1]], dtype=np.intp))
         levels = []
         for _ in range(longest):
-            sightings = np.concatenate(thread_map(_Search.sightings, searches))
+            sightings = np.concatenate(thread_map(lambda at: searches[at].sightings(parts[at]), range(len(parts))))
             sightings.sort()
             repeats = sightings[1:][sightings[1:] == sightings[:-1]]
             levels.append(repeats[_firsts(repeats)])
@@ -122,15 +123,18 @@ class _Search:
         coded = pc.dictionary_encode(parents << _SYMBOL_BITS | self.symbols[at])
         self.candidates, self.codes = coded.dictionary.to_numpy(), coded.indices.to_numpy()
 
-    def sightings(self) -> Indices:
-        """Extend, and give each candidate once, or twice if more than one row has it."""
+    def sightings(self, counted: Mask) -> Indices:
+        """Extend, and give each candidate once if one of the `counted` rows has it, or twice if more do."""
         self.extend()
-        rows = self._rows()[self.at]
-        some_row = np.empty(len(self.candidates), rows.dtype)
-        some_row[self.codes] = rows
+        numbers = np.where(counted, np.arange(len(counted), dtype=np.int32), np.int32(-1))
+        rows, codes = np.repeat(numbers, np.diff(self.starts))[self.at], self.codes
+        if not counted.all():
+            rows, codes = rows[kept := rows >= 0], codes[kept]
+        some_row = np.full(len(self.candidates), -1, rows.dtype)
+        some_row[codes] = rows
         shared = np.zeros(len(self.candidates), bool)
-        shared[self.codes[some_row[self.codes] != rows]] = True
-        return np.concatenate([self.candidates, self.candidates[shared]])
+        shared[codes[some_row[codes] != rows]] = True
+        return np.concatenate([self.candidates[some_row >= 0], self.candidates[shared]])
 
     def match(self, level: Indices) -> None:
         ngrams = np.full(len(self.symbols), -1, np.int32)

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +15,7 @@ from densa._util.progress import step
 from densa._util.threads import thread_map
 from densa._util.types import Indices, Mask
 from densa.encoding.text.ngrams import Block
+from densa.io.values.cells import distinct_strings
 
 _CHARACTERS_PER_BLOCK = 1 << 20
 
@@ -30,6 +31,14 @@ _drop_punctuation = regex.compile(_DROPPED, regex.V1).sub
 _TERMINAL_COLOUR = regex.compile(r"\x1b\[[0-9;]*m")
 _RESPELT = str.maketrans({"’": "'", "\xad": None, "\ufe0f": None, "\u0640": None})  # noqa: RUF001
 
+# Arrow and `regex` must read these alike. Each gives way to its key, so a model still learns that there was one.
+ADDRESSES = {
+    "webaddress": r"(?i)(?:(?:https?|ftp)://|www\.|[a-z0-9.-]{1,64}\.(?:com|org|net|io|ly|me)/)[!-;=?-~]+",
+    "emailaddress": r"(?i)[\p{Latin}0-9._%+'-]{1,64}@[\p{Latin}0-9-]+(?:\.[\p{Latin}0-9-]+)*\.[a-z]{2,}",
+}
+PRIVATE = ADDRESSES | {"longnumber": r"\p{Nd}(?:[ ().\xa0-]{0,2}\p{Nd}){6,}"}
+_MAY_BE_PRIVATE = r"@|://|www\.|\.[a-z]{2,3}/|" + PRIVATE["longnumber"]
+
 is_unspaced = regex.compile(_UNSPACED, regex.V1).match
 
 
@@ -43,6 +52,14 @@ class Tokens:
     def numbered(self, numbers: NDArray[np.int32]) -> list[Block]:
         """Return the blocks with each word's number from `numbers` in place of its position."""
         return [(numbers[codes], starts) for codes, starts in self.blocks]
+
+    def numbers_of_texts(self) -> Indices:
+        """Give each text a number, which it shares with those that have the same words in the same order."""
+        as_bytes = [
+            pa.Array.from_buffers(pa.large_binary(), len(starts) - 1, [None, *map(pa.py_buffer, (4 * starts, codes))])
+            for codes, starts in self.blocks
+        ]
+        return distinct_strings(pa.chunked_array(as_bytes))[1]
 
     def characters(self) -> list[Block]:
         """Spell out the code points of each text's words, with a space before and after each."""
@@ -58,16 +75,25 @@ class Tokens:
 
 @dataclass(frozen=True)
 class Tokeniser:
-    """Finds tokens by a pattern, and respells each as the word that is counted. No token holds white space."""
+    """Finds tokens by a pattern, and respells each as the word that is counted. No token holds white space.
+
+    Before that, whatever matches a pattern in `masks` is replaced by the word that is its key.
+    """
 
     markup: tuple[str, ...]
     pattern: regex.Pattern[str]
     respell: Callable[[str], str]
+    masks: dict[str, str] = field(default_factory=dict)
 
     def spans(self, text: str) -> list[tuple[str, int, int]]:
         """Find each word of `text`, with the start and the end of what it was made from."""
-        found = [(self.respell(match[0]), *match.span()) for match in self.pattern.finditer(self._blank(text))]
-        return [(word, start, end) for word, start, end in found if word]
+        text, found = self._blank(text), list[tuple[str, int, int]]()
+        for word, pattern in self.masks.items():
+            found += [(word, *match.span()) for match in regex.finditer(pattern, text)]
+            # Unlike spaces, these can't join the digits on either side into one number.
+            text = regex.sub(pattern, lambda match: "\n" * len(match[0]), text)
+        found += [(self.respell(match[0]), *match.span()) for match in self.pattern.finditer(text)]
+        return sorted((span for span in found if span[0]), key=lambda span: span[1])
 
     def __call__(self, texts: Sequence[str], without: frozenset[str]) -> Tokens:
         """Find the words that `spans` would, for all of `texts` at once, less those in `without`.
@@ -79,7 +105,9 @@ class Tokeniser:
 
         def cut(rows: tuple[int, int]) -> tuple[pa.DictionaryArray, Indices]:
             encoded = [self._blank(text).encode(errors="replace").lower() for text in texts[slice(*rows)]]
-            split = pc.ascii_split_whitespace(pa.array(encoded, pa.large_binary()).view(pa.large_string()))
+            split = pc.ascii_split_whitespace(
+                self._masked(pa.array(encoded, pa.large_binary()).view(pa.large_string()))
+            )
             advance(len(encoded))
             return pc.dictionary_encode(split.flatten()), split.offsets.to_numpy().astype(np.int64)
 
@@ -90,8 +118,16 @@ class Tokeniser:
             blocks = [(coded.indices.to_numpy(), starts) for coded, (_, starts) in zip(pieces, cuts, strict=True)]
             return Tokens(words, thread_map(lambda block: _expand(block, codes, ends), blocks))
 
+    def _masked(self, texts: pa.Array) -> pa.Array:
+        if not self.masks:
+            return texts
+        some = texts.filter(rows := pc.match_substring_regex(texts, _MAY_BE_PRIVATE))
+        for word, pattern in self.masks.items():
+            some = pc.replace_substring_regex(some, pattern, f" {word} ")
+        return pc.replace_with_mask(texts, rows, some) if len(some) else texts
+
     def _blank(self, text: str) -> str:
-        for tag in self.markup:
+        for tag in self.markup if "<" in text else ():
             text = text.replace(tag, " " * len(tag))
         return _TERMINAL_COLOUR.sub(lambda code: " " * len(code[0]), text) if "\x1b" in text else text
 
@@ -101,7 +137,7 @@ class Tokeniser:
         tokens: list[str] = []
         token_ends = [0]
         for piece in pieces.to_pylist():
-            tokens += find(piece, concurrent=False)
+            tokens += [piece] if piece.isalpha() and piece.isascii() else find(piece, concurrent=False)
             token_ends.append(len(tokens))
         coded = pc.dictionary_encode(pa.array(tokens, pa.large_string()))
         respelt = pa.array(map(self.respell, coded.dictionary.to_pylist()), pa.large_string())

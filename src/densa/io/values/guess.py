@@ -73,7 +73,9 @@ def is_image_column_name(name: str) -> bool:
 def is_free_text(cells: Cells) -> bool:
     """Whether cells hold several words each and seldom repeat."""
     texts = sample(cells, 300) if is_text(cells) else []
-    if not texts or sum(looks_numeric(text) or looks_like_date(text) for text in texts[:20]) > len(texts[:20]) / 2:
+    if len(set(texts)) <= min(50, len(texts) / 2):
+        return False
+    if sum(looks_numeric(text) or looks_like_date(text) for text in texts[:20]) > len(texts[:20]) / 2:
         return False
     starts = [text[:200] for text in texts]
     words = np.mean([len(text.split()) + len(_UNSPACED_SCRIPT.findall(text)) / 2 for text in starts])
