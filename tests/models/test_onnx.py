@@ -9,6 +9,7 @@ from sklearn.exceptions import NotFittedError
 import densa
 from densa.engine.maths.activations import ACTIVATIONS
 from densa.errors import InputError
+from densa.io.dataset import STATED_MISSING
 
 BRIEF = {"hidden_layer_sizes": (9, 7), "max_iter": 5, "learning_rate_init": 0.01}
 BARE = BRIEF | {"n_iter_no_change": None, "random_state": 0}
@@ -149,3 +150,44 @@ def test_codes_among_numbers_and_codes_for_missing(check):
     model = densa.AutoRegressor(**AUTO).fit(X, rng.normal(size=100))
     assert [column.type for column in model.encoder_.columns] == ["mixed", "number"]
     check(model, X)
+
+
+def test_spellings_from_training(check, tmp_path):
+    rng = np.random.default_rng(0)
+    spellings = {
+        "place": [
+            " New York",
+            "New  York ",
+            "york",
+            "yOrk",
+            "york\t",
+            "Leeds.",
+            "\xa0Leeds",
+            " N/A ",
+            "N/A",
+            "n.d.",
+            "",
+        ],
+        "agreed": [" yes", "no ", "yEs", "No.", " N/A", "n.d."],
+        "years": [*map(str, range(30)), " 2.5 ", "V57 ", "v57.", " >20", " N/A ", "-1"],
+        "mass": [-1.0, *rng.normal(50, 5, 9)],
+    }
+    X = pd.DataFrame({name: rng.choice(values, 400) for name, values in spellings.items()})
+    X.loc[0, "place"], X.loc[1, "place"], X.loc[2, "place"] = "   LEEDS ", "New York State", "Solitary"
+    X.attrs[STATED_MISSING] = ["n.d.", "-1"]
+    model = densa.AutoRegressor(**AUTO).fit(X, rng.normal(size=400))
+    assert [column.type for column in model.encoder_.columns] == ["category", "boolean", "mixed", "number"]
+    model.save(tmp_path / "model.densa")
+    check(densa.load(tmp_path / "model.densa"), X)
+    assert not any(once in path.read_bytes() for path in tmp_path.iterdir() for once in (b"   LEEDS ", b"Solitary"))
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    empty = {port.name: feed(port, X)[:0] for port in session.get_inputs()}
+    assert session.run(None, empty)[0].shape == (0,)
+
+
+def test_an_export_that_would_disagree_is_refused(monkeypatch, tmp_path):
+    X = pd.DataFrame({"hue": ["red", "blue"] * 20, "x": np.arange(40.0) % 7})
+    model = densa.AutoRegressor(**AUTO).fit(X, X["x"])
+    monkeypatch.setattr("densa.models.export.tables._respelt", lambda texts: ["red"])
+    with pytest.raises(InputError, match="not read 'blue' in the column 'hue'"):
+        densa.to_onnx(model, tmp_path / "m.onnx")

@@ -144,7 +144,9 @@ class ColumnFitter:
             values = Boolean(name).read(strings, None)
             answers = {fold(text) for text in distinct(strings.filter(~np.isnan(values)))[0]}
             if any(answers <= family for family in _ANSWERS) and (np.isnan(values) == is_missing(strings)).all():
-                return self._scaled(Boolean(name), values)
+                written, codes = distinct(strings)
+                repeated = np.flatnonzero(np.bincount(codes + 1)[1:] >= self.min_count)
+                return self._scaled(Boolean(name, spellings=sorted(written[at] for at in repeated)), values)
         if is_free_text(strings):
             return self._text(name, strings)
         if is_text_identifier(name, strings) and self._may_be_identifier(strings):
@@ -204,7 +206,7 @@ class ColumnFitter:
     def _mixed(self, name: str, strings: Strings, numbers: Numbers) -> Fitted:
         column, _ = self._written_number(Mixed(name, lenient=True), strings, numbers)
         is_word = column.parse(strings, None)[1]
-        column.words, n_rare, _ = self._levels(name, *distinct(strings.filter(is_word)))
+        column.words, column.spellings, n_rare, _ = self._levels(name, *distinct(strings.filter(is_word)))
         column.other, column.rare_share = n_rare >= 2, n_rare / len(strings)
         self.notes.append(
             f"The column {quoted(name)} holds numbers, and {counted(int(is_word.sum()), 'cell')} with a code, a bound "
@@ -311,18 +313,18 @@ class ColumnFitter:
 
     def _category(self, name: str, cells: Cells) -> Fitted:
         texts, codes = distinct(cells)
-        levels, n_rare, n_missing = self._levels(name, texts, codes)
+        levels, spellings, n_rare, n_missing = self._levels(name, texts, codes)
         if n_missing == len(codes) or (not n_missing and len(levels) + n_rare < 2):
             return LeftOut(name, EMPTY if n_missing else CONSTANT), None
         if not levels:
             return LeftOut(name, NO_REPEATS), None
-        column = Category(name, levels, n_rare >= 2, n_rare / len(codes), n_missing / len(codes))
+        column = Category(name, levels, n_rare >= 2, n_rare / len(codes), n_missing / len(codes), spellings=spellings)
         positions = column.positions(texts, codes)
         column.least_share = float(np.bincount(positions - ABSENT)[-ABSENT:].min() / len(codes))
         return column, positions
 
-    def _levels(self, name: str, texts: list[str], codes: Array) -> tuple[list[str], int, int]:
-        """The values that are common enough to store, and the numbers of rows that have another or none."""
+    def _levels(self, name: str, texts: list[str], codes: Array) -> tuple[list[str], list[str], int, int]:
+        """The values common enough to store, their other spellings, and the numbers of rows with another or none."""
         counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:].tolist()
         merged = merge_spellings(texts, counts)
         totals: Counter[str] = Counter()
@@ -337,7 +339,13 @@ class ColumnFitter:
                 f"Merged {counted(n_merged, 'spelling')} in the column {quoted(name)} that differ only in case or form."
             )
         n_rare = totals.total() - sum(totals[level] for level in common)
-        return sorted(common, key=lambda level: (fold(level), level)), n_rare, len(codes) - totals.total()
+        kept = {None, *common}
+        spellings = sorted(
+            text
+            for text, level, count in zip(texts, merged, counts, strict=True)
+            if text != level and count >= self.min_count and level in kept
+        )
+        return sorted(common, key=lambda level: (fold(level), level)), spellings, n_rare, len(codes) - totals.total()
 
     def _text(self, name: str, cells: Cells) -> Fitted:
         from densa.encoding.text.encoder import TextEncoder
@@ -347,6 +355,7 @@ class ColumnFitter:
             matrix = encoder.fit_transform(cell_texts(cells))
         except InputError:
             return LeftOut(name, NO_REPEATS), None
+        self.notes += [f"In the column {quoted(name)}: {note}" for note in encoder.notes]
         return Text(name, encoder.get_state()), matrix
 
 

@@ -205,17 +205,18 @@ class Number(Scaled):
 class Mixed(Number):
     """Numbers among codes (V57) or bounds (>20). A bound counts as its number, and a code as a missing one.
 
-    Both are also levels of a category, which has the `words`, `other` and `rare_share` as its fields.
+    Both are also levels of a category, which has the `words`, `other`, `rare_share` and `spellings` as its fields.
     """
 
     words: list[str] = field(default_factory=list)
     other: bool = False
     rare_share: float = 0.0
+    spellings: list[str] = field(default_factory=list)
     type: ClassVar[str] = "mixed"
 
     @cached_property
     def category(self) -> "Words":
-        return Words(self.name, self.words, self.other, self.rare_share, beside=self)
+        return Words(self.name, self.words, self.other, self.rare_share, spellings=self.spellings, beside=self)
 
     def is_consistent(self) -> bool:
         return super().is_consistent() and Category(self.name, self.words, self.other, self.rare_share).is_consistent()
@@ -226,8 +227,9 @@ class Mixed(Number):
 
 @dataclass
 class Boolean(Scaled):
-    """True, yes and 1 are 1; false, no and 0 are 0."""
+    """True, yes and 1 are 1; false, no and 0 are 0. `spellings` are as in `Category`."""
 
+    spellings: list[str] = field(default_factory=list)
     type: ClassVar[str] = "boolean"
 
     def read(self, cells: Cells, decimal: str | None) -> Array:
@@ -321,6 +323,7 @@ class Category(Column):
     least_share : the fraction of the training rows that had the scarcest of the levels
     coded : whether one more feature numbers the levels from 2, with 0 for a missing value and 1 for any other
     common : if not empty, the positions of the only levels that get a feature of their own
+    spellings : other ways in which several training rows wrote a level or a missing value. Only an export needs them
     """
 
     levels: list[str]
@@ -330,6 +333,7 @@ class Category(Column):
     least_share: float = 0.0
     coded: bool = False
     common: list[int] = field(default_factory=list)
+    spellings: list[str] = field(default_factory=list)
     type: ClassVar[str] = "category"
 
     @cached_property

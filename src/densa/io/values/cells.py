@@ -187,9 +187,14 @@ def is_missing(cells: Cells) -> Mask:
     return as_mask(pc.or_(pc.is_null(cells), pc.is_in(pc.utf8_trim_whitespace(cells), _MISSING)))
 
 
+def numbers_among(spellings: Sequence[str]) -> list[float]:
+    """Read those of `spellings` that are numbers, with either decimal mark."""
+    return list(pd.to_numeric(pd.Series(spellings, dtype=object).str.replace(",", "."), errors="coerce").dropna())
+
+
 def is_one_of(cells: Cells, spellings: Sequence[str]) -> Mask:
     """Mark the cells that hold one of the `spellings`, or the same number as one of them."""
-    numbers = pd.to_numeric(pd.Series(spellings, dtype=object).str.replace(",", "."), errors="coerce").dropna()
+    numbers = numbers_among(spellings)
     if not is_text(cells):
         return np.isin(cells, numbers) if cells.dtype.kind in "iuf" else np.zeros(len(cells), bool)
     texts, codes = distinct(cells)

@@ -9,8 +9,10 @@ import onnx
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 import densa
+from densa._util.types import Array
 from densa.errors import InputError
 
 OPSET, ML_OPSET, IR_VERSION = 20, 4, 9
@@ -112,6 +114,10 @@ class GraphValue(NDArrayOperatorsMixin):
     def take(self, positions: ArrayLike, axis: int) -> "GraphValue":
         return self.indexed("Gather", positions, axis=axis)
 
+    def split(self, n_parts: int, **attributes: str) -> "GraphValue":
+        """Split a column of strings, each of which has `n_parts` parts or more, into that many columns."""
+        return self.op("StringSplit", maxsplit=n_parts - 1, **attributes).reshape(-1, n_parts)
+
 
 class Graph:
     """The nodes, constants, inputs and outputs so far."""
@@ -140,8 +146,13 @@ class Graph:
 
     def node(self, op_type: str, operands: list[GraphValue], dtype: DTypeLike, **attributes: Any) -> GraphValue:
         name = f"densa/{op_type}{len(self._nodes)}"
-        self._nodes.append(helper.make_node(op_type, [operand.name for operand in operands], [name], **attributes))
+        outputs = [name, f"{name}/counts"] if op_type == "StringSplit" else [name]
+        self._nodes.append(helper.make_node(op_type, [operand.name for operand in operands], outputs, **attributes))
         return GraphValue(self, name, dtype)
+
+    def evaluate(self, inputs: dict[str, Array]) -> Any:
+        """Work the outputs out with ONNX's own reference implementation."""
+        return ReferenceEvaluator(self.serialise({})).run(None, inputs)
 
     def serialise(self, properties: dict[str, object]) -> bytes:
         # Formulas also work out things that no output needs, such as an activation's slope.

@@ -1,19 +1,36 @@
 """`TableEncoder` as ONNX, from raw columns."""
 
-from collections.abc import Iterable
 from itertools import zip_longest
 
 import numpy as np
 import pyarrow as pa
 
-from densa._util.messages import listed
+from densa._util.messages import listed, quoted
+from densa._util.types import Array
 from densa.encoding.table import TableEncoder
-from densa.encoding.table.columns import ABSENT, CYCLES, UNSEEN, Boolean, Category, Date, Mixed, Number, Scaled, Words
+from densa.encoding.table.columns import (
+    ABSENT,
+    CYCLES,
+    UNSEEN,
+    Boolean,
+    Category,
+    Column,
+    Date,
+    Mixed,
+    Number,
+    Words,
+)
 from densa.encoding.table.matrix import LARGEST_FEATURE, MatrixLayout
 from densa.errors import InputError
-from densa.io.values.cells import MISSING, NO_VALUE
+from densa.io.values.cells import MISSING, NO_VALUE, is_one_of, numbers_among
 from densa.io.values.spelling import TRUTH
 from densa.models.export.graph import Graph, Tensor, concatenate
+
+Spelt = Boolean | Mixed | Category
+"""The columns whose input is text."""
+
+_MARK = "\x01"  # No cell has it, and it is no white space.
+_MOST_PADDED = 1_000
 
 
 def table_features(graph: Graph, encoder: TableEncoder) -> Tensor:
@@ -24,78 +41,115 @@ def table_features(graph: Graph, encoder: TableEncoder) -> Tensor:
             f"The model reads free text ({listed([column.name for column in layout.texts])}), and ONNX can't split and "
             "normalise words as its encoder does. Train again with those columns dropped, or use the .densa file."
         )
-    numbered = not encoder.get_state()["by_name"] and not layout.categories and {*map(type, layout.scaled)} == {Number}
+    by_name, missing = (encoder.get_state()[key] for key in ("by_name", "missing"))
+    numbered = not by_name and not layout.categories and {*map(type, layout.scaled)} == {Number}
     inputs = {
-        column.name: graph.input(
-            column.name, object if isinstance(column, Boolean | Mixed | Category) else np.float64, 1
-        )
+        column.name: graph.input(column.name, object if isinstance(column, Spelt) else np.float64, 1)
         for column in ([] if numbered else layout.used)
         if not isinstance(column, Words)
     }
+    values: dict[str, Tensor] = {column.key: inputs.get(column.name) for column in layout.used}
+    for column in layout.used:
+        if isinstance(column, Spelt):
+            _check_agreement(column, missing)
+            values[column.key] = _value(inputs[column.name], column, missing)
     parts = []
     if numbered:
         used = [at for at, column in enumerate(encoder.columns) if isinstance(column, Number)]
-        parts = _quantities(graph.input("X", np.float64, len(encoder.columns)).take(used, axis=1), layout)
+        parts = _quantities(graph.input("X", np.float64, len(encoder.columns)).take(used, axis=1), layout, missing)
     elif layout.scaled:
-        parts = _quantities(concatenate([_quantity(inputs[column.name], column) for column in layout.scaled]), layout)
-    coded = [(column, _code(inputs[column.name], column)) for column in layout.categories if column.slots.max() >= 0]
-    parts += [code.cast(np.float64) for column, code in coded if column.coded]
+        parts = _quantities(concatenate([values[column.key] for column in layout.scaled]), layout, missing)
+    coded = [(column, values[column.key] - ABSENT) for column in layout.categories if column.slots.max() >= 0]
+    parts += [code for column, code in coded if column.coded]
     return concatenate(parts + [_one_hot(code, column) for column, code in coded])
 
 
-def _quantity(cells: Tensor, column: Scaled) -> Tensor:
-    if isinstance(column, Mixed):
-        return _mixed_quantity(cells, column)
-    if not isinstance(column, Boolean):
-        return cells
-    texts = _spellings([*TRUTH, "0", "1"])
-    meanings = np.nan_to_num(column.read(pa.array(texts), None), nan=-1)
-    value = _look_up(cells, texts, meanings, default=-1).cast(np.float64)
-    return np.where(value < 0, np.nan, value)
-
-
-def _mixed_quantity(cells: Tensor, column: Mixed) -> Tensor:
-    """The input is text. Plain numbers are cast, and the bounds that the model knows are looked up."""
-    texts = _spellings(column.words)
-    bounds = cells.graph.constant([*column.read(pa.array(texts, pa.string()), None), np.nan], np.float64)
-    known = bounds.op("Gather", _look_up(cells, ["", *texts], [len(texts), *range(len(texts))], default=len(texts)))
-    is_number = _is_number(cells)
+def _value(cells: Tensor, column: Spelt, missing: list[str]) -> Tensor:
+    """What the column's `read` gives, in float64, from text. `missing` has the user's spellings of no value."""
+    if isinstance(column, Boolean):
+        known, default = [*TRUTH, "0", "1"], np.nan
+    elif isinstance(column, Mixed):
+        known, default = column.words, np.nan
+    else:
+        known, default = [*column.levels, *(NO_VALUE if isinstance(column, Words) else MISSING)], UNSEEN
+    texts = [*_respelt([*known, *missing]), *column.spellings, ""]
+    values = np.append(_read(column, texts, missing), default)
+    value = cells.graph.constant(values, np.float64).op("Gather", _position(cells, texts))
+    if not isinstance(column, Mixed | Words):
+        return value
+    is_number = cells.op("RegexFullMatch", dtype=bool, pattern=r" *[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)? *")
+    if isinstance(column, Words):
+        return np.where(is_number, ABSENT, value)
     numerals: Tensor = np.where(is_number, cells, np.array("0", object))
-    return np.where(is_number, numerals.cast(np.float64), known)
+    return np.where(is_number, numerals.cast(np.float64), value)
 
 
-def _is_number(cells: Tensor) -> Tensor:
-    return cells.op("RegexFullMatch", dtype=bool, pattern=r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+def _read(column: Spelt, texts: list[str], missing: list[str]) -> Array:
+    strings = pa.array(texts, pa.string())
+    return column.read(pa.array(texts, pa.string(), mask=is_one_of(strings, missing)) if missing else strings, None)
 
 
-def _code(cells: Tensor, column: Category) -> Tensor:
-    """Each cell's position among the levels, counted from `ABSENT`."""
-    texts = _spellings([*column.levels, *(NO_VALUE if isinstance(column, Words) else MISSING)])
-    code = _look_up(cells, texts, column.read(pa.array(texts)) - ABSENT, default=UNSEEN - ABSENT)
-    return np.where(_is_number(cells), 0, code) if isinstance(column, Words) else code
+def _check_agreement(column: Spelt, missing: list[str]) -> None:
+    """Run the column's part of the graph on its training spellings, as they are and between spaces."""
+    levels = column.levels if isinstance(column, Category) else column.words if isinstance(column, Mixed) else TRUTH
+    texts = [*levels, *column.spellings, *missing, "", "N/A"]
+    texts += [f" {text} " for text in texts[-_MOST_PADDED:]]
+    graph = Graph()
+    graph.output("value", _value(graph.input("cells", object, 1), column, missing), 1)
+    (found,) = graph.evaluate({"cells": np.array(texts, object)[:, None]})
+    expected = _read(column, texts, missing)
+    # A number that stands for no value is taken out later, with those of the other columns.
+    found = np.where(np.isin(found, _codes(column, missing)), np.nan, found)[:, 0]
+    if len(wrong := np.flatnonzero(~np.isclose(found, expected, rtol=1e-12, atol=0, equal_nan=True))):
+        raise InputError(
+            f"ONNX would not read {quoted(texts[wrong[0]])} in the column {quoted(column.name)} as densa does. "
+            "Respell it and train again, or use the .densa file."
+        )
+
+
+def _codes(column: Column, missing: list[str]) -> list[float]:
+    return [*column.missing_codes, *numbers_among(missing)] if isinstance(column, Number) else []
 
 
 def _one_hot(code: Tensor, column: Category) -> Tensor:
-    slot = code.graph.constant(np.roll(column.slots, -ABSENT), np.int64).op("Gather", code)
+    slot = code.graph.constant(np.roll(column.slots, -ABSENT), np.int64).op("Gather", code.cast(np.int64))
     return (slot == np.arange(column.slots.max() + 1)).cast(np.float64)
 
 
-def _spellings(texts: list[str]) -> list[str]:
-    """ONNX matches strings exactly, so the usual respellings are listed, for the column itself to interpret."""
+def _respelt(texts: list[str]) -> list[str]:
+    """ONNX has no portable way to fold case, so the usual variants are listed, for the column itself to interpret."""
     variants = (
-        (text, text.lower(), text.upper(), text.title(), text + ".0" * text.lstrip("-").isdecimal()) for text in texts
+        (text, text.lower(), text.upper(), text.title(), text.capitalize(), text + ".0" * text.lstrip("-").isdecimal())
+        for text in texts
     )
     return sorted({spelling for spellings in variants for spelling in spellings})
 
 
-def _look_up(strings: Tensor, keys: list[str], values: Iterable[float], default: int) -> Tensor:
-    table = {"keys_strings": keys, "values_int64s": [int(value) for value in values], "default_int64": int(default)}
-    return strings.op("LabelEncoder", dtype=np.int64, domain="ai.onnx.ml", **table)
+def _position(cells: Tensor, texts: list[str]) -> Tensor:
+    """Find each cell among `texts`, whatever the spaces around its words, or else give `len(texts)`.
+
+    ONNX can't trim, but it can split. So a cell is split into words, with marks to make up their number, and the words
+    before the first mark are joined again, each with one space after it.
+    """
+    # Some runtimes split at any white space, and others only at spaces.
+    keys = {
+        "".join(f"{word} " for word in words if word): at
+        for at, text in enumerate(texts)
+        for words in (text.split(), text.split(" "))
+    }
+    n_words = max(key.count(" ") for key in keys) + 1
+    words = cells.op("StringConcat", f" {_MARK}" * (n_words + 1)).split(n_words + 1).op("StringConcat", " ")
+    joined = words.take([0], axis=1)
+    for at in range(1, n_words):
+        joined = joined.op("StringConcat", words.take([at], axis=1))
+    key = joined.op("StringConcat", _MARK).split(2, delimiter=_MARK).take([0], axis=1)
+    table = {"keys_strings": list(keys), "values_int64s": list(keys.values()), "default_int64": len(texts)}
+    return key.op("LabelEncoder", dtype=np.int64, domain="ai.onnx.ml", **table)
 
 
-def _quantities(raw: Tensor, layout: MatrixLayout) -> list[Tensor]:
+def _quantities(raw: Tensor, layout: MatrixLayout, stated: list[str]) -> list[Tensor]:
     """Values, missing indicators, date cycles and bins, as `MatrixLayout` orders them."""
-    codes = [column.missing_codes if isinstance(column, Number) else [] for column in layout.scaled]
+    codes = [_codes(column, stated) for column in layout.scaled]
     for nth in zip_longest(*codes, fillvalue=np.nan):
         raw = np.where(raw == np.array(nth), np.nan, raw)
     missing: Tensor = np.isnan(raw)
