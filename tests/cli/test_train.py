@@ -227,3 +227,14 @@ def test_group_is_suggested_for_a_person_who_has_several_rows(densa, customers, 
 def test_rows_with_no_group_are_counted(densa, customers):
     customers().assign(site=[None if row % 4 else f"s{row}" for row in range(200)]).to_csv("train.csv", index=False)
     assert any("'site' is empty in 150 rows" in note for note in densa.train(*LEFT, "--group", "site")["notes"])
+
+
+def test_personal_columns_group_the_rows_and_stay_out_of_the_model(densa, customers):
+    customers().assign(reach=[f"p{row // 4}@example.org" for row in range(200)], shop=["K7", "Q2"] * 100).to_csv(
+        "train.csv", index=False
+    )
+    result = densa.train(*LEFT)
+    assert any("share a fold" in note for note in result["notes"])
+    assert not any("--group" in suggestion for suggestion in result["suggestions"])
+    assert {"reach", "shop"} & set(densa.json("info", result["model"])["stored_columns"]) == {"shop"}
+    assert "holds values of" in densa("info", result["model"]).out

@@ -361,7 +361,7 @@ def test_drift_warns(table, change, warning):
         encoder.transform(change(table.iloc[100:]))
 
 
-def test_long_codes_are_identifiers_but_times_and_amounts_are_not(rng):
+def test_long_codes_are_left_out_but_times_and_amounts_are_not(rng):
     table = pd.DataFrame(
         {
             "phone": rng.integers(2 * 10**9, 10**10, N),
@@ -373,7 +373,8 @@ def test_long_codes_are_identifiers_but_times_and_amounts_are_not(rng):
     )
     encoder = TableEncoder()
     encoder.fit_transform(table)
-    assert encoder.identifier_columns == ["phone", "card"]
+    assert encoder.identifier_columns == ["phone"]
+    assert encoder.personal_columns == ["phone", "card"]
 
 
 @pytest.mark.parametrize("is_large", [False, True])

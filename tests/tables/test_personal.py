@@ -93,6 +93,7 @@ def test_no_personal_value_reaches_a_file_unless_asked_for(tmp_path):
     assert not any(value in content for content in saved(model) for value in values)
     assert model.encoder_.stored_columns == ["shop"]
     assert "'reach', 'tel' (contact details)" in " ".join(model.notes_).replace(" and ", ", ")
+    assert "example.org" not in densa.report(model, X, y).html
     assert len(model.predict(X[["shop", "dose"]])) == len(X)
     model = densa.AutoClassifier(categorical=["reach"], **BRIEF).fit(X, y)
     assert all(b"p7@example.org" in content for content in saved(model))

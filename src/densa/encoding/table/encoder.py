@@ -45,7 +45,7 @@ from densa.io.array.numpy_files import on_disk
 from densa.io.dataset import Inputs, Kind, Names
 from densa.io.values.cells import Cells, is_missing, is_text
 from densa.io.values.numbers import table_mark
-from densa.io.values.personal import NAMES, PERSONAL, personal_columns
+from densa.io.values.personal import CONTACTS, NAMES, PERSONAL, personal_columns
 from densa.io.values.spelling import find_columns
 
 _MAX_BINS = 1024
@@ -299,7 +299,8 @@ class TableEncoder:
 
     @property
     def identifier_columns(self) -> list[str]:
-        return self._left_out(IDENTIFIER, *PERSONAL)
+        """The columns that tell rows apart, and so go beside their predictions. A card number shouldn't."""
+        return self._left_out(IDENTIFIER, NAMES, CONTACTS)
 
     @property
     def personal_columns(self) -> list[str]:
