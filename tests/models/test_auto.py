@@ -214,7 +214,7 @@ def test_members_may_differ_and_read_some_columns(monkeypatch, tmp_path):
     original = table.dense_members
     monkeypatch.setattr(table, "dense_members", two_members)
     X, y = load_iris(return_X_y=True)
-    AutoClassifier(**QUICK).fit(X, y).save(tmp_path / "m.densa")
+    AutoClassifier(**QUICK, bins=0).fit(X, y).save(tmp_path / "m.densa")
     model = densa.load(tmp_path / "m.densa")
     assert [len(network.coefs_[0]) for network in model.networks_] == [2, 2, 3, 3]
     assert model.settings_["other_members"] == [{"activation": "tanh"}]

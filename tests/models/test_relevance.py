@@ -2,7 +2,7 @@ import numpy as np
 
 import densa
 from densa.engine.rows import Rows
-from densa.models.auto.recipes.table import pilot_settings
+from densa.models.auto.recipes.dense import pilot_settings
 from densa.models.auto.relevance import input_scales
 from densa.models.matrices import folded, rescaled
 

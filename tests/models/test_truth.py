@@ -71,6 +71,20 @@ def test_skewed_amounts_with_zeros_add_up(sign):
     assert (sign * predicted).min() >= 0
 
 
+def test_outliers_on_both_sides_neither_stretch_nor_shift_the_predictions():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-2, 2, (2000, 2))
+    y = np.sin(2 * X[:, 0]) + (rng.random(2000) < 0.03) * rng.normal(0, 200, 2000)
+    assert AutoRegressor().fit(X, y).score(X, np.sin(2 * X[:, 0])) > 0.85
+
+
+def test_an_odd_row_gets_no_absurd_cost():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 8))
+    y = np.exp(0.3 * X.sum(axis=1)) * rng.exponential(size=3000) ** 2
+    assert AutoRegressor().fit(X, y).predict(np.full((1, 8), 6.0))[0] < y.max()
+
+
 def test_a_count_gets_no_negative_prediction():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 2))

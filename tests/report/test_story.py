@@ -22,7 +22,7 @@ def test_a_held_out_mistake_is_explained_by_the_networks_that_made_it(texts):
     report = densa.report(texts.model, X, y, scored_on="validation")
     assert report.attributions["row"].unique().tolist() == report.mistakes["row"][:12].tolist()
     for line in report.mistakes[:4].itertuples():
-        behind = replace(ensemble, members=ensemble.record.fold_members[ensemble.record.validation.folds[line.row]])
+        behind = ensemble.of_fold(ensemble.record.validation.folds[line.row])
         assert behind.predict([X[line.row]]).values == [line.predicted]
         expected = analysis.attribute(behind, [X[line.row]], towards=line.predicted, against=line.true)
         np.testing.assert_allclose(report.attributions.query(f"row == {line.row}")["effect"], expected["effect"])

@@ -12,11 +12,12 @@ from scipy.optimize import approx_fprime
 import densa
 from densa import AutoClassifier, AutoRegressor, InputError, tune
 from densa.engine.maths.losses import LOSSES
+from densa.models.auto import blending
 from densa.models.auto.job import NetworkJob
 from densa.models.member import mean_outputs
 from densa.models.plan import MemberRecipe
 from densa.models.targets import Targets
-from densa.search.tuning import blending, trials
+from densa.search.tuning import trials
 from densa.search.tuning.space import Space
 from densa.search.tuning.tuner import Tuner
 
@@ -73,10 +74,13 @@ def test_the_model_is_the_weighted_mean_of_its_trials(houses, loss):
     X, y = houses
     tuner = Tuner(AutoRegressor(**BRIEF, loss=loss), X, y, None, None, None, time.monotonic())
     model, expected = tuner.run(6), 0
-    shares, encoded = model.trials_.set_index("trial")["share"], model.ensemble_.encode(X)
+    shares, encoded = (
+        model.trials_.set_index("trial")["share"],
+        model.ensemble_.member_inputs(model.ensemble_.encode(X)),
+    )
     assert np.count_nonzero(shares) > 1
     for trial in tuner._trials.pool:
-        members = [replace(result.member, columns=trial.member.column_indices) for result in trial.results]
+        members = [result.member for result in trial.results]
         expected += shares[trial.number] * mean_outputs(members, encoded)
     np.testing.assert_allclose(model.predict(X), model.target_scale_.decode(expected)[:, 0], rtol=1e-4)
 
@@ -93,11 +97,14 @@ def test_the_reported_rows_have_no_say_in_what_predicts_them(rings, tuned, monke
 
     monkeypatch.setattr(blending, "weigh", lambda *arguments: weights.append(weigh(*arguments)) or weights[-1])
     honest = tune(*rings, max_trials=6, **BRIEF)
-    default_seeds = [network.random_state for network in AutoClassifier(**BRIEF).fit(*rings).networks_]
+    # The last calls weigh without the reported rows, then without the others, and then on all.
+    reporting = [weights[-3]]
+    default_seeds = [job.seed for job in Tuner(AutoClassifier(**BRIEF), *rings, None, None, None, 0)._plan.jobs()]
     monkeypatch.setattr(NetworkJob, "__call__", spoilt)
     other = tune(*rings, max_trials=6, **BRIEF)
+    reporting.append(weights[-3])
     pd.testing.assert_frame_equal(*(model.trials_.drop(columns=["seconds", "share"]) for model in (honest, other)))
-    np.testing.assert_array_equal(weights[1], weights[3])
+    np.testing.assert_array_equal(*reporting)
     assert np.mean(other.validation_.predictions == other.validation_.y) < 0.4
 
 

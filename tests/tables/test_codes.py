@@ -12,7 +12,7 @@ def test_codes_keep_a_table_of_many_levels_dense_and_narrow():
     X = pd.DataFrame({"movieId": ids, "colour": np.resize(["red", "green", "blue", None], len(ids))})
     encoder = TableEncoder(codes=True)
     matrix = pd.DataFrame(encoder.fit_transform(X), columns=encoder.feature_names())
-    assert matrix.shape[1] == 2 + 33 + 4
+    assert matrix.shape[1] == 2 + 5 + 4
     assert matrix["movieId: level number"].nunique() == 15_001
     assert matrix.groupby(ids)["movieId: level number"].nunique().max() == 1
     assert matrix["movieId: level number"].iloc[-1] == 1

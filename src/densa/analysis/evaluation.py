@@ -2,7 +2,7 @@
 
 from collections.abc import Sized
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -144,7 +144,7 @@ class Evaluation:
     def view_behind(self, fold: int) -> View:
         """The model as it predicted one fold: only the networks that held it out."""
         view = copy(self.view)
-        view.ensemble = replace(self.ensemble, members=self.ensemble.record.fold_members[fold])
+        view.ensemble = self.ensemble.of_fold(fold)
         return view
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from typing import Protocol, Self, cast
@@ -19,6 +19,7 @@ from densa.engine.rows import Rows
 from densa.errors import InputError
 from densa.io.dataset import Inputs, Kind
 from densa.models import inputs
+from densa.models.derived.features import Derived
 from densa.models.heads import ClassHead, Head, Predictions, RegressionHead
 from densa.models.matrices import as_rows
 from densa.models.member import Member, mean_outputs, reading_state
@@ -41,8 +42,9 @@ class FitRecord:
     settings, history, notes, metadata, fingerprint, row_keys, validation, later_rows : as an Auto estimator's
         attributes. The notes, the row keys and the last two describe training rows, so no file holds them.
     sketch : of the row keys, for `duplicates.overlap`; None where new rows are bound to repeat the training rows
-    fold_members : for each of the validation's folds, the members that held it out. No file holds this either.
     scores : what a file kept of `Ensemble.scores`
+    folds : for each of the validation's folds, the members that held it out, and the features that they derived. No
+        file holds this either.
     """
 
     estimator: str
@@ -56,8 +58,8 @@ class FitRecord:
     row_keys: Hashes | None = None
     validation: Validation | None = None
     later_rows: Validation | None = None
-    fold_members: list[list[Member]] = field(default_factory=list)
     scores: dict[str, Scores] = field(default_factory=dict)
+    folds: list[tuple[list[Member], Derived | None]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,7 @@ class Ensemble:
     Attributes
     ----------
     n_features_in, feature_names_in : for a table or a matrix, its columns in training, and their names if it had any
+    derived : for a table, a step between the encoder's matrix and the members'
     """
 
     encoder: Encoder | None
@@ -77,6 +80,7 @@ class Ensemble:
     record: FitRecord
     n_features_in: int | None = None
     feature_names_in: Array | None = None
+    derived: Derived | None = None
 
     @property
     def kind(self) -> Kind:
@@ -88,7 +92,7 @@ class Ensemble:
 
     @property
     def n_features(self) -> int:
-        """The columns of the matrix that the members read."""
+        """The columns of the encoded matrix."""
         return self.encoder.n_features_out if self.encoder else self.members[0].network.widths[0]
 
     @property
@@ -117,17 +121,30 @@ class Ensemble:
         return found
 
     def encode(self, X: Inputs) -> Rows:
-        """What `inputs` returned, as the members read it."""
+        """What `inputs` returned, as a matrix."""
         with limited_to(self.members[0].params.n_jobs):
             return as_rows(self.encoder.transform(X), self.dtype) if self.encoder else Rows(X)
 
     def outputs(self, rows: Rows) -> Floats:
         """The mean of the members' outputs for encoded rows, as (n, n_outputs)."""
-        return mean_outputs(self.members, rows)
+        return mean_outputs(self.members, self.member_inputs(rows))
+
+    def member_inputs(self, rows: Rows) -> Rows:
+        """Encoded rows as the matrix of which each member reads its `columns`."""
+        return self.derived.transform(rows) if self.derived else rows
+
+    def of_fold(self, fold: int) -> Self:
+        """The model as it predicted one of the validation's folds."""
+        members, derived = self.record.folds[fold]
+        return replace(self, members=members, derived=derived)
 
     def blocks(self, X: Inputs | Rows) -> Iterator[Floats]:
         """`outputs` a block of rows at a time, so that memory stays bounded. `X` is from `inputs` or `encode`."""
-        widest = max(self.head.n_outputs, SPARSE_ROW_VALUES if self.is_sparse else self.n_features)
+        widest = max(
+            self.head.n_outputs,
+            SPARSE_ROW_VALUES if self.is_sparse else self.n_features,
+            self.derived.width if self.derived else 0,
+        )
         size = min(max(BLOCK_VALUES // widest, MIN_BLOCK_ROWS), MAX_BLOCK_ROWS)
         if not inputs.count_rows(X):
             yield np.empty((0, self.head.n_outputs))
@@ -167,6 +184,7 @@ class Ensemble:
             "params": self.record.params,
             "kind": self.kind,
             "encoder": self.encoder.get_state(),
+            "derived": self.derived and self.derived.get_state(),
             "networks": [member.get_state() for member in self.members],
             "network_columns": [member.columns for member in self.members],
             "target": self.head.get_state(),
@@ -198,29 +216,30 @@ class Ensemble:
                 {part: Scores.from_state(own, classes) for part, own in state.get("scores", {}).items()}
             )
             n_features, names = state["n_features_in"], state["feature_names_in"]
+            encoder, derived = encoder_type(state["kind"]).from_state(state["encoder"]), state.get("derived")
             ensemble = cls(
-                encoder_type(state["kind"]).from_state(state["encoder"]),
+                encoder,
                 members,
                 head,
                 record,
                 None if n_features is None else int(n_features),
                 None if names is None else np.array(names, dtype=object),
+                derived and Derived.from_state(derived, encoder.n_features_out),
             )
             ensemble._check_members()
         return ensemble
 
     def _check_members(self) -> None:
+        n_features = self.derived.width if self.derived else self.n_features
         for member in self.members:
             columns, widths = member.columns, member.network.widths
             if columns is not None and not (
-                columns.ndim == 1
-                and columns.dtype == np.int64
-                and 0 <= columns.min() <= columns.max() < self.n_features
+                columns.ndim == 1 and columns.dtype == np.int64 and 0 <= columns.min() <= columns.max() < n_features
             ):
-                raise InputError(f"a network reads columns that are not among the encoder's {self.n_features}.")
+                raise InputError(f"a network reads columns that are not among the encoder's {n_features}.")
             found, wanted = (
                 (widths[0], widths[-1]),
-                (self.n_features if columns is None else len(columns), self.head.n_outputs),
+                (n_features if columns is None else len(columns), self.head.n_outputs),
             )
             if found != wanted or member.network.loss.is_classification == (self.classes is None):
                 raise InputError(

@@ -1,5 +1,6 @@
 """One trained network, and the plain data that a file keeps of it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -40,7 +41,7 @@ class Member:
     history : empty if the weights were set by hand
     attributes : those of `ATTRIBUTES` that the same network has as an MLP estimator
     watched : the monitor of its training, and that monitor's best value and stale epochs, for a warm start
-    columns : the encoder's columns that it reads; None for all
+    columns : the columns of the ensemble's matrix that it reads; None for all
     trend : added to a regressor's outputs
     """
 
@@ -69,10 +70,19 @@ class Member:
         return float(self.attributes.get("loss_", np.nan))
 
     def outputs(self, rows: Rows) -> Array:
-        """A classifier's logits or a regressor's means, as (n, n_outputs), for the encoder's `rows`."""
+        """A classifier's logits or a regressor's means, as (n, n_outputs), for rows of the ensemble's matrix."""
         rows, raw = take_columns(rows, self.columns), self.network.loss.is_classification
         outputs = predict(self._predictor, self.network, self.weights, rows, self.params.n_jobs, raw=raw)
         return outputs + self.trend.outputs(rows) if self.trend else outputs
+
+    def times(self, factor: float) -> Self:
+        """The member whose outputs are `factor` times this one's."""
+        (*coefs, last), (*intercepts, bias) = self.weights
+        last, bias = (
+            (last, bias + math.log(factor)) if self.network.loss.link == "exp" else (last * factor, bias * factor)
+        )
+        weights = Weights([*coefs, last], [*intercepts, bias])
+        return replace(self, weights=weights, trend=self.trend and self.trend.times(factor))
 
     def get_state(self) -> State:
         """The network as plain data, which is also the state of an MLP estimator."""

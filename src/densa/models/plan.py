@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -29,10 +29,11 @@ class MemberRecipe:
     Attributes
     ----------
     settings : keyword arguments for `NetworkParams`
-    columns : the encoder's columns that it reads; all of them by default
+    columns : the columns of the ensemble's matrix that it reads; all of them by default
     naive_bayes : weight sparse inputs by how well they tell the classes apart in its own training rows
     sources, gain : if given, a pilot network scales the inputs by relevance, alike where their source is the same,
         and times `gain`
+    screened : read only those of `columns` that forward selection finds on its own training rows
     """
 
     settings: State
@@ -40,6 +41,11 @@ class MemberRecipe:
     naive_bayes: bool = False
     sources: tuple[int, ...] | None = None
     gain: float = 1.0
+    screened: bool = False
+
+    def get_state(self) -> State:
+        """Journals know a run by this, so a field that recipe 1 lacked is left out unless it is set."""
+        return {name: value for name, value in asdict(self).items() if name != "screened" or value}
 
     @property
     def column_indices(self) -> Indices | None:
@@ -63,12 +69,12 @@ class JobResult:
     seconds: float = 0.0
 
     def get_state(self) -> State:
-        """What a checkpoint or a journal keeps. The plan knows the member's columns."""
-        return {"network": self.member.get_state(), "outputs": self.outputs}
+        """What a checkpoint or a journal keeps."""
+        return {"network": self.member.get_state(), "columns": self.member.columns, "outputs": self.outputs}
 
     @classmethod
     def from_state(cls, state: State) -> Self:
-        return cls(Member.from_state(state["network"]), state.get("outputs"))
+        return cls(Member.from_state(state["network"], state.get("columns")), state.get("outputs"))
 
     @staticmethod
     def states(results: "list[JobResult] | None") -> list[State] | None:

@@ -49,12 +49,12 @@ def all_rows(n_rows: int) -> Split:
     return Split(np.arange(n_rows), np.arange(0), np.zeros(0, bool), scored=False)
 
 
-def folds(related: Indices, strata: Array, n_folds: int, seed: int) -> list[Split]:
-    """Splits whose held-out rows together cover every row once."""
+def folds(related: Indices, strata: Array, n_folds: int, seed: int, n_wanted: int | None = None) -> list[Split]:
+    """Splits whose held-out rows together cover every row once, or the first `n_wanted` of them."""
     ranks = _ranks(related, strata, seed)
     return [
         _split(np.flatnonzero(ranks % n_folds != fold), np.flatnonzero(ranks % n_folds == fold), related, strata, seed)
-        for fold in range(n_folds)
+        for fold in range(n_wanted or n_folds)
     ]
 
 

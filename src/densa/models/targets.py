@@ -23,6 +23,8 @@ NORMAL_IQR = 1.349
 # A target has a heavy tail when a few rows hold most of its variance: both of these are then exceeded.
 HEAVY_SPREAD_RATIO = 3.0
 HEAVY_KURTOSIS = 10.0
+WILD_RESIDUAL = 5.0  # interquartile ranges
+HEADROOM = 2.0
 
 
 @dataclass(frozen=True)
@@ -214,13 +216,33 @@ class TargetScale:
         if not len(outputs) or not self.heavy.any():
             return self
         residuals = np.where(self.heavy, encoded - outputs, 0).astype(np.float64)
+        lower, median, upper = np.quantile(residuals, [0.25, 0.5, 0.75], axis=0)
+        # Outliers that are added to a target, and don't multiply it, would stretch every prediction.
+        usual = np.abs(residuals - median) <= WILD_RESIDUAL * (upper - lower)
         residuals = np.clip(residuals, *np.quantile(residuals, [0.01, 0.99], axis=0))
-        return replace(self, stretch=np.cosh(residuals).mean(axis=0), lift=np.sinh(residuals).mean(axis=0))
+        return replace(
+            self, stretch=np.cosh(residuals).mean(0, where=usual), lift=np.sinh(residuals).mean(0, where=usual)
+        )
 
-    def levelled(self, outputs: Array, mean: Floats) -> Self:
-        """The same, but giving `outputs` that `mean`: through `lift` if a target is heavy, and else by a factor."""
-        found = self.decode(outputs).mean(axis=0)
+    def levelled(self, outputs: Array, y: Floats, counted: Mask) -> Self:
+        """The same, but giving `outputs` the mean of the `counted` targets: through `lift`, or else by a factor."""
+        found, mean = self.decode(outputs).mean(axis=0), y.mean(axis=0, where=counted)
         if not self.heavy.any():
             return replace(self, spread=self.spread * np.divide(mean, found, np.ones_like(found), where=found > 0))
+        # Where gains and losses cancel, a gap that chance explains is better left.
+        error = y.std(axis=0) / np.sqrt(len(y))
+        is_real = (np.abs(mean - found) > 2 * error) | (np.abs(mean) > np.abs(y).mean(axis=0, where=counted) / 2)
         leverage = np.cosh(outputs.clip(self.low, self.high)).mean(axis=0) * self.spread
-        return replace(self, lift=self.lift + np.divide(mean - found, leverage, 0 * found, where=self.heavy))
+        return replace(self, lift=self.lift + np.divide(mean - found, leverage, 0 * found, where=self.heavy & is_real))
+
+    def capped(self, outputs: Array, encoded: Array, fraction: float) -> Self:
+        """With a ceiling a little above the largest held-out prediction that its target bore out.
+
+        Under a log link, one odd row can give any number. The outputs are for this `fraction` of the rows.
+        """
+        borne_out = np.minimum(outputs, encoded).max(axis=0) * self.spread * HEADROOM / np.sqrt(fraction)
+        # Rounded up, because it may be the value of a single training row.
+        unit = 10 ** np.floor(np.log10(np.maximum(borne_out, 1e-300)))
+        return replace(
+            self, ceiling=np.where(borne_out > 0, np.ceil(borne_out / unit) * unit, np.asarray(self.ceiling))
+        )

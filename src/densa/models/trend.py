@@ -22,11 +22,16 @@ MOST_PLAIN_COLUMNS, NEARLY_ALL = 3, 0.97
 WILD_ERROR = 5.0  # times the error that nine rows in ten stay within
 
 
+def unbent(features: Value, bend: float) -> Value:
+    """Scaled numbers with their log tails undone. `bend` is that of the encoder's asinh, or 0 if it has none."""
+    return np.sinh(features / bend) * bend if bend else features
+
+
 @dataclass(frozen=True, eq=False)
 class Trend:
     """`intercepts + sum_k clip(z_k, low_k, high_k) * slopes_k`, with a slope for each output.
 
-    `z_k` is column `columns_k` with its log tails undone. `bend` is that of the encoder's asinh, or 0 if it has none.
+    `z_k` is column `columns_k`, `unbent`.
     """
 
     columns: Indices
@@ -38,7 +43,7 @@ class Trend:
 
     def terms(self, features: Value) -> Value:
         """From `columns` of the matrix, as float64: an array, or a tensor of an ONNX graph."""
-        return np.clip(np.sinh(features / self.bend) * self.bend if self.bend else features, self.low, self.high)
+        return np.clip(unbent(features, self.bend), self.low, self.high)
 
     def outputs(self, rows: Rows) -> Floats:
         """The trend's part of the network's outputs. No row's depends on the rows that come with it."""
@@ -70,7 +75,7 @@ def _columns_of(rows: Rows, columns: Indices) -> Floats:
 
 
 def fit_trend(rows: Rows, y: Array, columns: Indices, bend: float) -> tuple[Trend | None, float]:
-    """Forward selection among each column's line and its two outer quarters. Also gives the variance explained.
+    """Forward selection among each column's line and its two outer quarters. Also gives its R² on all the rows.
 
     Where an effect bends, the outer terms give each end its own slope. There is no trend unless it is plain.
     """
@@ -82,21 +87,24 @@ def fit_trend(rows: Rows, y: Array, columns: Indices, bend: float) -> tuple[Tren
     low, high = np.concatenate([-endless, upper, -endless]), np.concatenate([endless, endless, lower])
     terms = np.tile(z, 3).clip(low, high)
     weights = 1 / np.sqrt(1 + np.square(z / ORDINARY_Z).mean(axis=1, keepdims=True))
-    kept, slopes, errors = _select(terms, y, weights)
+    kept, slopes, errors = select_forward(terms, y, weights)
     for _ in range(2):
         sizes = np.abs(errors * weights).max(axis=1)
         if not (ordinary := sizes <= WILD_ERROR * np.quantile(sizes, 0.9)).all():
-            kept, slopes, errors = _select(terms, y, weights * ordinary[:, None])
+            kept, slopes, errors = select_forward(terms, y, weights * ordinary[:, None])
     if not kept:
         return None, 0.0
     explained = 1 - np.square(errors[ordinary]).mean() / y[ordinary].var(axis=0).mean()
     if len(set(np.tile(columns, 3)[kept])) > MOST_PLAIN_COLUMNS and explained < NEARLY_ALL:
         return None, 0.0
     intercepts = (y - np.einsum("ij,jk->ik", terms[:, kept], slopes))[ordinary].mean(axis=0)
-    return Trend(np.tile(columns, 3)[kept], bend, low[kept], high[kept], slopes, intercepts), float(explained)
+    trend = Trend(np.tile(columns, 3)[kept], bend, low[kept], high[kept], slopes, intercepts)
+    return trend, float(1 - np.square(errors).mean() / y.var(axis=0).mean())
 
 
-def _select(terms: Floats, y: Floats, weights: Floats) -> tuple[list[int], Floats, Floats]:
+def select_forward(
+    terms: Floats, y: Floats, weights: Floats, least_t: float = LEAST_T
+) -> tuple[list[int], Floats, Floats]:
     """Weighted least squares, a term at a time. Returns the terms, their slopes, and each row's error."""
     squares = np.square(weights)
     terms, y = (part - (part * squares).sum(axis=0) / squares.sum() for part in (terms, y))
@@ -108,7 +116,7 @@ def _select(terms: Floats, y: Floats, weights: Floats) -> tuple[list[int], Float
         # A term that the others nearly make up would need a huge slope, and they opposite ones.
         gains = np.square(products).sum(axis=1) / np.where(norms > 0.01 * sizes, norms, np.inf)
         best, total = int(gains.argmax()), np.square(unexplained).sum()
-        if gains[best] <= max(LEAST_T**2 * (total - gains[best]) / (len(y) - len(kept) - 2), floor):
+        if gains[best] <= max(least_t**2 * (total - gains[best]) / (len(y) - len(kept) - 2), floor):
             break
         kept.append(best)
         direction = left[:, [best]] / np.sqrt(norms[best])

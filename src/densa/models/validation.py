@@ -61,7 +61,7 @@ class Validation:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The mean outputs, (n, n_outputs), of the networks that held each of these `rows` out."""
+    """The outputs, (n, n_outputs), of the networks that held each of these `rows` out."""
 
     rows: Indices
     half: Mask
@@ -69,11 +69,11 @@ class HeldOut:
     outputs: Array
 
 
-def gather(splits: Sequence[tuple[Split, Sequence[Array]]]) -> HeldOut | None:
-    """Join splits whose held-out rows differ, each with the outputs of every member that trained on it."""
+def gather(splits: Sequence[tuple[Split, Array | None]]) -> HeldOut | None:
+    """Join splits whose held-out rows differ, each with its network's outputs for them."""
     if not (splits := [(split, outputs) for split, outputs in splits if len(split.held)]):
         return None
-    parts = [(s.held, s.half, np.full(len(s.held), i), np.mean(found, axis=0)) for i, (s, found) in enumerate(splits)]
+    parts = [(s.held, s.half, np.full(len(s.held), i), found) for i, (s, found) in enumerate(splits)]
     rows, *others = (np.concatenate(column) for column in zip(*parts, strict=True))
     order = np.argsort(rows)
     return HeldOut(rows[order], *(column[order] for column in others))

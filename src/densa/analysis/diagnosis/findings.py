@@ -82,8 +82,11 @@ def _identical(fit: FitSummary) -> Finding | None:
 def _flat_units(fit: FitSummary) -> Finding | None:
     saturates = fit.network.activation in ("logistic", "tanh")
     fractions = fit.history.get("saturation" if saturates else "dead_units", np.zeros(0))
-    if not len(fractions) or fractions.max() < (
-        SATURATED if saturates else ALL_DEAD if fit.is_trickle else MOSTLY_DEAD
+    # A trend may leave a network nothing to learn.
+    if (
+        fit.member.trend
+        or not len(fractions)
+        or fractions.max() < (SATURATED if saturates else ALL_DEAD if fit.is_trickle else MOSTLY_DEAD)
     ):
         return None
     fraction, layer = float(fractions.max()), int(fractions.argmax()) + 1

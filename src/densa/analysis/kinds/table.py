@@ -63,13 +63,14 @@ class TableView(View):
     @cached_property
     def strengths(self) -> Floats:
         """How large each column's first-layer weights are. A trend's columns need none, so they rank first."""
-        squares = np.zeros(self.ensemble.n_features)
-        for member in self.ensemble.members:
-            read = slice(None) if member.columns is None else member.columns
-            squares[read] += np.square(member.weights.coefs[0], dtype=np.float64).sum(axis=1)
-        for member in self.ensemble.members:
-            if trend := member.trend:
-                squares[trend.columns if member.columns is None else member.columns[trend.columns]] = squares.max() + 1
+        ensemble, squares = self.ensemble, np.zeros(self.ensemble.n_features)
+        origins = ensemble.derived.origins if ensemble.derived else np.arange(len(squares))
+        reads = [origins if member.columns is None else origins[member.columns] for member in ensemble.members]
+        for member, read in zip(ensemble.members, reads, strict=True):
+            np.add.at(squares, read, np.square(member.weights.coefs[0], dtype=np.float64).sum(axis=1))
+        for member, read in zip(ensemble.members, reads, strict=True):
+            if member.trend:
+                squares[read[member.trend.columns]] = squares.max() + 1
         return np.sqrt([squares[group].sum() for group in self.encoder.groups.values()] if self.encoder else squares)
 
     @property

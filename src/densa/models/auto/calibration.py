@@ -1,19 +1,20 @@
 """Fitting a head to the networks' outputs, without flattering the predictions that are reported for held-out rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from densa._util.types import Array, Floats, Indices, Mask
-from densa.engine.rows import Rows
 from densa.models import decision
+from densa.models.auto import blending
 from densa.models.heads import ClassHead, Head, RegressionHead
-from densa.models.member import Member, mean_outputs
 from densa.models.targets import Targets
 from densa.models.validation import HeldOut, Validation
 
 NOISE_VALUES, MIN_NOISE_ROWS, MAX_NOISE_ROWS = 2**14, 100, 1_000  # the outputs on which the folds are compared
+MIN_ROWS_TO_CAP = 500  # fewer say too little of how large a prediction may be
 MIN_RELIABILITY = 0.6  # below this the networks agree too little for their mean to be trusted any further
 
 
@@ -25,7 +26,9 @@ class Calibrator:
     ----------
     y, usual : the targets as `head.encode` gives them, and whether each is one that totals should include
     groups : a number for each row, if the user gave groups
-    held_out : the outputs of the networks that the model keeps
+    held_out : for each kind of member, the outputs of the networks that the model keeps
+    is_weighed : whether the kinds are weighed by those outputs, or count alike
+    smoothings : each kind's label smoothing, if the head is to undo it
     spread : outputs for rows spread over all the data, if those of `held_out` are only a part of it
     reliability : the fraction of the held-out outputs' variance that the mean of all the folds retains
     metric : what the decision rule is tuned for
@@ -37,25 +40,52 @@ class Calibrator:
     y: Array
     usual: Mask | None
     groups: Indices | None = None
-    held_out: HeldOut | None
+    held_out: list[HeldOut]
+    is_weighed: bool
+    smoothings: Floats | None
     spread: Array | None = None
     reliability: float = 1.0
     metric: str | None
     plain: bool
     fits_level: bool
 
+    def weights(self, allowed: Mask | None = None) -> Floats | None:
+        """Each kind's weight, as the `allowed` rows would have it. None if they count alike."""
+        if not self.is_weighed or len(self.held_out) < 2:
+            return None
+        rows = self.held_out[0].rows
+        if not (chosen := np.ones(len(rows), bool) if allowed is None else allowed[rows]).any():
+            return None
+        weights = blending.weigh([own.outputs[chosen] for own in self.held_out], self.targets[rows[chosen]])
+        # The head can only undo label smoothing in logits that are not sharpened.
+        return weights / weights.sum() if self.fits_level else weights
+
+    def blended(self, weights: Floats | None) -> Self:
+        """The calibrator of one kind of member, which is the weighted mean of these."""
+        head = self.head
+        if isinstance(head, ClassHead) and (each := self.smoothings) is not None:
+            # Smoothing holds logits within about log(1 / smoothing), and so their mean within the mean of that.
+            head = replace(
+                head, smoothing=round(float(np.prod(each ** (1 / len(each) if weights is None else weights))), 6)
+            )
+        return replace(
+            self, head=head, held_out=[_mean(self.held_out, weights)] if self.held_out else [], smoothings=None
+        )
+
     def final_head(self) -> Head:
-        """The head for the whole ensemble, from every row."""
+        """The head for the whole ensemble, from every row, once it is `blended`."""
         return self._fitted(np.ones(len(self.y), bool), self.reliability)
 
-    def validation(self, scored: HeldOut, method: str, *, by_halves: bool) -> Validation:
-        """Predict `scored` by heads that learned from none of its rows or, `by_halves`, from its other half."""
+    def validation(self, by_kind: list[HeldOut], method: str, *, by_halves: bool) -> Validation:
+        """Predict rows by weights and heads that learned from none of them or, `by_halves`, from their other half."""
+        scored, said = by_kind[0], []
         parts = [scored.half, ~scored.half] if by_halves else [np.ones_like(scored.half)]
-        said = []
         for part in parts:
             allowed = np.ones(len(self.y), bool)
             allowed[scored.rows[part]] = False
-            said.append(self._fitted(allowed, 1.0).predict(scored.outputs[part]))
+            weights = self.weights(allowed)
+            outputs = _mean(by_kind, weights).outputs[part]
+            said.append(self.blended(weights)._fitted(allowed, 1.0).predict(outputs))
         order = np.argsort(np.concatenate([np.flatnonzero(part) for part in parts]))
         values, truth = np.concatenate([own.values for own in said])[order], self.y[scored.rows]
         about = method, scored.folds, None if self.groups is None else self.groups[scored.rows]
@@ -68,7 +98,7 @@ class Calibrator:
 
     def _fitted(self, allowed: Mask, reliability: float) -> Head:
         outputs, learned = np.empty((0, self.head.n_outputs)), self.targets.y[:0]
-        if held := self.held_out:
+        for held in self.held_out:
             outputs, learned = held.outputs[allowed[held.rows]], self.targets.y[held.rows[allowed[held.rows]]]
         spread = outputs if self.spread is None else self.spread
         if isinstance(self.head, RegressionHead):
@@ -93,9 +123,17 @@ class Calibrator:
         assert head.scale
         scale = head.scale.calibrated(outputs, learned)
         if self.usual is not None and len(spread):
-            y = self.y.reshape(len(self.y), -1)
-            scale = scale.levelled(spread, y.mean(axis=0, where=self.usual & allowed[:, None]))
+            if self.targets.loss.link == "exp" and len(outputs) >= MIN_ROWS_TO_CAP:
+                scale = scale.capped(outputs, learned, len(outputs) / len(self.y))
+            scale = scale.levelled(spread, self.y.reshape(len(self.y), -1), self.usual & allowed[:, None])
         return replace(head, scale=scale)
+
+
+def _mean(by_kind: list[HeldOut], weights: Floats | None) -> HeldOut:
+    outputs = [own.outputs for own in by_kind]
+    if weights is None or len(outputs) == 1:
+        return replace(by_kind[0], outputs=np.mean(outputs, axis=0))
+    return replace(by_kind[0], outputs=np.asarray(sum(w * own for w, own in zip(weights, outputs, strict=True) if w)))
 
 
 def _class_head(head: ClassHead, slope: float, outputs: Array, frequencies: Floats, reliability: float) -> ClassHead:
@@ -109,22 +147,21 @@ def _class_head(head: ClassHead, slope: float, outputs: Array, frequencies: Floa
 
 
 def as_ensemble(
-    head: ClassHead, by_fold: Sequence[Sequence[Member]], rows: Rows, held_out: HeldOut
+    head: ClassHead, by_fold: Sequence[Callable[[Indices], Floats]], held_out: HeldOut
 ) -> tuple[HeldOut, float]:
     """What the mean of all the folds would say of rows that none had seen, as far as that can be known.
 
-    Returns the held-out outputs of the weights that are kept, less each fold's offset from the mean, and
-    `Calibrator.reliability`. The noise that averaging removes is the variance among the folds that trained on a row.
+    `by_fold` gives each fold's outputs for some rows. Returns the held-out outputs of the weights that are kept, less
+    each fold's offset from the mean, and `Calibrator.reliability`.
+    The noise that averaging removes is the variance among the folds that trained on a row.
     """
     n_folds, (n_rows, n_outputs) = len(by_fold), held_out.outputs.shape
     n_compared = min(n_rows, max(min(NOISE_VALUES // n_outputs, MAX_NOISE_ROWS), MIN_NOISE_ROWS))
     chosen = np.arange(n_compared) * n_rows // n_compared
-    compared = np.array([mean_outputs(members, rows[held_out.rows[chosen]]) for members in by_fold])
+    compared = np.array([outputs_of(held_out.rows[chosen]) for outputs_of in by_fold])
     offsets, outputs = compared.mean(axis=1) - compared.mean(axis=(0, 1)), np.empty_like(held_out.outputs)
-    for fold, members in enumerate(by_fold):
-        outputs[held_out.folds == fold] = (
-            mean_outputs(members, rows[held_out.rows[held_out.folds == fold]]) - offsets[fold]
-        )
+    for fold, outputs_of in enumerate(by_fold):
+        outputs[held_out.folds == fold] = outputs_of(held_out.rows[held_out.folds == fold]) - offsets[fold]
     logits = np.array([head.unsmoothed(own) for own in compared])
     logits -= logits.mean(axis=1, keepdims=True)
     if n_outputs > 1:

@@ -19,9 +19,10 @@ from densa.engine.training import Training
 from densa.errors import DivergenceError
 from densa.models import params as network_params
 from densa.models.auto.epochs import EpochChooser
-from densa.models.auto.recipes.table import pilot_settings
-from densa.models.auto.relevance import input_scales
-from densa.models.matrices import folded, rescaled
+from densa.models.auto.recipes.dense import pilot_settings
+from densa.models.auto.relevance import input_scales, screen
+from densa.models.derived.learning import FeatureLearner
+from densa.models.matrices import folded, rescaled, take_columns
 from densa.models.member import Member, divergence_message
 from densa.models.params import NetworkParams
 from densa.models.plan import JobResult, MemberRecipe, Pause
@@ -39,7 +40,10 @@ Scaling = tuple[Array, Array | None]
 
 @dataclass(frozen=True, eq=False)
 class NetworkJob:
-    """Where the split holds out no rows, `watched` may give others, for the validation curves alone."""
+    """Where the split holds out no rows, `watched` may give others, for the validation curves alone.
+
+    Both are the encoder's rows. If there is a `learner`, the networks read what it derives from them for this split.
+    """
 
     recipe: MemberRecipe
     rows: Rows
@@ -48,11 +52,34 @@ class NetworkJob:
     split: Split
     seed: int
     seeks_pattern: bool = False
+    learner: FeatureLearner | None = None
 
     def __call__(self, pause: Pause, *, n_jobs: int, max_time: float | None, snapshot: State | None) -> JobResult:
-        started, before, split = time.monotonic(), snapshot or {}, self.split
-        trend = self._trend()
-        scaling = self._scaling(trend, lambda: pause(0.0, lambda: before), max_time)
+        started, columns, learner, train = time.monotonic(), self.recipe.column_indices, self.learner, self.split.train
+        rows = learner.matrix(train, columns) if learner else take_columns(self.rows, columns)
+        watched, targets = self.watched, self.targets
+        if self.recipe.screened:
+            chosen = screen(rows[train], targets[train])
+            rows, columns = take_columns(rows, chosen), chosen if columns is None else columns[chosen]
+        if watched:
+            given = learner.for_split(train).derived.transform(watched[1]) if learner else watched[1]
+            watched = watched[0], take_columns(given, columns)
+        if columns is not None and targets.trend_columns is not None:
+            targets = replace(targets, trend_columns=np.flatnonzero(np.isin(columns, targets.trend_columns)))
+        units = None
+        if learner:
+            found, read = learner.for_split(train), slice(None) if columns is None else columns
+            units = found.scale[read], found.centre[read]
+        own = replace(self, rows=rows, targets=targets, watched=watched)
+        result = own._train(pause, units, started, n_jobs, max_time, snapshot or {})
+        return replace(result, member=replace(result.member, columns=columns))
+
+    def _train(
+        self, pause: Pause, units: Scaling | None, started: float, n_jobs: int, max_time: float | None, before: State
+    ) -> JobResult:
+        """On `rows` as they are. `units` standardises those of their columns that need it."""
+        trend, split = self._trend(), self.split
+        scaling = self._scaling(trend, units, lambda: pause(0.0, lambda: before), max_time)
         max_time = max_time and max(max_time - (time.monotonic() - started), max_time / 2)
         params = self._params(self.recipe.settings, n_jobs, max_time)
         # A network that only scores the latest rows must not choose its epoch on them: that would show it the future.
@@ -131,16 +158,19 @@ class NetworkJob:
             return None
         return fit_trend(self.rows[train], self.targets.y[train], columns, self.targets.bend)[0]
 
-    def _scaling(self, trend: Trend | None, on_pause: Callable[[], None], max_time: float | None) -> Scaling | None:
+    def _scaling(
+        self, trend: Trend | None, units: Scaling | None, on_pause: Callable[[], None], max_time: float | None
+    ) -> Scaling | None:
         """Labels shape the inputs' scales, so only this split's training rows may."""
         recipe, train = self.recipe, self.split.train
         if recipe.naive_bayes:
             return column_weights(self.rows.data, self.targets.strata, train), None
         if recipe.sources is None:
-            return None
+            return units
         train = train[:: -(-len(train) // PILOT_ROWS)]
         centre = self.rows[train].sample(CENTRE_ROWS).toarray().mean(axis=0, dtype=np.float64)
-        examples = _examples(self.targets[train], self.rows[train], trend, (np.asarray(recipe.gain), centre))
+        gain = recipe.gain * (units[0] if units else np.asarray(1.0))
+        examples = _examples(self.targets[train], self.rows[train], trend, (gain, centre))
         params = self._params(pilot_settings(len(train)), 1, max_time and max_time * PILOT_TIME_FRACTION)
         network, run = self._start(params, examples, None, None)
         with _divergence_named(run):
@@ -149,7 +179,7 @@ class NetworkJob:
         if not self.split.kept:
             # A bin that only the latest rows reach would keep its random weights. For truly new dates there is none.
             scales *= np.ptp(examples.X.sample(CENTRE_ROWS * 5).toarray(), axis=0) > 0
-        return recipe.gain * scales, centre
+        return gain * scales, centre
 
 
 def _examples(targets: Targets, rows: Rows, trend: Trend | None, scaling: Scaling | None) -> Examples:

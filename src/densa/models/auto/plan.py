@@ -1,10 +1,11 @@
 """The plan of an Auto fit."""
 
-from collections import defaultdict
+from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
-from typing import Protocol, Self
+from typing import Protocol
 
 import numpy as np
 
@@ -25,8 +26,7 @@ from densa.models.auto.regression import choose_targets
 from densa.models.auto.schemes import choose_scheme, later_split, with_overrides
 from densa.models.ensemble import Ensemble, Estimator, FitRecord
 from densa.models.heads import ClassHead, RegressionHead
-from densa.models.matrices import take_columns
-from densa.models.member import Member
+from densa.models.member import Member, mean_outputs
 from densa.models.params import check_combination, params_type
 from densa.models.plan import FitPlan, GivenRows, JobResult, MemberRecipe
 from densa.models.splitting import Split, SplitScheme
@@ -37,6 +37,7 @@ from densa.models.validation import HeldOut, gather
 MIN_ROWS_TO_CHOOSE_EPOCH = 8  # on fewer held-out rows, the best epoch is mostly luck
 # The rows on which the level of the predictions is measured: more for a skewed regression target than for classes.
 LEVEL_ROWS, LEVEL_VALUES = {True: 20_000, False: 200_000}, 2**21
+OUTPUT_ROWS = 2**14  # at a time
 
 
 class AutoModel(Estimator, Protocol):
@@ -56,6 +57,7 @@ class AutoPlan(FitPlan):
     usual, notes : the regression targets whose total the predictions should have, and what to say of the others
     later : the split by a date column that nobody asked for, and its description
     groups : a number for each row, if there are groups
+    is_weighed : whether the members are weighed by their held-out outputs
     """
 
     estimator: AutoModel
@@ -67,6 +69,7 @@ class AutoPlan(FitPlan):
     notes: list[str] = field(default_factory=list)
     later: tuple[Split, str] | None = None
     groups: Indices | None = None
+    is_weighed: bool = False
 
     def _pairs(self) -> list[tuple[MemberRecipe, Split]]:
         return [
@@ -78,114 +81,121 @@ class AutoPlan(FitPlan):
     def n_networks(self) -> int:
         return super().n_networks + bool(self.later)
 
-    def with_members(self, members: list[MemberRecipe], weights: Floats) -> Self:
-        """The plan of a weighted mean of these members.
-
-        Smoothing holds logits within about log(1 / smoothing), and so their mean within the mean of that. A linear
-        model is left linear, for its weights are there to be read.
-        """
-        head = self.head
-        if isinstance(head, ClassHead) and self.options.recipe > 1 and not (self.options.plain or members[0].is_linear):
-            each = np.array([member.settings.get("label_smoothing", 0.0) for member in members])
-            head = replace(head, smoothing=round(float(np.prod(each ** (weights / weights.sum()))), 6))
-        return replace(self, members=members, head=head)
-
     def jobs(self) -> list[NetworkJob]:
         """The first network takes the seed itself, so a single one equals the MLP estimator's."""
         seeds = [self.seed, *np.random.RandomState(self.seed).randint(2**31, size=self.n_networks).tolist()]
-        views = {id(member): self._view(member) for member in self.members}
+        watched, learner = self._watched(), self.encoded.learner
         return [
-            NetworkJob(member, *views[id(member)], split, seed, seeks_pattern=self.options.plain)
+            NetworkJob(member, self.rows, self.targets, watched, split, seed, self.options.plain, learner)
             for (member, split), seed in zip(self._pairs(), seeds, strict=False)
         ]
 
-    def _view(self, member: MemberRecipe) -> tuple[Rows, Targets, tuple[Targets, Rows] | None]:
-        """The rows and targets of one member, and the user's rows if it has no held-out ones to draw its curves on."""
-        columns, targets = member.column_indices, self.targets
-        if columns is not None and targets.trend_columns is not None:
-            targets = replace(targets, trend_columns=np.flatnonzero(np.isin(columns, targets.trend_columns)))
+    def _watched(self) -> tuple[Targets, Rows] | None:
+        """The user's rows, if the networks have no held-out ones to draw their curves on."""
         if self.given is None or len(self.scheme.splits[0].held):
-            return take_columns(self.rows, columns), targets, None
+            return None
         rows, y = self.given
         if isinstance(self.head, RegressionHead) and self.head.scale:
             y = self.head.scale.encode(y.reshape(len(y), -1))
         else:
             rows, y = rows[y >= 0], y[y >= 0]
-        return (
-            take_columns(self.rows, columns),
-            targets,
-            (replace(targets, y=y, weights=None), take_columns(rows, columns)),
-        )
+        return replace(self.targets, y=y, weights=None), rows
 
-    def held_out(self, results: list[JobResult], *, kept: bool = False) -> HeldOut | None:
-        """The members' mean outputs on the splits that are scored or, if `kept`, on those that the model keeps."""
-        splits, pairs = self.scheme.splits, list(zip(self._pairs(), results, strict=False))
-        return gather(
-            [
-                (split, [result.outputs for (_, own), result in pairs if own is split and result.outputs is not None])
-                for split in splits
-                if (split.kept if kept else split.scored)
-            ]
-        )
+    def by_member(self, results: list[JobResult]) -> list[list[JobResult]]:
+        """For each of `members`, its result on each split."""
+        n_splits = len(self.scheme.splits)
+        return [results[at * n_splits : (at + 1) * n_splits] for at in range(len(self.members))]
 
-    def calibrator(self, held_out: HeldOut | None) -> Calibrator:
-        """What fits the head to these outputs alone."""
+    def held_out(self, results: list[JobResult], *, kept: bool = False) -> list[HeldOut]:
+        """Each member's outputs on the splits that are scored or, if `kept`, on those that the model keeps."""
+        pairs = (zip(self.scheme.splits, own, strict=True) for own in self.by_member(results))
+        found = (gather([(s, result.outputs) for s, result in own if (s.kept if kept else s.scored)]) for own in pairs)
+        return [held for held in found if held]
+
+    def calibrator(self, results: list[JobResult]) -> Calibrator:
+        """What weighs the members and fits the head."""
+        options = self.options
+        # A linear model is left linear, for its weights are there to be read.
+        unsmooths = options.recipe > 1 and not (options.plain or self.members[0].is_linear)
         return Calibrator(
             head=self.head,
             targets=self.targets,
             y=self.y,
             groups=self.groups,
             usual=self.usual,
-            held_out=held_out,
+            held_out=self.held_out(results, kept=options.recipe > 1),
+            is_weighed=self.is_weighed,
+            smoothings=np.array([m.settings.get("label_smoothing", 0.0) for m in self.members]) if unsmooths else None,
             metric=self.estimator.get_params(deep=False).get("metric"),
-            plain=self.options.plain,
-            fits_level=self.options.recipe > 1,
+            plain=options.plain,
+            fits_level=options.recipe > 1,
         )
 
     def ensemble(self, results: list[JobResult]) -> Ensemble:
-        by_split: dict[int, list[Member]] = defaultdict(list)
-        kept = []
-        for (recipe, split), result in zip(self._pairs(), results, strict=True):
-            params = replace(result.member.params, n_jobs=self.options.n_jobs)
-            member = replace(result.member, columns=recipe.column_indices, params=params)
-            by_split[id(split)].append(member)
-            kept += [member] if split.kept else []
+        calibrator, splits, learner = self.calibrator(results), self.scheme.splits, self.encoded.learner
+        weights = calibrator.weights()
+        by_member = self._weighted_members(results, weights)
+        by_split = [(split, [own[at] for own in by_member.values()]) for at, split in enumerate(splits)]
+        kept = [member for own in by_member.values() for member, split in zip(own, splits, strict=True) if split.kept]
         record = FitRecord(
             estimator=type(self.estimator).__name__,
             params=plain_options(self.estimator.get_params(deep=False)),
-            history=results[0].member.history,
-            settings=self._settings(len(kept)),
+            history=by_split[0][1][0].history,
+            settings=self._settings([self.members[at] for at in by_member], len(kept)),
             notes=[*self.encoded.encoder.notes, *self.scheme.notes, *self.notes],
             fingerprint=duplicates.fingerprint(self.encoded.keys),
             sketch=None if self.encoded.must_repeat else duplicates.sketch(self.encoded.keys),
             row_keys=self.encoded.keys,
-            fold_members=[by_split[id(split)] for split in self.scheme.splits if split.scored],
+            folds=[(own, learner.for_split(s.train).derived if learner else None) for s, own in by_split if s.scored],
         )
-        ensemble = Ensemble(self.encoded.encoder, kept, self.head, record, *self.columns)
-        calibrator = self.calibrator(self.held_out(results, kept=self.options.recipe > 1))
+        if weights is not None:
+            record.settings["member_weights"] = (weights[weights > 0] / weights.sum()).round(3).tolist()
         if scored := self.held_out(results):
-            by_halves = self.scheme.splits[0].kept or self.options.recipe == 1
+            by_halves = splits[0].kept or self.options.recipe == 1
             record = replace(record, validation=calibrator.validation(scored, self.scheme.method, by_halves=by_halves))
-        if self.later and (latest := gather([(self.later[0], [np.asarray(results[-1].outputs)])])):
-            later_rows = calibrator.validation(latest, self.later[1], by_halves=False)[~latest.half]
+        if self.later and (latest := gather([(self.later[0], results[-1].outputs)])):
+            later_rows = calibrator.validation([latest], self.later[1], by_halves=False)[~latest.half]
             record = replace(record, later_rows=later_rows)
-        by_fold = [by_split[id(split)] for split in self.scheme.splits if split.kept]
-        ensemble = replace(ensemble, head=self._for_ensemble(calibrator, ensemble, by_fold).final_head(), record=record)
+        by_fold = [partial(self._outputs, members, split) for split, members in by_split if split.kept]
+        head = self._for_ensemble(calibrator.blended(weights), by_fold).final_head()
+        derived = learner.final([split.train for split in splits if split.kept]) if learner else None
+        ensemble = Ensemble(self.encoded.encoder, kept, head, record, *self.columns, derived)
         return replace(ensemble, record=replace(record, history=record.history | self._decisions(ensemble)))
 
-    def _for_ensemble(self, calibrator: Calibrator, ensemble: Ensemble, by_fold: list[list[Member]]) -> Calibrator:
+    def _weighted_members(self, results: list[JobResult], weights: Floats | None) -> dict[int, list[Member]]:
+        """The networks of each of `members` that has a weight. Their plain mean is the weighted one."""
+        found = {}
+        for at, (recipe, own) in enumerate(zip(self.members, self.by_member(results), strict=True)):
+            found[at] = [self._adopted(result.member, recipe) for result in own]
+        if weights is None:
+            return found
+        kept = np.flatnonzero(weights).tolist()
+        return {at: [member.times(float(weights[at] * len(kept))) for member in found[at]] for at in kept}
+
+    def _adopted(self, member: Member, recipe: MemberRecipe) -> Member:
+        """A network from a format-1 journal doesn't know its columns."""
+        columns = recipe.column_indices if member.columns is None else member.columns
+        return replace(member, params=replace(member.params, n_jobs=self.options.n_jobs), columns=columns)
+
+    def _outputs(self, members: list[Member], split: Split, chosen: Indices) -> Floats:
+        """What one split's networks say of some rows, none of whose features holds its own target."""
+        learner, parts = self.encoded.learner, np.array_split(chosen, len(chosen) // OUTPUT_ROWS + 1)
+        blocks = (learner.matrix(split.train, None, own) if learner else self.rows[own] for own in parts)
+        return np.concatenate([mean_outputs(members, rows) for rows in blocks])
+
+    def _for_ensemble(self, calibrator: Calibrator, by_fold: Sequence[Callable[[Indices], Floats]]) -> Calibrator:
         """The reported outputs come from single folds, at epochs that other rows chose. The model is their mean."""
         held_out, is_classification = calibrator.held_out, self.targets.is_classification
         if self.options.plain or self.options.recipe == 1:
             return calibrator
-        if isinstance(self.head, ClassHead) and held_out and len(held_out.rows) == len(self.y):
-            held_out, reliability = as_ensemble(self.head, by_fold, self.rows, held_out)
-            return replace(calibrator, held_out=held_out, reliability=reliability)
+        if isinstance(calibrator.head, ClassHead) and held_out and len(held_out[0].rows) == len(self.y):
+            whole, reliability = as_ensemble(calibrator.head, by_fold, held_out[0])
+            return replace(calibrator, held_out=[whole], reliability=reliability)
         if self.usual is None and not (is_classification and held_out):
             return calibrator
         n_rows = min(len(self.y), LEVEL_ROWS[is_classification], LEVEL_VALUES // self.head.n_outputs)
         sample = np.sort(np.random.default_rng(0).choice(len(self.y), n_rows, replace=False))
-        return replace(calibrator, spread=ensemble.outputs(self.rows[sample]))
+        return replace(calibrator, spread=np.mean([outputs_of(sample) for outputs_of in by_fold], axis=0))
 
     def _decisions(self, ensemble: Ensemble) -> History:
         """Held-out rows come free. If they all got one class, the finished model is asked about the other classes."""
@@ -198,8 +208,8 @@ class AutoPlan(FitPlan):
             fraction -= np.mean(decided != counts.argmax()) * len(others) / len(self.y)
         return {"commonest_decision": np.array([fraction])}
 
-    def _settings(self, n_networks: int) -> State:
-        first, *others = (member.settings for member in self.members)
+    def _settings(self, members: list[MemberRecipe], n_networks: int) -> State:
+        first, *others = (member.settings for member in members)
         encoding = self.encoded.options | {"sparse_input": self.rows.is_sparse}
         settings = self.options.network | first | encoding | self.scheme.settings
         settings |= {"dtype": self.options.dtype.name, "n_networks": n_networks}
@@ -218,7 +228,7 @@ class AutoPlan(FitPlan):
 
     def identity(self, metric: str) -> State:
         given = {name: value for name, value in sorted(self.options.identity.items()) if value is not None}
-        members = [asdict(member) for member in self.members]
+        members = [member.get_state() for member in self.members]
         return {"params": given, "members": members, "seed": self.seed, "metric": metric, "source": self.source()}
 
     def source(self, *others: object) -> str:
@@ -278,6 +288,7 @@ def make_plan(
     )
     if options.plain or options.recipe == 1:
         return plan
+    plan = replace(plan, is_weighed=plan.members[0].settings.get("output_activation", "identity") == "identity")
     if (
         request.times is None
         and scheme.splits[0].scored
@@ -288,7 +299,7 @@ def make_plan(
         return _with_regression_targets(plan, request.head)
     if encoded.summary.has_rare_class:
         plan = replace(plan, targets=replace(plan.targets, loss=plan.targets.loss._replace(criterion=log_distance)))
-    return plan.with_members(members, np.ones(len(members)))
+    return plan
 
 
 def _with_regression_targets(plan: AutoPlan, head: RegressionHead) -> AutoPlan:
@@ -303,6 +314,9 @@ def _with_regression_targets(plan: AutoPlan, head: RegressionHead) -> AutoPlan:
         bend,
         is_loss_free="loss" not in plan.options.network and not is_bounded,
     )
+    if (learner := plan.encoded.learner) and targets.trend_columns is not None:
+        # The scaled columns follow the bins there.
+        targets = replace(targets, trend_columns=targets.trend_columns + np.ptp(learner.layout.runs[0]))
     return replace(plan, head=replace(head, scale=scale), targets=targets, usual=usual, notes=notes)
 
 

@@ -24,6 +24,7 @@ from densa.models.auto.options import RECIPE, Options, check_options
 from densa.models.auto.recipes.base import DataSummary
 from densa.models.auto.recipes.choosing import KINDS, Recipe
 from densa.models.auto.schemes import choose_scheme
+from densa.models.derived.learning import FeatureLearner
 from densa.models.duplicates import related_rows, row_keys, same_people
 from densa.models.heads import ClassHead, RegressionHead
 from densa.models.matrices import as_rows, for_training
@@ -64,6 +65,7 @@ class EncodedData:
     options : the encoder's
     keys, related : a hash of each row, and a number that rows share if they must stay in one fold
     groups : the user's, or else the people that a table's personal columns tell apart
+    learner : of the features that a table's networks read beside the encoder's. `summary` then describes their matrix.
     must_repeat : whether there are so few possible rows that equal ones are no copies
     """
 
@@ -73,6 +75,7 @@ class EncodedData:
     keys: Hashes
     related: Indices
     must_repeat: bool
+    learner: FeatureLearner | None
     summary: DataSummary
     groups: Indices | None
 
@@ -173,15 +176,18 @@ def encode(request: FitRequest) -> EncodedData:
         matrix = kind.encode(encoder, request.X, targets.strata, training_rows if holds_out else None)
     rows = for_training(as_rows(matrix, options.dtype), options.dtype, "X", options.n_jobs)
     (n_rows, n_features), keys = rows.shape, row_keys(rows)
+    derived = kind.derived(encoder, rows, targets.n_outputs)
+    is_sparse, n_features = rows.is_sparse and not derived, derived.width if derived else n_features
     summary = DataSummary(
         kind=request.kind,
         n_rows=n_rows,
         n_features=n_features,
-        n_active=rows.data.nnz / n_rows if rows.is_sparse else n_features,
+        n_active=rows.data.nnz / n_rows if is_sparse else n_features,
         n_outputs=targets.n_outputs,
         is_classification=targets.is_classification,
-        is_sparse=rows.is_sparse,
-        sources=kind.sources(encoder, rows),
+        is_sparse=is_sparse,
+        n_cosines=len(derived.cosines.numbers) if derived else 0,
+        sources=kind.sources(encoder, rows, derived),
         frequencies=tuple((np.bincount(targets.y) / n_rows).tolist()) if targets.is_classification else (),
         recipe=options.recipe,
     )
@@ -189,7 +195,8 @@ def encode(request: FitRequest) -> EncodedData:
     copies = np.arange(n_rows, dtype=np.uint64) if must_repeat else keys
     people = _people(request, encoder, copies)
     related, groups = (related_rows(copies, request.groups), request.groups) if people is None else (people, people)
-    return EncodedData(encoder, chosen, rows, keys, related, must_repeat, summary, groups)
+    learner = FeatureLearner(derived, rows, targets, related) if derived else None
+    return EncodedData(encoder, chosen, rows, keys, related, must_repeat, learner, summary, groups)
 
 
 def _people(request: FitRequest, encoder: Encoder, copies: Hashes) -> Indices | None:

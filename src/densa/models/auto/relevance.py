@@ -11,9 +11,21 @@ from densa._util.types import Floats, Indices
 from densa.engine.cpu.predictor import outputs_and_slopes
 from densa.engine.network import Network, Weights
 from densa.engine.rows import Rows
+from densa.models.targets import Targets
+from densa.models.trend import select_forward
 
-SAMPLE_ROWS = 600
+SAMPLE_ROWS, SCREENED_CELLS = 600, 2**23
 LEAST_SCALE, MOST_SCALE = 0.03, 5.0  # so that the pilot's mistakes neither silence a column nor let it rule
+
+
+def screen(rows: Rows, targets: Targets) -> Indices:
+    """The few columns that forward selection finds, in order. Of thousands, a pilot network can't tell which matter."""
+    chosen = np.arange(0, len(rows), -(-len(rows) * rows.shape[1] // SCREENED_CELLS))
+    X, y = rows[chosen].toarray().astype(np.float64), targets.y[chosen]
+    y = (y[:, None] == np.unique(y)).astype(np.float64) if targets.is_classification else y
+    # The largest of this many idle columns' t statistics is rarely above this.
+    least_t = np.sqrt(2 * np.log(X.shape[1])) + 0.2
+    return np.sort(select_forward(X, y, np.ones((len(X), 1)), least_t)[0] or [0])
 
 
 def input_scales(network: Network, weights: Weights, rows: Rows, sources: Indices) -> Floats:

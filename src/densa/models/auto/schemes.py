@@ -59,7 +59,7 @@ def later_split(column: str, dates: Floats, related: Indices, strata: Array, see
 def with_overrides(recipe: Recipe, options: Options) -> Recipe:
     """`recipe` with the folds or the hold-out that the user asked for."""
     if options.validation_fraction is not None:
-        return replace(recipe, n_folds=1, validation_fraction=options.validation_fraction)
+        return replace(recipe, n_folds=1, validation_fraction=options.validation_fraction, n_holdouts=1)
     return replace(recipe, n_folds=options.n_folds or recipe.n_folds)
 
 
@@ -81,6 +81,12 @@ def _at_random(recipe: Recipe, options: Options, related: Indices, strata: Array
             splits, f"{n_folds}-fold cross-validation{suffix}", {"n_folds": n_folds, "split_seed": seed}, notes
         )
 
+    settings = {"n_folds": 1, "validation_fraction": fraction, "split_seed": seed}
+    if recipe.n_holdouts > 1 and n_groups * fraction >= 1:
+        splits = splitting.folds(related, strata, round(1 / fraction), seed, recipe.n_holdouts)
+        method = f"{len(splits)} hold-outs of {counted(sum(len(split.held) for split in splits), 'row')} in all{suffix}"
+        return SplitScheme(splits, method, settings | {"n_holdouts": len(splits)}, notes)
+
     split = None
     if options.plain and not grouped:
         units = np.arange(n_rows) if options.has_split_seed else related
@@ -91,5 +97,4 @@ def _at_random(recipe: Recipe, options: Options, related: Indices, strata: Array
             notes = [f"{note} Without {argument('split_seed')}, copies stay together."] if shared else []
     if split is None or not (len(split.train) and len(split.held)):
         split = splitting.holdout(related, strata, fraction, seed)
-    settings = {"n_folds": 1, "validation_fraction": fraction, "split_seed": seed}
     return SplitScheme([split], f"a hold-out of {counted(len(split.held), 'row')}{suffix}", settings, notes)

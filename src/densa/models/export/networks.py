@@ -11,6 +11,7 @@ from densa.engine.maths.losses import LINKS
 from densa.errors import InputError
 from densa.io.dataset import Kind
 from densa.models.ensemble import Ensemble
+from densa.models.export.derived import derived_features
 from densa.models.export.graph import Graph, Tensor, concatenate
 from densa.models.export.images import image_features
 from densa.models.export.tables import table_features
@@ -37,6 +38,7 @@ def build(ensemble: Ensemble) -> bytes:
     graph, head = Graph(), ensemble.head
     if ensemble.encoder:
         features = _FEATURES[ensemble.kind](graph, ensemble.encoder).cast(ensemble.dtype)
+        features = derived_features(features, ensemble.derived) if ensemble.derived else features
         outputs = [_outputs(member, features) for member in ensemble.members]
         mean = sum(outputs[1:], outputs[0]) / len(outputs)
     else:

@@ -3,7 +3,7 @@
 import logging
 import math
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -13,10 +13,10 @@ from optuna.trial import TrialState
 
 from densa._util.types import Array, Mask, State
 from densa.errors import InputError
+from densa.models.auto.blending import calibrated, calibrated_error
 from densa.models.auto.plan import AutoPlan
 from densa.models.plan import JobResult, MemberRecipe
 from densa.search.journal import Journal
-from densa.search.tuning.blending import calibrated, calibrated_error
 from densa.search.tuning.space import Change, Space
 
 POOL_SIZE = 16
@@ -58,7 +58,7 @@ class Trial:
     def get_state(self) -> State:
         """What a journal keeps."""
         results = JobResult.states(self.results)
-        return vars(self) | {"member": asdict(self.member), "results": results}
+        return vars(self) | {"member": self.member.get_state(), "results": results}
 
     @classmethod
     def from_state(cls, state: State) -> Self:

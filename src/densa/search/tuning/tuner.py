@@ -12,18 +12,15 @@ from sklearn.base import is_classifier
 from densa._util import progress
 from densa._util.messages import argument, counted
 from densa._util.threads import count_cores
-from densa._util.types import Array, Floats, Indices, Mask
-from densa.engine.network import Weights
+from densa._util.types import Mask
 from densa.errors import InputError
 from densa.models import splitting
+from densa.models.auto import blending
 from densa.models.auto.base import AutoEstimator
 from densa.models.auto.plan import make_plan
 from densa.models.auto.preparing import check_request, encode
-from densa.models.plan import JobResult
 from densa.models.scheduler import TIME_IN_RESERVE, Scheduler, run_jobs
-from densa.models.validation import HeldOut, Validation
 from densa.search.journal import Journal, fingerprint, recipe_of
-from densa.search.tuning import blending
 from densa.search.tuning.queue import TrialQueue, count_rungs, work_of
 from densa.search.tuning.trials import Objective, Trial, Trials
 
@@ -106,7 +103,7 @@ class Tuner:
         """The very networks that `fit` would train."""
         plan, n_splits = self._plan, len(self._plan.scheme.splits)
         trained = run_jobs(plan.jobs(), self._n_cores, self._n_at_once, deadline)
-        by_member = [trained[i * n_splits : (i + 1) * n_splits] for i in range(len(plan.members))]
+        by_member = plan.by_member(trained)
         self._trials.later = trained[len(plan.members) * n_splits :]
         objective, trials = Objective(plan, self._reserved, by_member), []
         for number, (member, results) in enumerate(zip(plan.members, by_member, strict=True)):
@@ -121,46 +118,20 @@ class Tuner:
 
     def _blended(self) -> AutoEstimator:
         """The model is weighed on all the held-out rows. The reported one is weighed without the reserved rows."""
-        plan, pool = self._plan, self._trials.pool
-        held_out = [held for trial in pool if (held := plan.held_out(trial.results or []))]
-        weights = self._weigh([held.outputs for held in held_out], self._held)
-        order = [i for i in np.argsort(-weights, kind="stable") if weights[i]]
-        # A model averages its networks' outputs, so each network's last layer takes on its weight.
-        results = [_weighted(result, float(weights[i] * len(order))) for i in order for result in pool[i].results or ()]
-        model = type(self._model)(**self._model.get_params(deep=False))
-        plan = plan.with_members([pool[i].member for i in order], weights[order])
-        model.ensemble_ = plan.ensemble(results + self._trials.later)
-        model.validation_ = self._validation(held_out)
-        model.trials_ = self._trials.table({pool[i].number: float(weights[i] / weights.sum()) for i in order})
+        pool = self._trials.pool
+        plan = replace(self._plan, members=[trial.member for trial in pool], is_weighed=True)
+        results = [result for trial in pool for result in trial.results or ()] + self._trials.later
+        model, reserved = type(self._model)(**self._model.get_params(deep=False)), self._reserved[self._held]
+        model.ensemble_ = plan.ensemble(results)
+        # Each half is predicted by what the other chose, and here one half is the reserved rows.
+        scored = [replace(own, half=reserved) for own in plan.held_out(results)]
+        method = f"{counted(int(reserved.sum()), 'row')} that the search never saw, from {plan.scheme.method}"
+        calibrator = plan.calibrator(results)
+        model.validation_ = calibrator.validation(scored, method, by_halves=True)[reserved]
+        weights = np.ones(1) if (found := calibrator.weights()) is None else found / found.sum()
+        model.trials_ = self._trials.table({trial.number: own for trial, own in zip(pool, weights, strict=True)})
         states = model.trials_["state"]
         model.metadata_["tuning"] = {"n_trials": len(states), "n_pruned": int((states == "pruned").sum())}
         if (states == "default").all():
             model.notes_.append("No trial ended after those of the default recipe, so nothing was tuned. Allow more.")
         return model
-
-    def _weigh(self, outputs: list[Array], rows: Indices) -> Floats:
-        """They sum to 1, since the head can only undo label smoothing in logits that are not sharpened."""
-        weights = blending.weigh(outputs, self._plan.targets[rows])
-        return weights if self._plan.options.recipe == 1 else weights / weights.sum()
-
-    def _validation(self, held_out: list[HeldOut]) -> Validation:
-        plan, reserved, outputs = self._plan, self._reserved[self._held], [own.outputs for own in held_out]
-        weights = self._weigh([own[~reserved] for own in outputs], self._held[~reserved])
-        blend = sum(weight * own for weight, own in zip(weights, outputs, strict=True) if weight)
-        plan = plan.with_members([trial.member for trial in self._trials.pool], weights)
-        # Each half is calibrated on the other, and here one half is the reserved rows.
-        blended = replace(held_out[0], half=reserved, outputs=np.asarray(blend))
-        method = f"{counted(int(reserved.sum()), 'row')} that the search never saw, from {plan.scheme.method}"
-        return plan.calibrator(blended).validation(blended, method, by_halves=True)[reserved]
-
-
-def _weighted(result: JobResult, weight: float) -> JobResult:
-    """A network whose outputs are `weight` times those of the one in `result`."""
-    (*coefs, last), (*intercepts, bias) = result.member.weights
-    if result.member.network.loss.link == "exp":
-        bias = bias + math.log(weight)
-    else:
-        last, bias = last * weight, bias * weight
-    member = replace(result.member, weights=Weights([*coefs, last], [*intercepts, bias]))
-    member = replace(member, trend=member.trend and member.trend.times(weight))
-    return JobResult(member, None if result.outputs is None else result.outputs * weight)

@@ -12,10 +12,12 @@ from densa.engine.rows import Rows
 from densa.errors import DataWarning
 from densa.io.dataset import Inputs, Kind
 from densa.models.auto.options import RECIPE, Options
+from densa.models.derived.features import Derived
 from densa.models.inputs import take
 from densa.models.params import AUTO_BATCH_SIZE
 from densa.models.plan import MemberRecipe
 from densa.models.targets import Targets
+from densa.models.trend import MOST_TERMS
 
 # Work is counted in the multiply-adds of forward passes.
 UPDATE_COST = 12  # of one parameter in one step
@@ -34,7 +36,8 @@ class DataSummary:
     Attributes
     ----------
     n_active : the mean number of inputs that a row stores, which is fewer than `n_features` if the matrix is sparse
-    sources : for each column of a dense table's matrix, itself or, if it is a bin, the column of its number
+    sources : for each column of a dense table's matrix, itself or, for a bin or a cosine, the column of its number
+    n_cosines : how many of the last columns are cosines
     frequencies : the fraction of the rows in each class
     recipe : as in `Options`
     """
@@ -47,6 +50,7 @@ class DataSummary:
     is_classification: bool
     is_sparse: bool
     sources: tuple[int, ...] = ()
+    n_cosines: int = 0
     frequencies: tuple[float, ...] = (0.5, 0.5)
     recipe: int = RECIPE
 
@@ -65,6 +69,7 @@ class KindRecipe(ABC):
 
     work_budget: ClassVar[float] = 2e11  # what a default fit aims to stay within
     plain_rate: ClassVar[float] = PLAIN_RATE
+    learns_every_row: ClassVar[bool] = False  # whether a fit too costly for folds trains on several hold-outs
     has_columns: ClassVar[bool] = False  # whether the estimator gets `n_features_in_`
 
     @abstractmethod
@@ -84,7 +89,11 @@ class KindRecipe(ABC):
         with silenced(DataWarning):
             return encoder.transform(X)
 
-    def sources(self, encoder: Encoder, rows: Rows) -> tuple[int, ...]:
+    def derived(self, encoder: Encoder, rows: Rows, n_outputs: int) -> Derived | None:
+        """The layout of the features that the networks read, if these are not the encoder's."""
+        return None
+
+    def sources(self, encoder: Encoder, rows: Rows, derived: Derived | None) -> tuple[int, ...]:
         """`DataSummary.sources`."""
         return ()
 
@@ -123,7 +132,10 @@ def lazy_adam(data: DataSummary, hidden_layer_sizes: tuple[int, ...], max_iter: 
 
 def count_work(data: DataSummary, member: MemberRecipe) -> float:
     """The multiply-adds of one network's forward passes over every row, with its updates counted in that unit."""
-    n_inputs, batch_size = len(member.columns or ()) or data.n_active, member.settings.get("batch_size")
+    n_inputs, batch_size = (
+        MOST_TERMS if member.screened else len(member.columns or ()) or data.n_active,
+        member.settings.get("batch_size"),
+    )
     updates = UPDATE_COST / (batch_size if isinstance(batch_size, int) else AUTO_BATCH_SIZE)
     per_row = member.count_parameters(n_inputs * (SPARSE_ENTRY_COST if data.is_sparse else 1), data.n_outputs)
     return float(per_row * (1 + updates) * data.n_rows * member.settings["max_iter"])

@@ -27,11 +27,12 @@ LINEAR_ADAM = {"dropout": 0.0, "learning_rate_init": 0.03}
 
 @dataclass(frozen=True)
 class Recipe:
-    """`n_folds` networks of each member; or, if that is 1, one that leaves out `validation_fraction` of the rows."""
+    """`n_folds` networks of each member; or, if that is 1, `n_holdouts` that each leave out a `validation_fraction`."""
 
     members: list[MemberRecipe]
     n_folds: int = 1
     validation_fraction: float = HELD_FRACTION
+    n_holdouts: int = 1
 
 
 def plain_recipe(data: DataSummary, overrides: State) -> Recipe:
@@ -62,7 +63,13 @@ def default_recipe(data: DataSummary, overrides: State, time_limit: float | None
     if (N_FOLDS - 1) * work <= budget:
         return Recipe(members, N_FOLDS)
     n_held = min(max(LARGE_HELD_FRACTION * data.n_rows, MIN_HELD_ROWS), MAX_HELD_ROWS)
-    return Recipe(members if work <= budget else members[-1:], 1, min(HELD_FRACTION, n_held / data.n_rows))
+    fraction = min(HELD_FRACTION, n_held / data.n_rows)
+    if data.recipe == 1 or not kind.learns_every_row or 2 * base.count_work(data, members[-1]) > affordable:
+        return Recipe(members if work <= budget else members[-1:], 1, fraction)
+    # With two hold-outs or more, some network learns from each row.
+    while len(members) > 1 and 2 * work > budget:
+        work -= base.count_work(data, members.pop(0))
+    return Recipe(members, 1, fraction, base.clamp(budget / work, 2, N_FOLDS - 1))
 
 
 def _overridden(settings: State, overrides: State) -> State:

@@ -1,8 +1,6 @@
-"""For tables: after Holzmüller et al., "Better by Default" (2024), with smaller networks and more of them."""
+"""For tables: how to encode them, and what to derive from the encoding."""
 
-import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -14,9 +12,13 @@ from densa.encoding.table.large_arrays import is_large
 from densa.engine.rows import Rows
 from densa.io.dataset import Inputs
 from densa.models.auto.options import Options
-from densa.models.auto.recipes.base import DataSummary, KindRecipe, adam, clamp, count_work, lazy_adam
+from densa.models.auto.recipes.base import DataSummary, KindRecipe, clamp, lazy_adam
+from densa.models.auto.recipes.dense import MIN_EPOCHS, MIN_WIDTH, dense_members
+from densa.models.derived.choosing import choose_derived
+from densa.models.derived.features import Derived
 from densa.models.duplicates import must_repeat
 from densa.models.matrices import take_columns
+from densa.models.params import hidden_widths
 from densa.models.plan import MemberRecipe
 from densa.models.targets import Targets
 
@@ -25,31 +27,12 @@ MANY_BINS, MIN_ROWS_FOR_MANY_BINS, MAX_COLUMNS_FOR_MANY_BINS = 16, 300, 40
 FEW_BINS, MIN_ROWS_FOR_BINS, MAX_COLUMNS_FOR_BINS = 8, 100, 150
 MAX_BINNED_CELLS = 10**8
 
-WIDTH, LARGE_TABLE_ROWS = 128, 50_000  # a large table, or one with more outputs than units, gets twice the width
-MIN_WIDTH, MIN_EPOCHS_BEFORE_NARROWING = 64, 4  # a narrow network that sees its rows beats a wide one cut short
-
-# A network runs `USUAL_EPOCHS`: fewer where it would see over `MAX_ROWS_SEEN`, and more where it would lack steps.
-USUAL_EPOCHS, MAX_ROWS_SEEN, MIN_STEPS = 38, 6e6, 1_550
-MIN_EPOCHS, MAX_EPOCHS = 6, 80
 SPARSE_ROWS_SEEN, MAX_SPARSE_EPOCHS = 300_000, 40
-
-# More rows need less regularisation: it is whole up to this many, and then falls as this power of the rows.
-FULLY_REGULARISED_ROWS, REGULARISATION_POWER = 20_000, 0.7
-WEIGHT_DECAY, TINY_TABLE_ROWS = 0.2, 400  # below that many rows, the decay grows as 1 / rows
-SMOOTH_DROPOUT, SHARP_DROPOUT = 0.1, 0.15
-SMOOTH_RATE, SHARP_RATE = 1.024, 1.536  # over the width
-SMOOTH_GAIN = 1.7  # on the inputs, since Mish is nearly linear around 0
-# Smoothing regularises, but puts a floor under every probability, which calibration must take away again. So the floor
-# stays below this fraction of the rarest class's frequency, and a table with a rare class gets none.
-LABEL_SMOOTHING, FLOOR_FRACTION = 0.1, 0.35
-MIN_ROWS_FOR_PILOT = 60
-# With few events, deep networks and dropout level off among the riskiest rows, and one narrow, smooth layer doesn't.
-FEW_EVENTS, FEW_EVENTS_EPOCHS = 1_000, 16
 
 
 class TableRecipe(KindRecipe):
     work_budget = 1.2e12
-    has_columns = True
+    has_columns = learns_every_row = True
 
     def encoder_options(self, X: Inputs, targets: Targets, options: Options) -> State:
         (n_rows, n_columns), plain = np.shape(X), options.plain
@@ -58,7 +41,12 @@ class TableRecipe(KindRecipe):
         has_bins = not (plain or n_rows < MIN_ROWS_FOR_BINS or is_too_large)
         is_standard = plain or (options.recipe == 1 and is_large(X))
         chosen = {"scale": "standard" if is_standard else "robust", "bins": bins if has_bins else 0, "plain": plain}
-        return chosen if plain or options.recipe == 1 else chosen | {"tails": "log"}
+        if plain or options.recipe == 1:
+            return chosen
+        # The weights of a linear model are there to be read, and given ones fit the encoder's own columns.
+        layers, init = options.network.get("hidden_layer_sizes", MIN_WIDTH), options.network.get("init")
+        is_derived = bool(hidden_widths(layers)) and not isinstance(init, tuple | list) and not is_large(X)
+        return chosen | {"tails": "log", "codes": is_derived}
 
     def members(self, data: DataSummary, affordable: float) -> list[MemberRecipe]:
         if not data.is_sparse:
@@ -70,12 +58,17 @@ class TableRecipe(KindRecipe):
         # Picking rows would copy a memory-mapped file.
         return super().encode(encoder, X, strata, None if isinstance(X, np.memmap) else training)
 
-    def sources(self, encoder: Encoder, rows: Rows) -> tuple[int, ...]:
+    def derived(self, encoder: Encoder, rows: Rows, n_outputs: int) -> Derived | None:
         assert isinstance(encoder, TableEncoder)
-        if rows.is_sparse or not encoder.bins:
+        return choose_derived(encoder, rows, n_outputs) if encoder.codes else None
+
+    def sources(self, encoder: Encoder, rows: Rows, derived: Derived | None) -> tuple[int, ...]:
+        assert isinstance(encoder, TableEncoder)
+        if not derived and (rows.is_sparse or not encoder.bins):
             return () if rows.is_sparse else tuple(range(rows.shape[1]))
-        numbers = {f.source: column for column, f in enumerate(encoder.features) if f.role == "value"}
-        return tuple(numbers[f.source] if f.role == "bin" else column for column, f in enumerate(encoder.features))
+        features = [encoder.features[at] for at in derived.origins] if derived else encoder.features
+        numbers = {f.source: column for column, f in reversed(list(enumerate(features))) if f.role == "value"}
+        return tuple(numbers[f.source] if f.role == "bin" else column for column, f in enumerate(features))
 
     def trend_columns(self, encoder: Encoder) -> tuple[Indices | None, float]:
         assert isinstance(encoder, TableEncoder)
@@ -96,76 +89,3 @@ class TableRecipe(KindRecipe):
     def must_repeat(self, encoder: Encoder, rows: Rows, keys: Hashes) -> bool:
         assert isinstance(encoder, TableEncoder)
         return must_repeat(rows, keys, encoder.groups.values())
-
-
-def dense_members(data: DataSummary, affordable: float) -> list[MemberRecipe]:
-    """The widest networks that `affordable` allows a few epochs of."""
-    width = 2 * WIDTH if data.n_rows > LARGE_TABLE_ROWS or data.n_outputs > WIDTH else WIDTH
-    while True:
-        members = _members(data, width)
-        epoch_work = count_work(data, members[-1]) / members[-1].settings["max_iter"]
-        if MIN_EPOCHS_BEFORE_NARROWING * epoch_work <= affordable or width <= max(MIN_WIDTH, data.n_outputs):
-            return members
-        width //= 2
-
-
-def _members(data: DataSummary, width: int) -> list[MemberRecipe]:
-    """A deep, smooth network on the numbers, and a shallower ReLU one on their bins too.
-
-    They win on different tables, and their mistakes differ enough for the mean to beat both.
-    """
-    n_rows, batch_size = data.n_rows, _batch_size(data.n_rows)
-    strength = min(1.0, (FULLY_REGULARISED_ROWS / n_rows) ** REGULARISATION_POWER)
-    epochs = max(min(USUAL_EPOCHS, MAX_ROWS_SEEN / n_rows), MIN_STEPS * batch_size / n_rows)
-    decay = min(WEIGHT_DECAY * TINY_TABLE_ROWS / n_rows, 1.0) if n_rows < TINY_TABLE_ROWS else WEIGHT_DECAY * strength
-    shared = adam(batch_size=batch_size, max_iter=clamp(epochs, MIN_EPOCHS, MAX_EPOCHS), weight_decay=round(decay, 3))
-    if data.is_classification:
-        shared["label_smoothing"] = round(min(LABEL_SMOOTHING, _most_smoothing(data)), 3)
-
-    def network(depth: int, activation: str, rate: float, dropout: float) -> State:
-        return shared | {
-            "hidden_layer_sizes": (width,) * depth,
-            "activation": activation,
-            "learning_rate_init": round(rate / width, 4),
-            "dropout": round(dropout * strength, 3),
-        }
-
-    sources = data.sources if data.sources and n_rows >= MIN_ROWS_FOR_PILOT else None
-    numbers = tuple(column for column, source in enumerate(data.sources) if column == source)
-    has_bins = len(numbers) < len(data.sources)
-    smooth = MemberRecipe(
-        network(3, "mish", SMOOTH_RATE, SMOOTH_DROPOUT),
-        columns=numbers if has_bins else None,
-        sources=sources and tuple(range(len(numbers))),
-        gain=SMOOTH_GAIN,
-    )
-    sharp = MemberRecipe(network(2, "relu", SHARP_RATE, SHARP_DROPOUT), sources=sources)
-    if data.recipe > 1 and data.has_rare_class and data.n_outputs == 1 and n_rows * min(data.frequencies) < FEW_EVENTS:
-        epochs = max(FEW_EVENTS_EPOCHS, shared["max_iter"] * FEW_EVENTS_EPOCHS // USUAL_EPOCHS)
-        shallow = {"hidden_layer_sizes": (MIN_WIDTH,), "activation": "mish", "dropout": 0.0, "max_iter": epochs}
-        smooth, sharp = (replace(member, settings=member.settings | shallow) for member in (smooth, sharp))
-    return [smooth, sharp] if has_bins else [sharp, smooth]
-
-
-def _most_smoothing(data: DataSummary) -> float:
-    if data.recipe == 1:
-        return 2 * FLOOR_FRACTION * (1 - max(data.frequencies))
-    return 0.0 if data.has_rare_class else FLOOR_FRACTION * data.evenness
-
-
-def pilot_settings(n_rows: int) -> State:
-    """A small, brief network, whose gradients show which columns matter."""
-    return adam(
-        hidden_layer_sizes=(MIN_WIDTH, MIN_WIDTH),
-        learning_rate_init=0.01,
-        batch_size=_batch_size(n_rows),
-        max_iter=12,
-        dropout=SHARP_DROPOUT,
-        weight_decay=WEIGHT_DECAY,
-        early_stopping=False,
-    )
-
-
-def _batch_size(n_rows: int) -> int:
-    """The power of two nearest to 1.5 sqrt(rows), so that steps and their sizes grow alike."""
-    return clamp(2 ** round(math.log2(math.sqrt(n_rows) * 1.5)), 16, 512)

@@ -6,7 +6,7 @@ from densa._util.types import State
 from densa.io.dataset import Inputs
 from densa.models.auto.options import Options
 from densa.models.auto.recipes.base import ENCODING_FRACTION, DataSummary, KindRecipe, clamp, lazy_adam
-from densa.models.auto.recipes.table import dense_members
+from densa.models.auto.recipes.dense import dense_members
 from densa.models.plan import MemberRecipe
 from densa.models.targets import Targets
 

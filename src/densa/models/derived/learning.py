@@ -1,0 +1,213 @@
+"""Learning the features that depend on the targets, from one split's training rows.
+
+A network that saw a row's own target in its features would trust them far too much. So the training rows are dealt into
+inner folds, and each gets its features from the others. Held-out rows get theirs from all the training rows.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from densa._util.types import Array, Floats, Indices, Mask
+from densa.engine.rows import Rows
+from densa.models.derived.features import Derived, TargetMeans, WordScores, dense_part, keys_of
+from densa.models.matrices import take_columns
+from densa.models.targets import Targets
+
+MEAN_FOLDS, WORD_FOLDS = 10, 5
+FEWEST_ROWS = 2  # behind a mean, so that a model file tells of no single row
+PRIOR_ROWS = (0.1, 20.0)  # the least and the most shrinkage, as imaginary rows at the overall mean
+MOST_PAIR_VALUES = 400_000  # stored for all the pairs together
+RIDGE_PENALTY, RIDGE_STEPS = 1.0, 12
+# A feature is used if it adds this many standard errors to a linear model of the others, judged on this much data.
+LEAST_T, JUDGED_ROWS, MOST_JUDGED_BESIDE = 3.0, 30_000, 1_000
+SPREAD = 0.7  # the deviation at which a network reads them, like that of a robustly scaled number
+
+
+@dataclass(frozen=True, eq=False)
+class SplitFeatures:
+    """What one split's networks read.
+
+    Attributes
+    ----------
+    derived : as learned from all its training rows
+    learned : the columns that depend on the targets, for every row
+    scale, centre : for each column of the matrix, what standardises it. The scale is 0 if it is of no use.
+    """
+
+    derived: Derived
+    learned: Array
+    scale: Floats
+    centre: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureLearner:
+    """Fills in the `layout` for any training rows. Rows with the same number in `related` share an inner fold."""
+
+    layout: Derived
+    rows: Rows
+    targets: Targets
+    related: Indices
+    _by_split: dict[int, SplitFeatures] = field(default_factory=dict)
+
+    def for_split(self, train: Indices) -> SplitFeatures:
+        """It is worked out once for all the members."""
+        if (key := hash(train.tobytes())) not in self._by_split:
+            self._by_split[key] = self._learn(train)
+        return self._by_split[key]
+
+    def matrix(self, train: Indices, columns: Indices | None = None, chosen: Indices | None = None) -> Rows:
+        """Some `columns` of the split's matrix, for the `chosen` rows."""
+        found, wanted = (
+            self.for_split(train),
+            slice(None) if columns is None else slice(columns.min(), columns.max() + 1),
+        )
+        rows, learned = (self.rows, found.learned) if chosen is None else (self.rows[chosen], found.learned[chosen])
+        return take_columns(
+            self.layout.transform(rows, learned, wanted), None if columns is None else columns - wanted.start
+        )
+
+    def final(self, splits: Sequence[Indices]) -> Derived:
+        """From every row, with nothing stored that the networks of these splits don't read."""
+        everything, layout = np.arange(len(self.rows)), self.layout
+        is_read = np.any([self.for_split(train).scale for train in splits], axis=0)[layout.learned]
+        is_used = [is_read[block].any() for block in self._blocks()]
+        means = [self._means(at, everything)[0] if is_used[at] else own for at, own in enumerate(layout.means)]
+        words = [
+            self._scores(own, everything, None)[0] if used else own
+            for own, used in zip(layout.words, is_used[len(means) :], strict=True)
+        ]
+        return replace(layout, means=means, words=words)
+
+    def _blocks(self) -> Iterator[slice]:
+        """The learned columns of each table, and then of each text."""
+        widths = [own.values.shape[1] for own in self.layout.means] + [
+            own.weights.shape[1] for own in self.layout.words
+        ]
+        return (slice(end - width, end) for end, width in zip(np.cumsum(widths), widths, strict=True))
+
+    def _learn(self, train: Indices) -> SplitFeatures:
+        layout = self.layout
+        inner = np.random.default_rng(0).permutation(int(self.related.max()) + 1)[self.related[train]]
+        means = [self._means(at, train, inner % MEAN_FOLDS) for at in range(len(layout.means))]
+        words = [self._scores(own, train, inner % WORD_FOLDS) for own in layout.words]
+        learned = np.hstack([np.empty((len(self.rows), 0), np.float32), *(columns for _, columns in means + words)])
+        scale, centre = np.ones(layout.width), np.zeros(layout.width)
+        if learned.size:
+            judged = train[:: -(-len(train) // JUDGED_ROWS)]
+            variances, own = learned[judged].var(axis=0, dtype=np.float64), scale[layout.learned]
+            for at, (block, is_useful) in enumerate(
+                zip(self._blocks(), self._are_useful(learned, judged), strict=True)
+            ):
+                # A block's means share one scale, so that a rare class's stays small. Its count has its own.
+                alike = slice(block.start, block.stop - (at < len(means)))
+                variances[alike] = variances[alike].mean()
+                own[block] = is_useful * (variances[block] > 1e-12) * SPREAD / np.sqrt(variances[block] + 1e-12)
+            centre[layout.learned] = learned[judged].mean(axis=0, dtype=np.float64)
+        derived = replace(layout, means=[table for table, _ in means], words=[scores for scores, _ in words])
+        return SplitFeatures(derived, learned, scale, centre)
+
+    def _are_useful(self, learned: Array, judged: Indices) -> Iterator[bool]:
+        """Test each block's partial correlation with the targets, so that one that says nothing costs nothing."""
+        layout, n_means = self.layout, len(self.layout.means)
+        n_beside = min(layout.learned.start, MOST_JUDGED_BESIDE, len(judged) // 4)
+        beside = layout.transform(self.rows[judged], None, slice(layout.learned.start - n_beside, layout.learned.start))
+        beside_ = (beside.data - beside.data.mean(axis=0)).astype(np.float32)
+        inverse = np.linalg.inv((beside_.T @ beside_).astype(np.float64) + np.eye(n_beside))
+
+        def unexplained(columns: Array) -> Array:
+            centred = (columns - columns.mean(axis=0, dtype=np.float64)).astype(np.float32)
+            return np.asarray(centred - beside_ @ (inverse @ (beside_.T @ centred)).astype(np.float32))
+
+        features, signals = unexplained(learned[judged]), {}
+        for at, block in enumerate(self._blocks()):
+            own = features[:, block.start : block.stop - (at < n_means)]
+            if (width := own.shape[1]) not in signals:
+                signals[width] = unexplained(self._signals(judged, width))
+            products = np.einsum("ij,ij->i", own, signals[width], dtype=np.float64)
+            yield bool(products.sum() > LEAST_T * np.sqrt(np.square(products).sum()))
+
+    def _signals(self, rows: Indices, width: int) -> Floats:
+        """The targets as `width` centred columns. Skewed ones are tamed, and too many are projected at random."""
+        targets, n_outputs = self.targets, self.targets.n_outputs
+        projection = np.eye(width) if n_outputs == width else np.random.default_rng(0).normal(size=(n_outputs, width))
+        if targets.is_classification:
+            signals = projection[targets.y[rows]] if n_outputs > 1 else targets.y[rows, None].astype(np.float64)
+        else:
+            signals = np.einsum("ij,jk->ik", 2 * np.arcsinh(targets.y[rows] / 2), projection)
+        return np.asarray(signals - signals.mean(axis=0))
+
+    @cached_property
+    def _keys(self) -> list[tuple[Indices, Floats, Mask]]:
+        """For each table: each row's place among the keys, the keys, and which of them may be stored."""
+        tables, found = self.layout.means, []
+        dense, n_pairs = dense_part(self.rows.data, self.layout.n_dense), sum(len(own.columns) > 1 for own in tables)
+        for table in tables:
+            places, keys = pd.factorize(keys_of(dense, table.columns), sort=True)
+            counts, most = np.bincount(places), MOST_PAIR_VALUES // max(n_pairs, 1) // table.values.shape[1]
+            too_few = np.sort(counts)[-most] if len(table.columns) > 1 and len(keys) > most else 0
+            found.append((places.astype(np.int32), keys, counts > too_few))
+        return found
+
+    def _means(self, at: int, train: Indices, inner: Indices | None = None) -> tuple[TargetMeans, Array]:
+        """The table of these rows and, given their `inner` folds, its columns for every row."""
+        table, (places, keys, is_allowed) = self.layout.means[at], self._keys[at]
+        signals, own = self._signals(train, table.values.shape[1] - 1), places[train].astype(np.int64)
+        counts, sums = _totals(own, signals, len(keys))
+        prior = _prior_rows(counts, sums, np.bincount(own, np.square(signals).sum(axis=1), len(keys)))
+
+        def values(counts: Floats, sums: Floats, is_allowed: Mask, n_rows: int | Indices) -> Array:
+            # Counts are scaled up to all the rows, since that is what the model will be given.
+            columns = np.column_stack([sums / (counts + prior)[:, None], np.log1p(counts * len(places) / n_rows)])
+            return np.asarray(columns * ((counts >= FEWEST_ROWS) & is_allowed)[:, None], np.float32)
+
+        by_key = values(counts, sums, is_allowed, len(train))
+        table = replace(table, keys=keys[by_key[:, -1] > 0], values=by_key[by_key[:, -1] > 0])
+        if inner is None:
+            return table, by_key
+        columns, cells = by_key[places], pd.factorize(own * MEAN_FOLDS + inner)[0]
+        (fold_counts, fold_sums), n_rows = _totals(cells, signals, 0), len(train) - np.bincount(inner)[inner]
+        others = counts[own] - fold_counts[cells], sums[own] - fold_sums[cells]
+        columns[train] = values(*others, is_allowed[own], np.maximum(n_rows, 1))
+        return table, columns
+
+    def _scores(self, empty: WordScores, train: Indices, inner: Indices | None) -> tuple[WordScores, Array]:
+        """The weights from these rows and, given their `inner` folds, the scores of every row."""
+        words = self.rows.data[:, empty.start : empty.start + len(empty.weights)].astype(np.float32)
+        signals, own = self._signals(train, empty.weights.shape[1]).astype(np.float32), words[train]
+        scores = words @ (weights := _ridge(own, signals))
+        for fold in range(WORD_FOLDS if inner is not None else 0):
+            scores[train[inner == fold]] = own[inner == fold] @ _ridge(own[inner != fold], signals[inner != fold])
+        return replace(empty, weights=weights), scores
+
+
+def _totals(places: Indices, signals: Floats, n_places: int) -> tuple[Floats, Array]:
+    sums = np.column_stack([np.bincount(places, column, n_places) for column in signals.T])
+    return np.bincount(places, minlength=n_places).astype(np.float64), sums
+
+
+def _prior_rows(counts: Floats, sums: Floats, squares: Array) -> float:
+    """The variance within levels over that between them, which is how far a mean is best shrunk (empirical Bayes)."""
+    shared = counts > 1
+    products = (np.square(sums).sum(axis=1) - squares)[shared] / counts[shared]
+    between, total = products.sum() / max((counts[shared] - 1).sum(), 1), squares.sum() / counts.sum()
+    return float(np.clip((total - between) / max(between, 1e-12), *PRIOR_ROWS))
+
+
+def _ridge(X: sparse.csr_matrix, signals: Array) -> Array:
+    """Ridge regression of each column by conjugate gradients. Ending early is one more restraint."""
+    residual = X.T @ signals
+    weights, direction, size = np.zeros_like(residual), residual.copy(), np.einsum("ij,ij->j", residual, residual)
+    for _ in range(RIDGE_STEPS):
+        image = X.T @ (X @ direction) + RIDGE_PENALTY * direction
+        step = size / np.maximum(np.einsum("ij,ij->j", direction, image), 1e-20)
+        weights += step * direction
+        residual -= step * image
+        size, before = np.einsum("ij,ij->j", residual, residual), size
+        direction = residual + size / np.maximum(before, 1e-20) * direction
+    return np.asarray(weights)
