@@ -63,7 +63,8 @@ def test_ordinary_tables_read_as_in_pandas_and_raise_no_alarm(data_dir):
         path = data_dir / f"tables/{name}_train.csv"
         data, encoder = densa.read(path, about["target"]), TableEncoder()
         expected = pd.read_csv(path, keep_default_na=False, na_values=[""])
-        pd.testing.assert_frame_equal(data.X, expected.drop(columns=about["target"]), check_exact=True)
+        # pandas 3.0 reads only the first 17 digits.
+        pd.testing.assert_frame_equal(data.X, expected.drop(columns=about["target"]), rtol=1e-15, atol=1e-15)
         assert data.test is None
         assert infer_task(data.y)[0] == about["task"]
         encoder.fit_transform(data.X, data.y * 1.0 if about["task"] == "regression" else pd.factorize(data.y)[0])

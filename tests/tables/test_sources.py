@@ -102,7 +102,8 @@ def test_the_size_limit_is_checked_before_unpacking(tmp_path, monkeypatch, name)
     ],
 )
 def test_frames_of_any_types(convert):
-    assert_same_as_table(densa.read(convert(TABLE), "kind"))
+    # A copy, since pandas 3.0.0 overwrites the missing dates of a frame that it converts to Arrow.
+    assert_same_as_table(densa.read(convert(TABLE.copy()), "kind"))
 
 
 def test_rarer_cell_types():

@@ -14,7 +14,8 @@ from densa.io.table.layout import is_value
 from densa.io.values.cells import as_cells, as_mask, as_strings, is_text, sample, shown
 from densa.io.values.numbers import parse_numbers
 
-_TOTAL = re.compile(r"(grand |sub ?)?totals?|sum|summe|gesamt|somme|suma|totale|totaal|\u5408\u8ba1|\u5408\u8a08", re.I)
+# Not a raw string: pandas 3.0 hands the pattern to Arrow, which knows no \u escapes.
+_TOTAL = re.compile("(grand |sub ?)?totals?|sum|summe|gesamt|somme|suma|totale|totaal|\u5408\u8ba1|\u5408\u8a08", re.I)
 _AVERAGE = re.compile(r"averages?|avg\.?|means?|mittelwert|durchschnitt|moyenne|promedio|gemiddelde", re.I)
 _SUBTOTAL = r"(?i)^\s*(sub ?)?total\b|\btotal:?\s*$"
 _MOST_FOOTER_ROWS = 100
