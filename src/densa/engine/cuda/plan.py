@@ -13,6 +13,7 @@ from densa.engine.cuda.team import N_GROUPS, NORMS
 from densa.engine.history import N_COLUMNS
 from densa.engine.network import Weights
 
+# These are estimates, guided by profiles of a few shapes on an H100.
 PANEL_ROWS = 64
 MOST_BLOCKS = 64  # in a team
 USUAL_BLOCKS = 16  # about what each of an ensemble's networks gets
