@@ -1,6 +1,6 @@
 """The defaults' accuracy and time against their peers', side by side. Test rows are used for scoring only.
 
-python benchmarks/quality.py [tables] [more-tables] [totals] [mnist] [cats] [reviews] [pretrained] [--skip-realmlp]
+python benchmarks/quality.py [large] [tables] [more-tables] [totals] [mnist] [cats] [reviews] [pretrained]
 """
 
 import argparse
@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -79,12 +79,13 @@ def summarise(rows):
     for peer in list(rows[0])[1:]:
         ratios = {
             key: mean_ratio((row["densa"][key], row[peer][key]) for row in rows if key in row[peer])
-            for key in ("error", "log_loss")
+            for key in ("error", "log_loss", "seconds")
         }
         ours, theirs = (sum(row[who]["seconds"] for row in rows) for who in ("densa", peer))
         print(f"densa / {peer}: error {ratios['error']:.3f}, log-loss {ratios['log_loss']:.3f}", end="; ")
-        print(f"{ours:.1f} s against {theirs:.1f} s")
-    print(f"validation / test error: {mean_ratio((r['densa']['validation'], r['densa']['error']) for r in rows):.3f}")
+        print(f"time {ratios['seconds']:.3f} ({ours:.1f} s against {theirs:.1f} s)")
+    pairs = [(row["densa"]["validation"], row["densa"]["error"]) for row in rows if "validation" in row["densa"]]
+    print(f"validation / test error: {mean_ratio(pairs):.3f}")
 
 
 def tables(options):
@@ -97,6 +98,40 @@ def tables(options):
             {"rmse": "error", "fit_seconds": "seconds"}.get(key, key): value
             for key, value in about["realmlp_td"].items()
         }
+    summarise(rows)
+
+
+def large(options):
+    """The error is 1 - AUC or the RMSE, on every third row. Every library is told which numbers are codes."""
+    import catboost
+    import lightgbm
+
+    rows = []
+    for name, about in json.loads(data_path("large/peers.json").read_text()).items():
+        X = pd.read_csv(data_path(f"large/{name}.csv.gz"), low_memory=False)
+        y, is_test, is_regression = (
+            X.pop(about["target"]).to_numpy(),
+            np.arange(len(X)) % 3 == 2,
+            about["task"] == "regression",
+        )
+        kind, parts = "Regressor" if is_regression else "Classifier", (X[~is_test], X[is_test])
+        typed = with_categories(*(part.astype(dict.fromkeys(about["codes"], object)) for part in parts), filled=False)
+        categories = list(typed[0].select_dtypes("category"))
+        models = {
+            "densa": getattr(densa, f"Auto{kind}")(categorical=about["codes"] or None),
+            "CatBoost": getattr(catboost, f"CatBoost{kind}")(
+                cat_features=categories, verbose=0, allow_writing_files=False
+            ),
+            "LightGBM": getattr(lightgbm, f"LGBM{kind}")(verbose=-1),
+        }
+        rows.append({})
+        for peer, model in models.items():
+            train, test = parts if peer == "densa" else typed
+            rows[-1][peer] = result = measure(model, train, y[~is_test], test, y[is_test], regression=is_regression)
+            if not is_regression:
+                result["error"] = 1 - roc_auc_score(y[is_test], model.predict_proba(test)[:, 1])
+                result.pop("validation", None)
+        show(name, rows[-1])
     summarise(rows)
 
 
@@ -161,7 +196,9 @@ def reviews(options):
 
 
 def main():
-    parts = {f.__name__.replace("_", "-"): f for f in (tables, more_tables, totals, mnist, cats, reviews, pretrained)}
+    parts = {
+        f.__name__.replace("_", "-"): f for f in (large, tables, more_tables, totals, mnist, cats, reviews, pretrained)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(parts))
     parser.add_argument("--skip-realmlp", action="store_true", help="it takes some minutes")

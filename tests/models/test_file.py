@@ -25,6 +25,7 @@ NAMES = [
     "mlp_classifier",
     "mlp_regressor",
 ]
+FORMAT_2_NAMES = ["table_classifier", "table_regressor", "trend_regressor", "image_classifier", "text_classifier"]
 
 # Six rows may well differ from the training rows as a whole.
 pytestmark = pytest.mark.filterwarnings("ignore::densa.errors.DataWarning")
@@ -41,8 +42,8 @@ def numbers(model, X):
     return getattr(model, "predict_proba", model.predict)(X)
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_format_1_files_still_predict_as_recorded(name):
+@pytest.mark.parametrize("name", [*NAMES, *(f"../format_2/{name}" for name in FORMAT_2_NAMES)])
+def test_files_of_every_format_still_predict_as_recorded(name):
     X, expected = recorded(name)
     model = densa.load(FIXTURES / f"{name}.densa")
     # Not to the bit: another processor sums in another order.

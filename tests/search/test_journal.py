@@ -133,11 +133,12 @@ def test_fingerprints_follow_values_and_not_layout(houses):
     assert fingerprint(["ab", "c"]) != fingerprint(["a", "bc"])
 
 
-def test_journals_of_format_1_still_resume(tmp_path, trainings):
+@pytest.mark.parametrize("folder", ["format_1", "format_2"])
+def test_journals_of_every_format_still_resume(tmp_path, trainings, folder):
     made = runpy.run_path(FIXTURES / "make_journals.py")
-    expected = json.loads((FIXTURES / "format_1/journals.expected").read_text())
-    found = made["sweep"](shutil.copy(FIXTURES / "format_1/sweep.journal", tmp_path))
-    model = made["tune"](shutil.copy(FIXTURES / "format_1/tune.journal", tmp_path))
+    expected = json.loads((FIXTURES / folder / "journals.expected").read_text())
+    found = made["sweep"](shutil.copy(FIXTURES / folder / "sweep.journal", tmp_path))
+    model = made["tune"](shutil.copy(FIXTURES / folder / "tune.journal", tmp_path))
     assert not trainings
     assert found.table["val_score"].tolist() == pytest.approx(expected["val_score"])
     assert found.best_model.score(made["X"], made["y"]) > 0.8

@@ -43,10 +43,10 @@ class AutoClassifier(ClassifierMixin, AutoEstimator):  # type: ignore[misc]
     classes_ : the labels as they were written, sorted
     ensemble_ : the fitted model itself, of which the other attributes are views
     encoder_, settings_, notes_ : what was chosen, and what the user should know about it
-    networks_, network_columns_ : the networks as MLP estimators, and the encoder's columns that each reads (None
-        for all)
+    networks_, network_columns_ : the networks as MLP estimators, and the columns that each reads (None for all) of
+        `ensemble_.member_inputs(ensemble_.encode(X))`
     history_ : the first network's curves
-    temperature_ : divides the mean of the networks' logits, so that probabilities are calibrated
+    temperature_ : divides the mean of the networks' logits, as one step of calibration
     decision_rule_, positive_, threshold_ : how probabilities become a class; the last two are None unless asked for
     validation_ : a `Validation`; None if no row was held out, and after loading
     later_rows_ : for a table with dates, a `Validation` of the latest rows by a network trained on the earlier ones
