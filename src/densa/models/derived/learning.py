@@ -10,11 +10,11 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from densa._util.types import Array, Floats, Indices, Mask
 from densa.engine.rows import Rows
 from densa.models.derived.features import Derived, TargetMeans, WordScores, dense_part, keys_of
+from densa.models.derived.words import fit_words
 from densa.models.matrices import take_columns
 from densa.models.targets import Targets
 
@@ -22,7 +22,6 @@ MEAN_FOLDS, WORD_FOLDS = 10, 5
 FEWEST_ROWS = 2  # behind a mean, so that a model file tells of no single row
 PRIOR_ROWS = (0.1, 20.0)  # the least and the most shrinkage, as imaginary rows at the overall mean
 MOST_PAIR_VALUES = 400_000  # stored for all the pairs together
-RIDGE_PENALTY, RIDGE_STEPS = 1.0, 12
 # A feature is used if it adds this many standard errors to a linear model of the others, judged on this much data.
 LEAST_T, JUDGED_ROWS, MOST_JUDGED_BESIDE = 3.0, 30_000, 1_000
 SPREAD = 0.7  # the deviation at which a network reads them, like that of a robustly scaled number
@@ -180,9 +179,12 @@ class FeatureLearner:
         """The weights from these rows and, given their `inner` folds, the scores of every row."""
         words = self.rows.data[:, empty.start : empty.start + len(empty.weights)].astype(np.float32)
         signals, own = self._signals(train, empty.weights.shape[1]).astype(np.float32), words[train]
-        scores = words @ (weights := _ridge(own, signals))
+        strata = self.targets.strata[train]
+        classes = strata if self.targets.is_classification else strata > np.median(strata)
+        scores = words @ (weights := fit_words(own, signals, classes))
         for fold in range(WORD_FOLDS if inner is not None else 0):
-            scores[train[inner == fold]] = own[inner == fold] @ _ridge(own[inner != fold], signals[inner != fold])
+            others = inner != fold
+            scores[train[~others]] = own[~others] @ fit_words(own[others], signals[others], classes[others])
         return replace(empty, weights=weights), scores
 
 
@@ -197,17 +199,3 @@ def _prior_rows(counts: Floats, sums: Floats, squares: Array) -> float:
     products = (np.square(sums).sum(axis=1) - squares)[shared] / counts[shared]
     between, total = products.sum() / max((counts[shared] - 1).sum(), 1), squares.sum() / counts.sum()
     return float(np.clip((total - between) / max(between, 1e-12), *PRIOR_ROWS))
-
-
-def _ridge(X: sparse.csr_matrix, signals: Array) -> Array:
-    """Ridge regression of each column by conjugate gradients. Ending early is one more restraint."""
-    residual = X.T @ signals
-    weights, direction, size = np.zeros_like(residual), residual.copy(), np.einsum("ij,ij->j", residual, residual)
-    for _ in range(RIDGE_STEPS):
-        image = X.T @ (X @ direction) + RIDGE_PENALTY * direction
-        step = size / np.maximum(np.einsum("ij,ij->j", direction, image), 1e-20)
-        weights += step * direction
-        residual -= step * image
-        size, before = np.einsum("ij,ij->j", residual, residual), size
-        direction = residual + size / np.maximum(before, 1e-20) * direction
-    return np.asarray(weights)
