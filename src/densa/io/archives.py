@@ -13,7 +13,7 @@ from densa.io.folders import has_class_folders, name_some, walk
 from densa.io.image.files import is_image_name
 from densa.io.options import ReadOptions
 from densa.io.parts import role_of
-from densa.io.scratch import Scratch, Unpacked
+from densa.io.scratch import ScratchFolder, Unpacked
 
 _ABOUT_THE_DATA = ("readme", "license", "licence", "index")
 
@@ -28,7 +28,7 @@ def read_archive(
     path: Path, options: ReadOptions, read: Callable[[Path, ReadOptions], Dataset], is_table: Callable[[Path], bool]
 ) -> Dataset:
     """Unpack to a temporary folder, and `read` what is there. Messages and paths name places in the archive."""
-    scratch = Scratch()
+    scratch = ScratchFolder()
     with zipfile.ZipFile(path) as archive:
         check_archive(archive, path)
         archive.extractall(scratch.path)

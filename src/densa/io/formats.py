@@ -20,7 +20,7 @@ from densa.io.compression import byte_blocks, inner_name, inner_suffix, is_compr
 from densa.io.dataset import Dataset
 from densa.io.image.files import is_image_name
 from densa.io.options import ReadOptions
-from densa.io.scratch import Scratch
+from densa.io.scratch import ScratchFolder
 from densa.io.table import arrow_files, other_tools
 from densa.io.table.columns import delimited_parts, holds_table, read_delimited
 from densa.io.table.datasets import table_dataset
@@ -100,7 +100,7 @@ def _uncompressed(path: Path) -> Iterator[Path]:
     if not is_compressed(path):
         yield path
         return
-    scratch = Scratch()
+    scratch = ScratchFolder()
     with (copy := scratch.path / inner_name(path.name)).open("wb") as file:
         file.writelines(byte_blocks(path))
     yield copy

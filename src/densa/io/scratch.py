@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 
-class Scratch:
+class ScratchFolder:
     """A temporary folder, which is removed when nothing refers to this any more."""
 
     def __init__(self) -> None:
@@ -27,7 +27,7 @@ class Unpacked:
 
     path: Path
     origin: str
-    scratch: Scratch = field(repr=False, compare=False)
+    scratch: ScratchFolder = field(repr=False, compare=False)
 
     def __fspath__(self) -> str:
         return str(self.path)

@@ -17,9 +17,9 @@ from densa.engine.rows import Rows
 from densa.errors import InputError
 from densa.models import params as network_params
 from densa.models.constraints import check_values
+from densa.models.derived.trend import Trend
 from densa.models.matrices import refuse_non_finite, take_columns
 from densa.models.params import NetworkParams
-from densa.models.trend import Trend
 
 DIVERGENCE_CAUSE = "The input data may contain large values and need to be preprocessed."
 DIVERGENCE_REMEDY = "Scale the data, or lower the learning rate."

@@ -13,7 +13,7 @@ from densa.errors import InputError
 from densa.io.folders import walk
 from densa.io.image.files import image_paths, is_image_name
 from densa.io.parts import role_of
-from densa.io.scratch import Scratch, Unpacked
+from densa.io.scratch import ScratchFolder, Unpacked
 
 _SIGNATURE = re.compile(rb"(?s)\x89PNG|\xff\xd8\xff|GIF8|BM.{4}\0{4}|RIFF.{4}WEBP|II\*\0|MM\0\*")
 _SEARCH_DEPTH = 3
@@ -31,7 +31,7 @@ def _content(cell: object) -> bytes:
 
 def unpack_images(column: pd.Series, source: str) -> list[Unpacked]:
     """Write each cell to a temporary file, which is named by the cell's own `path` or else by its row."""
-    scratch, files = Scratch(), []
+    scratch, files = ScratchFolder(), []
     for position, (row, cell) in enumerate(column.items()):
         (path := scratch.path / str(position)).write_bytes(_content(cell))
         name = cell.get("path") if isinstance(cell, dict) else None

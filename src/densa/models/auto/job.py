@@ -22,13 +22,13 @@ from densa.models.auto.epochs import EpochChooser
 from densa.models.auto.recipes.dense import pilot_settings
 from densa.models.auto.relevance import input_scales, screen
 from densa.models.derived.learning import FeatureLearner
+from densa.models.derived.trend import Trend, fit_trend
 from densa.models.matrices import folded, rescaled, take_columns
 from densa.models.member import Member, divergence_message
 from densa.models.params import NetworkParams
 from densa.models.plan import JobResult, MemberRecipe, Pause
 from densa.models.splitting import Split
 from densa.models.targets import Targets
-from densa.models.trend import Trend, fit_trend
 
 CENTRE_ROWS, PILOT_ROWS = 1_000, 20_000  # enough to place the columns' means, and to rank the columns
 PILOT_TIME_FRACTION = 0.2

@@ -9,8 +9,8 @@ from densa._util.types import Floats, Indices, Mask
 from densa.encoding.table.scaling import inlier_ends
 from densa.engine.maths.losses import LOSSES
 from densa.engine.rows import Rows
+from densa.models.derived.trend import fit_trend
 from densa.models.targets import Targets, TargetScale
-from densa.models.trend import fit_trend
 
 PLAIN_TREND = 0.9  # the fraction of a skewed target's variance that a trend explains if the skew is all the inputs'
 WILD_TARGET_GAP = 100.0  # a target this many times further out than all the rest is a slip or a code, not a tail

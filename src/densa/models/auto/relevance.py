@@ -11,8 +11,8 @@ from densa._util.types import Floats, Indices
 from densa.engine.cpu.predictor import outputs_and_slopes
 from densa.engine.network import Network, Weights
 from densa.engine.rows import Rows
+from densa.models.derived.trend import select_forward
 from densa.models.targets import Targets
-from densa.models.trend import select_forward
 
 SAMPLE_ROWS, SCREENED_CELLS = 600, 2**23
 LEAST_SCALE, MOST_SCALE = 0.03, 5.0  # so that the pilot's mistakes neither silence a column nor let it rule

@@ -1,1 +1,1 @@
-"""Features that a table's networks read beside the encoder's: differences, cosines, target means and word scores."""
+"""What a table gets beside its encoding: differences, cosines, target means, word scores and trends."""

@@ -13,7 +13,7 @@ from densa.encoding.table.columns import BEND
 from densa.engine.maths.activations import Value
 from densa.engine.rows import Rows
 from densa.errors import InputError
-from densa.models.trend import unbent
+from densa.models.derived.trend import unbent
 
 PAIR_BASE = 2.0**24  # above any level's number, so that a pair of them is one exact float64
 LARGEST_DIFFERENCE = 5.0

@@ -13,11 +13,11 @@ from densa.errors import DataWarning
 from densa.io.dataset import Inputs, Kind
 from densa.models.auto.options import RECIPE, Options
 from densa.models.derived.features import Derived
+from densa.models.derived.trend import MOST_TERMS
 from densa.models.inputs import take
 from densa.models.params import AUTO_BATCH_SIZE
 from densa.models.plan import MemberRecipe
 from densa.models.targets import Targets
-from densa.models.trend import MOST_TERMS
 
 # Work is counted in the multiply-adds of forward passes.
 UPDATE_COST = 12  # of one parameter in one step
