@@ -40,6 +40,7 @@ nav:
       - history.md
       - model-format.md
       - limits.md
+      - platforms.md
   - Background:
       - performance.md
       - accuracy.md

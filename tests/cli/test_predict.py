@@ -179,6 +179,8 @@ def test_memory_does_not_grow_with_the_file(densa, model, customers, small_block
 @pytest.fixture
 def piped():
     """Makes the name of a pipe that holds these bytes."""
+    if os.name == "nt":
+        pytest.skip("Windows has no /dev/fd")
     opened = []
 
     def pipe(data):

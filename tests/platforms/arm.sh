@@ -17,6 +17,7 @@ for package in apt/archives/{qemu*,*_arm64,*_all}.deb; do dpkg --extract "$packa
 version=$(basename "$(readlink system/usr/bin/python3)")
 uv pip install -q --target packages --python-version "${version#python}" --python-platform aarch64-manylinux_2_36 \
   --compile-bytecode -r "$root/pyproject.toml" --extra onnx --group "$root/pyproject.toml:short"
+uv pip uninstall -q --target packages onnxruntime  # importing it crashes under QEMU, so its tests skip
 
 # -0 makes this script `sys.executable`, so that the processes which tests start are emulated too.
 cat >python <<END
