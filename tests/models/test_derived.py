@@ -105,6 +105,35 @@ def test_a_text_costs_nothing_unless_it_says_something(is_telling):
     assert with_text < without - 0.1 if is_telling else with_text < without + 0.01
 
 
+@pytest.mark.parametrize("case", ["slopes", "parity", "attributes", "word", "nudged", "two groups"])
+def test_what_a_mean_alone_would_miss_is_learned(case):
+    rng, groups = np.random.default_rng(0), None
+    level, x, side = rng.integers(120, size=4000), rng.normal(size=4000), rng.integers(2, size=4000)
+    X, effect = pd.DataFrame({"code": [f"c{at}" for at in level], "x": x}), rng.normal(size=120)[level]
+    if case == "slopes":
+        y = effect * x
+    elif case == "parity":
+        X, y = X.assign(side=np.array(["left", "right"])[side]), level % 2 ^ side
+    elif case == "attributes":
+        X, y = X.assign(x=level % 12), effect
+    elif case == "word":
+        filler = [" ".join(f"w{word}x" for word in rng.integers(500, size=6)) for _ in x]
+        X, y = X.assign(code=filler + np.array([" buy", " sell"], object)[side]), x * (2 * side - 1)
+    elif case == "nudged":
+        price = level // 3 / 2 + 0.01 * (np.arange(4000) >= 3000)
+        X, y = X.assign(code=price), 2 * np.sin(price / 2) + 0.3 * np.sin(5 * price) + x
+    else:
+        y, groups = effect, side[:3000]
+    model = AutoRegressor(n_folds=3, hidden_layer_sizes=(64,)).fit(X[:3000], y[:3000], groups=groups)
+    assert model.score(X[3000:], y[3000:]) > 0.9
+
+
+def test_huge_equal_columns_are_no_obstacle():
+    X, y = shop(1000, 0)
+    model = AutoRegressor(**QUICK, scale="none", max_iter=1).fit(X.assign(a=X["cost"] * 1e7, b=X["cost"] * 1e7), y)
+    assert np.isfinite(model.validation_.predictions).all()
+
+
 def test_five_columns_are_found_among_two_thousand():
     X = np.random.default_rng(0).normal(size=(1400, 2000))
     y = X[:, 1000:1005].sum(axis=1) > 0

@@ -15,6 +15,7 @@ from densa.engine.rows import Rows
 BLOCK_VALUES = 2**20
 ROWS_SAMPLED = 10_000
 FINGERPRINTED_ROWS = 16
+ROWS_PER_LEVEL = 4
 # A row seen more often than both of these is a common case, such as an empty text, and not a copy.
 # New data will hold it too, so every network should learn from it.
 COMMON_COUNT = 50
@@ -100,6 +101,19 @@ def must_repeat(rows: Rows, keys: Hashes, sources: Iterable[Indices]) -> bool:
         if 2 * n_combinations > len(keys):
             return False
     return True
+
+
+def describe_levels(rows: Rows, keys: Hashes, categories: Iterable[Indices]) -> bool:
+    """Whether the other columns only describe one category's levels, as a product's department does.
+
+    New data will repeat such rows too. Copies of a whole table would each occur equally often, or only a few times.
+    """
+    _, distinct, counts = np.unique(keys, return_index=True, return_counts=True)
+    if ROWS_PER_LEVEL * len(distinct) > len(keys) or not np.ptp(counts):
+        return False
+    sample = rows.data[np.sort(distinct[:ROWS_SAMPLED])]
+    # Rare levels share one code, so a few rows may differ in the other columns alone.
+    return any(len(np.unique(row_keys(sample[:, columns]))) >= 0.9 * sample.shape[0] for columns in categories)
 
 
 def related_rows(keys: Hashes, groups: Indices | None) -> Indices:

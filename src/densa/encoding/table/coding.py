@@ -19,7 +19,7 @@ def add_codes(categories: Sequence[tuple[Category, LevelCodes]], n_rows: int) ->
     while most > FEWEST_OWN_FEATURES and np.where(sizes > most, COMMON_LEVELS, sizes).sum() > budget:
         most //= 2
     for column, positions in categories:
-        column.coded = len(column.levels) > 2
+        column.coded = len(column.levels) > 1
         if len(column.levels) > most:
             counts = np.bincount(positions - ABSENT)[-ABSENT:]
             column.common = np.sort(np.argsort(-counts, kind="stable")[:COMMON_LEVELS]).tolist()

@@ -315,8 +315,11 @@ def _with_regression_targets(plan: AutoPlan, head: RegressionHead) -> AutoPlan:
         is_loss_free="loss" not in plan.options.network and not is_bounded,
     )
     if (learner := plan.encoded.learner) and targets.trend_columns is not None:
-        # The scaled columns follow the bins there.
-        targets = replace(targets, trend_columns=targets.trend_columns + np.ptp(learner.layout.runs[0]))
+        # The scaled columns follow the indicators and the bins there.
+        targets = replace(
+            targets,
+            trend_columns=targets.trend_columns + len(learner.layout.indicators) + np.ptp(learner.layout.runs[0]),
+        )
     return replace(plan, head=replace(head, scale=scale), targets=targets, usual=usual, notes=notes)
 
 

@@ -186,6 +186,7 @@ def encode(request: FitRequest) -> EncodedData:
         n_outputs=targets.n_outputs,
         is_classification=targets.is_classification,
         is_sparse=is_sparse,
+        n_indicators=len(derived.indicators) if derived else 0,
         n_cosines=len(derived.cosines.numbers) if derived else 0,
         sources=kind.sources(encoder, rows, derived),
         frequencies=tuple((np.bincount(targets.y) / n_rows).tolist()) if targets.is_classification else (),

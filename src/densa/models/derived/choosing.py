@@ -7,9 +7,9 @@ from scipy.stats import rankdata
 
 from densa._util.types import Array, Floats, Indices
 from densa.encoding.table import TableEncoder
-from densa.encoding.table.columns import BEND, Category, Scaled
+from densa.encoding.table.columns import BEND, Category, Date, Scaled
 from densa.engine.rows import Rows
-from densa.models.derived.features import Cosines, Derived, Differences, TargetMeans, WordScores, dense_part
+from densa.models.derived.features import Cosines, Derived, Differences, Indicators, TargetMeans, WordScores, dense_part
 
 SAMPLE_ROWS, SAMPLE_CELLS = 20_000, 2**22
 FEW_VALUES = 16  # a number with no more than this is fully described by its bins
@@ -27,6 +27,9 @@ ROWS_PER_VALUE = 20  # a number whose values repeat this often may be a code, a 
 MOST_PAIRED = 9
 MOST_MEANS, MOST_MEAN_CELLS = 256, 3 * 10**7  # columns in all, and their cells
 MOST_MEANS_EACH, MOST_SCORES_EACH = 16, 128  # more outputs than this are projected onto this many
+MOST_WORD_WEIGHTS = 10**6  # for one text column, which is 4 MB of a model file
+
+MOST_INDICATORS, MOST_INDICATOR_CELLS, ROWS_PER_INDICATOR, LEAST_COVERAGE = 400, 4 * 10**7, 5, 0.1
 
 
 def choose_derived(encoder: TableEncoder, rows: Rows, n_outputs: int) -> Derived | None:
@@ -40,31 +43,61 @@ def choose_derived(encoder: TableEncoder, rows: Rows, n_outputs: int) -> Derived
     n_values = np.array([len(np.unique(sample[:, at])) for at in range(len(scaled))], np.int64)
     n_values *= len(scaled) <= MOST_NUMBERS_COMPARED
     numbers = np.flatnonzero(n_values > FEW_VALUES)
-    repeated = numbers[n_values[numbers] * ROWS_PER_VALUE <= n_sampled]
+    # A date's own mean would be of no use for later ones.
+    repeated = [
+        at for at in numbers.tolist() if n_values[at] * ROWS_PER_VALUE <= n_sampled and not isinstance(scaled[at], Date)
+    ]
 
     groups, n_means = encoder.groups, min(n_outputs, MOST_MEANS_EACH) + 1
     keyed = _keyed_columns(encoder, roles, repeated)[: min(MOST_MEANS, MOST_MEAN_CELLS // n_rows) // n_means + 1]
+    n_scores, n_texts = (
+        min(n_outputs, MOST_SCORES_EACH),
+        rows.data.getnnz(axis=0) if rows.is_sparse else np.zeros(len(roles)),
+    )
     texts = [group for group in groups.values() if len(group) and roles[group[0]] == "word"]
+    texts = [own[_commonest(n_texts[own], MOST_WORD_WEIGHTS // n_scores)] for own in texts]
     runs = [np.flatnonzero(np.isin(roles, kinds)) for kinds in (["bin"], ["value", "missing", "cycle"], ["level"])]
     bins = [groups[scaled[at].name][roles[groups[scaled[at].name]] == "bin"] for at in numbers]
     derived = Derived(
         n_dense,
+        _indicators(rows, n_dense, [own[0] for own in keyed if len(own) == 1 and roles[own[0]] == "code"], n_texts),
         np.array([(run[0], run[-1] + 1) if len(run) else (0, 0) for run in runs], np.int64),
         _differences(sample, scaled, numbers),
-        [TargetMeans(np.array(own), np.empty(0), np.empty((0, n_means), np.float32)) for own in keyed],
-        [WordScores(int(own[0]), np.zeros((len(own), min(n_outputs, MOST_SCORES_EACH)), np.float32)) for own in texts],
+        [
+            TargetMeans(np.array(own), own[0] in repeated, np.empty(0), np.empty((0, n_means), np.float32))
+            for own in keyed
+        ],
+        [WordScores(own, np.zeros((len(own), n_scores), np.float32)) for own in texts],
         _cosines(bins, n_values[numbers], n_rows),
     )
     return None if derived.width == len(roles) and not rows.is_sparse and "code" not in roles else derived
 
 
-def _keyed_columns(encoder: TableEncoder, roles: Array, repeated: Indices) -> list[tuple[int, ...]]:
+def _keyed_columns(encoder: TableEncoder, roles: Array, repeated: list[int]) -> list[tuple[int, ...]]:
     """The categories that lack a feature for each level, numbers that repeat, and then pairs with such a category."""
     coded = [column for column in encoder.columns if isinstance(column, Category) and column.coded]
     places = zip(coded, np.flatnonzero(roles == "code").tolist(), strict=True)
     by_size = sorted(places, key=lambda pair: -len(pair[0].levels))
     pairs = [(a, b) for (first, a), (_, b) in combinations(by_size[:MOST_PAIRED], 2) if first.common]
-    return [*((at,) for column, at in by_size if column.common), *((at,) for at in repeated.tolist()), *pairs]
+    return [*((at,) for column, at in by_size if column.common), *((at,) for at in repeated), *pairs]
+
+
+def _commonest(counts: Array, most: int) -> Indices:
+    return np.sort(np.argsort(-counts, kind="stable")[:most])
+
+
+def _indicators(rows: Rows, n_dense: int, coded: list[int], n_texts: Array) -> Indicators:
+    """The commonest levels of the `coded` columns, and the commonest words, given how many texts have each column."""
+    most, dense = min(MOST_INDICATORS, MOST_INDICATOR_CELLS // len(rows)), dense_part(rows.data, n_dense)
+    by_code = [np.bincount(dense[:, column].astype(np.int64)) for column in coded]
+    columns = np.repeat(np.array(coded, np.int64), list(map(len, by_code)))
+    codes, counts = np.concatenate([[], *(np.arange(len(own)) for own in by_code)]), np.concatenate([[], *by_code])
+    levels = _commonest(counts, min(most, int((counts >= ROWS_PER_INDICATOR).sum())))
+    # A few of very many rare levels would tell of hardly any row.
+    levels = levels[: len(levels) * (counts[levels].sum() >= LEAST_COVERAGE * len(rows))]
+    n_texts = n_texts[n_dense:]
+    words = _commonest(n_texts, min(most // 2, int((n_texts >= ROWS_PER_INDICATOR).sum())))
+    return Indicators(columns[levels], codes[levels], n_dense + words)
 
 
 def _differences(sample: Array, scaled: list[Scaled], numbers: Indices) -> Differences:

@@ -1,7 +1,7 @@
 """The fitted step from a table encoder's matrix to the matrix that its networks read."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Self
 
@@ -16,6 +16,7 @@ from densa.errors import InputError
 from densa.models.derived.trend import unbent
 
 PAIR_BASE = 2.0**24  # above any level's number, so that a pair of them is one exact float64
+KEY_STEPS = 2048  # in a scaled number's unit: values that differ only by rounding share a key
 LARGEST_DIFFERENCE = 5.0
 CHUNK_CELLS = 2**19
 
@@ -70,9 +71,11 @@ class TargetMeans:
     """What the targets of the training rows were, for each value of one column or of a pair.
 
     `values` has a row for each of `keys`: the shrunken means, then the logarithm of the count. Other keys get zeros.
+    For a number, the means are of what a smooth curve leaves, so that a new value falls back on that curve.
     """
 
     columns: Indices
+    is_number: bool
     keys: Floats
     values: Array
 
@@ -80,34 +83,51 @@ class TargetMeans:
     def _index(self) -> tuple[pd.Index, Array]:
         return pd.Index(self.keys), np.vstack([self.values, np.zeros((1, self.values.shape[1]), self.values.dtype)])
 
+    def keys_of(self, features: Value) -> Value:
+        """A key for each row, from `columns` of the matrix as float64: an array, or a tensor of an ONNX graph."""
+        first = features.take(0, axis=1)
+        if self.is_number:
+            return np.floor(first * KEY_STEPS + 0.5)
+        return first + PAIR_BASE * features.take(1, axis=1) if len(self.columns) > 1 else first
+
     def of(self, matrix: Array) -> Array:
-        index, values = self._index
-        return np.asarray(values.take(index.get_indexer(keys_of(matrix, self.columns)), axis=0))
-
-
-def keys_of(matrix: Array, columns: Indices) -> Floats:
-    """One number for each row. Features are rounded to float32 first, so that every processor finds the same."""
-    first, *others = (matrix[:, column].astype(np.float32).astype(np.float64) for column in columns)
-    return np.asarray(first + PAIR_BASE * others[0] if others else first + 0.0)
+        (index, values), keys = self._index, self.keys_of(matrix[:, self.columns].astype(np.float64))
+        return np.asarray(values.take(index.get_indexer(keys), axis=0))
 
 
 @dataclass(frozen=True, eq=False)
 class WordScores:
-    """A linear model of the targets on the words of one text column, whose features begin at `start`."""
+    """A linear model of the targets on the `words` of one text column, which are columns of the encoder's matrix."""
 
-    start: int
+    words: Indices
     weights: Array
 
 
 @dataclass(frozen=True, eq=False)
-class Derived:
-    """The networks' matrix is: the `runs` of the encoder's columns, differences, means, word scores, and cosines.
+class Indicators:
+    """1 where each of `columns` has its level's number in `codes`, and then where a text has each of `words`.
 
-    The bins come first and the cosines last, so that a network with only one of them reads neighbouring columns.
+    Means and scores carry a level's or a word's own effect. These let a network learn how it changes other effects.
+    """
+
+    columns: Indices
+    codes: Floats
+    words: Indices
+
+    def __len__(self) -> int:
+        return len(self.columns) + len(self.words)
+
+
+@dataclass(frozen=True, eq=False)
+class Derived:
+    """The networks' matrix is: indicators, the encoder's `runs`, differences, means, word scores, and cosines.
+
+    The first run is the bins. In this order, each kind of network reads neighbouring columns.
     `n_dense` is the number of the encoder's columns that are not words.
     """
 
     n_dense: int
+    indicators: Indicators
     runs: Indices
     differences: Differences
     means: list[TargetMeans]
@@ -117,9 +137,10 @@ class Derived:
     @cached_property
     def origins(self) -> Indices:
         """For each of its columns, the first of the encoder's that it comes from."""
-        parts = [np.arange(*run) for run in self.runs] + [self.differences.columns[: len(self.differences.offsets)]]
+        parts = [self.indicators.columns, self.indicators.words, *(np.arange(*run) for run in self.runs)]
+        parts += [self.differences.columns[: len(self.differences.offsets)]]
         parts += [np.full(table.values.shape[1], table.columns[0]) for table in self.means]
-        parts += [np.full(scores.weights.shape[1], scores.start) for scores in self.words]
+        parts += [np.full(scores.weights.shape[1], scores.words[0]) for scores in self.words]
         return np.concatenate([*parts, self.cosines.bins[self.cosines.numbers, 0]])
 
     @property
@@ -129,7 +150,7 @@ class Derived:
     @property
     def learned(self) -> slice:
         """The columns that depend on the targets."""
-        start = int(np.diff(self.runs).sum()) + len(self.differences.offsets)
+        start = len(self.indicators) + int(np.diff(self.runs).sum()) + len(self.differences.offsets)
         return slice(start, self.width - len(self.cosines.numbers))
 
     def transform(self, rows: Rows, learned: Array | None = None, wanted: slice = slice(None)) -> Rows:
@@ -150,14 +171,19 @@ class Derived:
         dense, pairs, cosines = dense_part(data, self.n_dense), self.differences, self.cosines
 
         def looked_up() -> Array:
-            scores = [data[:, own.start : own.start + len(own.weights)] @ own.weights for own in self.words]
+            scores = [data[:, own.words] @ own.weights for own in self.words]
             return np.hstack([*(table.of(dense) for table in self.means), *scores])
+
+        def indicated() -> Array:
+            own, has_level = self.indicators, dense[:, self.indicators.columns] == self.indicators.codes
+            return np.hstack([has_level, dense_part(data[:, own.words], len(own.words)) != 0])
 
         def sums() -> Array:
             # In float64 a sum of bins is exact, whatever its order.
             return np.column_stack([dense[:, a:b].sum(axis=1, dtype=np.float64) for a, b in cosines.bins])
 
         return [
+            (len(self.indicators), indicated),
             *((end - start, lambda run=slice(start, end): dense[:, run]) for start, end in self.runs),
             (len(pairs.offsets), lambda: pairs.of(dense[:, pairs.columns].astype(np.float64))),
             (self.learned.stop - self.learned.start, looked_up if learned is None else lambda: learned),
@@ -165,20 +191,14 @@ class Derived:
         ]
 
     def get_state(self) -> State:
-        means = [{"columns": own.columns, "keys": own.keys, "values": own.values} for own in self.means]
-        parts = {"differences": vars(self.differences), "cosines": vars(self.cosines)}
-        return {
-            "n_dense": self.n_dense,
-            "runs": self.runs,
-            "means": means,
-            "words": list(map(vars, self.words)),
-        } | parts
+        return asdict(self)
 
     @classmethod
     def from_state(cls, state: State, n_features: int) -> Self:
         """Rebuild it for an encoder of that width. A malformed part raises as it is tried on a row."""
         derived = cls(
             int(state["n_dense"]),
+            Indicators(**state["indicators"]),
             state["runs"],
             Differences(**state["differences"]),
             [TargetMeans(**table) for table in state["means"]],

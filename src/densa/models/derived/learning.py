@@ -13,13 +13,16 @@ import pandas as pd
 
 from densa._util.types import Array, Floats, Indices, Mask
 from densa.engine.rows import Rows
-from densa.models.derived.features import Derived, TargetMeans, WordScores, dense_part, keys_of
+from densa.models.derived.features import Derived, TargetMeans, WordScores, dense_part
 from densa.models.derived.words import fit_words
 from densa.models.matrices import take_columns
 from densa.models.targets import Targets
 
 MEAN_FOLDS, WORD_FOLDS = 10, 5
 FEWEST_ROWS = 2  # behind a mean, so that a model file tells of no single row
+FEWEST_GROUPS = 4
+HIDDEN_EVERY = 50  # one training row in this many takes a level as new, so that networks learn what to do with one
+SMOOTH_KNOTS = 16
 PRIOR_ROWS = (0.1, 20.0)  # the least and the most shrinkage, as imaginary rows at the overall mean
 MOST_PAIR_VALUES = 400_000  # stored for all the pairs together
 # A feature is used if it adds this many standard errors to a linear model of the others, judged on this much data.
@@ -92,7 +95,10 @@ class FeatureLearner:
 
     def _learn(self, train: Indices) -> SplitFeatures:
         layout = self.layout
-        inner = np.random.default_rng(0).permutation(int(self.related.max()) + 1)[self.related[train]]
+        units = pd.factorize(self.related[train])[0]
+        # With only a few groups, there would be next to nothing to learn each one's features from.
+        units = units if units.max() >= FEWEST_GROUPS else np.arange(len(train))
+        inner = np.random.default_rng(0).permutation(units.max() + 1)[units]
         means = [self._means(at, train, inner % MEAN_FOLDS) for at in range(len(layout.means))]
         words = [self._scores(own, train, inner % WORD_FOLDS) for own in layout.words]
         learned = np.hstack([np.empty((len(self.rows), 0), np.float32), *(columns for _, columns in means + words)])
@@ -103,9 +109,14 @@ class FeatureLearner:
             for at, (block, is_useful) in enumerate(
                 zip(self._blocks(), self._are_useful(learned, judged), strict=True)
             ):
-                # A block's means share one scale, so that a rare class's stays small. Its count has its own.
+                # A block's means share one scale, so that a rare class's stays small. A number's count is left out,
+                # and a level's is never magnified, since a new value has none.
                 alike = slice(block.start, block.stop - (at < len(means)))
                 variances[alike] = variances[alike].mean()
+                if at < len(means):
+                    variances[block.stop - 1] = (
+                        0 if layout.means[at].is_number else max(variances[block.stop - 1], SPREAD**2)
+                    )
                 own[block] = is_useful * (variances[block] > 1e-12) * SPREAD / np.sqrt(variances[block] + 1e-12)
             centre[layout.learned] = learned[judged].mean(axis=0, dtype=np.float64)
         derived = replace(layout, means=[table for table, _ in means], words=[scores for scores, _ in words])
@@ -114,14 +125,15 @@ class FeatureLearner:
     def _are_useful(self, learned: Array, judged: Indices) -> Iterator[bool]:
         """Test each block's partial correlation with the targets, so that one that says nothing costs nothing."""
         layout, n_means = self.layout, len(self.layout.means)
-        n_beside = min(layout.learned.start, MOST_JUDGED_BESIDE, len(judged) // 4)
+        n_beside = min(layout.learned.start - len(layout.indicators), MOST_JUDGED_BESIDE, len(judged) // 4)
         beside = layout.transform(self.rows[judged], None, slice(layout.learned.start - n_beside, layout.learned.start))
-        beside_ = (beside.data - beside.data.mean(axis=0)).astype(np.float32)
-        inverse = np.linalg.inv((beside_.T @ beside_).astype(np.float64) + np.eye(n_beside))
+        others = beside.data - beside.data.mean(axis=0, dtype=np.float64)
+        others = (others / np.maximum(others.std(axis=0), 1)).astype(np.float32)
+        inverse = np.linalg.inv((others.T @ others).astype(np.float64) + np.eye(n_beside))
 
         def unexplained(columns: Array) -> Array:
             centred = (columns - columns.mean(axis=0, dtype=np.float64)).astype(np.float32)
-            return np.asarray(centred - beside_ @ (inverse @ (beside_.T @ centred)).astype(np.float32))
+            return np.asarray(centred - others @ (inverse @ (others.T @ centred)).astype(np.float32))
 
         features, signals = unexplained(learned[judged]), {}
         for at, block in enumerate(self._blocks()):
@@ -147,7 +159,7 @@ class FeatureLearner:
         tables, found = self.layout.means, []
         dense, n_pairs = dense_part(self.rows.data, self.layout.n_dense), sum(len(own.columns) > 1 for own in tables)
         for table in tables:
-            places, keys = pd.factorize(keys_of(dense, table.columns), sort=True)
+            places, keys = pd.factorize(table.keys_of(dense[:, table.columns].astype(np.float64)), sort=True)
             counts, most = np.bincount(places), MOST_PAIR_VALUES // max(n_pairs, 1) // table.values.shape[1]
             too_few = np.sort(counts)[-most] if len(table.columns) > 1 and len(keys) > most else 0
             found.append((places.astype(np.int32), keys, counts > too_few))
@@ -157,6 +169,7 @@ class FeatureLearner:
         """The table of these rows and, given their `inner` folds, its columns for every row."""
         table, (places, keys, is_allowed) = self.layout.means[at], self._keys[at]
         signals, own = self._signals(train, table.values.shape[1] - 1), places[train].astype(np.int64)
+        signals = signals - _smooth(keys[own], signals) if table.is_number else signals
         counts, sums = _totals(own, signals, len(keys))
         prior = _prior_rows(counts, sums, np.bincount(own, np.square(signals).sum(axis=1), len(keys)))
 
@@ -172,12 +185,13 @@ class FeatureLearner:
         columns, cells = by_key[places], pd.factorize(own * MEAN_FOLDS + inner)[0]
         (fold_counts, fold_sums), n_rows = _totals(cells, signals, 0), len(train) - np.bincount(inner)[inner]
         others = counts[own] - fold_counts[cells], sums[own] - fold_sums[cells]
-        columns[train] = values(*others, is_allowed[own], np.maximum(n_rows, 1))
+        is_shown = is_allowed[own] & (np.random.default_rng(at).integers(HIDDEN_EVERY, size=len(own)) > 0)
+        columns[train] = values(*others, is_shown, np.maximum(n_rows, 1))
         return table, columns
 
     def _scores(self, empty: WordScores, train: Indices, inner: Indices | None) -> tuple[WordScores, Array]:
         """The weights from these rows and, given their `inner` folds, the scores of every row."""
-        words = self.rows.data[:, empty.start : empty.start + len(empty.weights)].astype(np.float32)
+        words = self.rows.data[:, empty.words].astype(np.float32)
         signals, own = self._signals(train, empty.weights.shape[1]).astype(np.float32), words[train]
         strata = self.targets.strata[train]
         classes = strata if self.targets.is_classification else strata > np.median(strata)
@@ -191,6 +205,14 @@ class FeatureLearner:
 def _totals(places: Indices, signals: Floats, n_places: int) -> tuple[Floats, Array]:
     sums = np.column_stack([np.bincount(places, column, n_places) for column in signals.T])
     return np.bincount(places, minlength=n_places).astype(np.float64), sums
+
+
+def _smooth(x: Floats, signals: Floats) -> Floats:
+    """Straight lines between the mean signals of a few equal parts of the rows, in the order of `x`."""
+    edges = np.unique(np.quantile(x, np.arange(1, SMOOTH_KNOTS) / SMOOTH_KNOTS))
+    counts, sums = _totals(np.searchsorted(edges, x), np.column_stack([x, signals]), 0)
+    knots, *heights = (sums[counts > 0] / counts[counts > 0, None]).T
+    return np.column_stack([np.interp(x, knots, own) for own in heights])
 
 
 def _prior_rows(counts: Floats, sums: Floats, squares: Array) -> float:

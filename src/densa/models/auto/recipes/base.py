@@ -37,7 +37,7 @@ class DataSummary:
     ----------
     n_active : the mean number of inputs that a row stores, which is fewer than `n_features` if the matrix is sparse
     sources : for each column of a dense table's matrix, itself or, for a bin or a cosine, the column of its number
-    n_cosines : how many of the last columns are cosines
+    n_indicators, n_cosines : how many of the first columns are indicators, and of the last cosines
     frequencies : the fraction of the rows in each class
     recipe : as in `Options`
     """
@@ -50,6 +50,7 @@ class DataSummary:
     is_classification: bool
     is_sparse: bool
     sources: tuple[int, ...] = ()
+    n_indicators: int = 0
     n_cosines: int = 0
     frequencies: tuple[float, ...] = (0.5, 0.5)
     recipe: int = RECIPE

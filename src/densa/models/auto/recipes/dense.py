@@ -56,7 +56,7 @@ def _members(data: DataSummary, width: int) -> list[MemberRecipe]:
     """
     smooth = _settings(data, (width,) * 3, "mish", SMOOTH_RATE, SMOOTH_DROPOUT)
     sharp = _settings(data, (width,) * 2, "relu", SHARP_RATE, SHARP_DROPOUT)
-    with_bins = range(len(data.sources) - data.n_cosines)
+    with_bins = range(data.n_indicators, len(data.sources) - data.n_cosines)
     numbers = [column for column in with_bins if column == data.sources[column]]
     is_varied = data.recipe > 1 and bool(numbers)
     has_few_events = data.has_rare_class and data.n_outputs == 1 and data.n_rows * min(data.frequencies) < FEW_EVENTS
@@ -70,12 +70,15 @@ def _members(data: DataSummary, width: int) -> list[MemberRecipe]:
         long = smooth | {"max_iter": clamp(LONG_ROWS_SEEN / data.n_rows, MIN_EPOCHS, smooth["max_iter"])}
         brief_sharp = _reading(data, with_bins, _brief(data, sharp, *BRIEF_SHARP))
         members = [
-            _reading(data, [*numbers, *range(len(with_bins), len(data.sources))], long, SMOOTH_GAIN),
+            _reading(data, [*numbers, *range(with_bins.stop, len(data.sources))], long, SMOOTH_GAIN),
             # Where the target is mostly noise, the pilot finds patterns that are not there.
             replace(brief_sharp, sources=None),
             brief_sharp,
             _reading(data, with_bins, _brief(data, smooth, *BRIEF_SMOOTH), SMOOTH_GAIN),
         ]
+    if data.n_indicators:
+        wide = _brief(data, sharp, *BRIEF_SHARP) if data.n_rows >= MIN_ROWS_FOR_BRIEF else sharp
+        members.insert(1, _reading(data, range(with_bins.stop), wide))
     if is_varied and len(numbers) > max(MIN_SCREENED_COLUMNS, data.n_rows / ROWS_PER_COLUMN):
         narrow = _reading(data, numbers, smooth | {"hidden_layer_sizes": (MIN_WIDTH,)})
         members.insert(-1, replace(narrow, sources=None, screened=True))

@@ -7,7 +7,7 @@ import numpy as np
 from densa._util.types import Array, Floats, Hashes, Indices, State
 from densa.encoding.base import Encoder, Matrix
 from densa.encoding.table import TableEncoder
-from densa.encoding.table.columns import BEND, Date, Scaled
+from densa.encoding.table.columns import BEND, Category, Date, Scaled
 from densa.encoding.table.large_arrays import is_large
 from densa.engine.rows import Rows
 from densa.io.dataset import Inputs
@@ -16,7 +16,7 @@ from densa.models.auto.recipes.base import DataSummary, KindRecipe, clamp, lazy_
 from densa.models.auto.recipes.dense import MIN_EPOCHS, MIN_WIDTH, dense_members
 from densa.models.derived.choosing import choose_derived
 from densa.models.derived.features import Derived
-from densa.models.duplicates import must_repeat
+from densa.models.duplicates import describe_levels, must_repeat
 from densa.models.matrices import take_columns
 from densa.models.params import hidden_widths
 from densa.models.plan import MemberRecipe
@@ -88,4 +88,6 @@ class TableRecipe(KindRecipe):
 
     def must_repeat(self, encoder: Encoder, rows: Rows, keys: Hashes) -> bool:
         assert isinstance(encoder, TableEncoder)
-        return must_repeat(rows, keys, encoder.groups.values())
+        groups = encoder.groups
+        coded = [groups[column.name] for column in encoder.columns if isinstance(column, Category) and column.coded]
+        return must_repeat(rows, keys, groups.values()) or describe_levels(rows, keys, coded)
