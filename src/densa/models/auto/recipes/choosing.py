@@ -16,6 +16,7 @@ from densa.models.plan import MemberRecipe
 KINDS: dict[Kind, KindRecipe] = {"table": TableRecipe(), "image": ImageRecipe(), "text": TextRecipe()}
 
 N_FOLDS = 5
+MANY_MEMBERS, FEW_FOLDS = 4, 3  # with this many kinds to average, more folds add time and no accuracy
 HELD_FRACTION = 0.2  # of a single hold-out, at most
 # A costly fit holds out this fraction, within these bounds: enough to choose an epoch and to calibrate.
 LARGE_HELD_FRACTION, MIN_HELD_ROWS, MAX_HELD_ROWS = 0.05, 2_000, 20_000
@@ -56,12 +57,12 @@ def plain_recipe(data: DataSummary, overrides: State) -> Recipe:
 
 
 def default_recipe(data: DataSummary, overrides: State, time_limit: float | None) -> Recipe:
-    """The first to fit the budget of: five folds of each member, each member with one hold-out, or the last alone."""
+    """The first to fit the budget of: folds of each member, hold-outs of each member, or those of the last few."""
     kind, affordable = KINDS[data.kind], (time_limit or math.inf) * base.WORK_PER_SECOND
     members = [replace(m, settings=_overridden(m.settings, overrides)) for m in kind.members(data, affordable)]
     work, budget = sum(base.count_work(data, member) for member in members), min(kind.work_budget, affordable)
     if (N_FOLDS - 1) * work <= budget:
-        return Recipe(members, N_FOLDS)
+        return Recipe(members, FEW_FOLDS if len(members) >= MANY_MEMBERS else N_FOLDS)
     n_held = min(max(LARGE_HELD_FRACTION * data.n_rows, MIN_HELD_ROWS), MAX_HELD_ROWS)
     fraction = min(HELD_FRACTION, n_held / data.n_rows)
     if data.recipe == 1 or not kind.learns_every_row or 2 * base.count_work(data, members[-1]) > affordable:
