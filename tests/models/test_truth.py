@@ -9,6 +9,7 @@ from sklearn.metrics import r2_score, recall_score
 import densa
 from densa import AutoClassifier, AutoRegressor
 from densa.models import duplicates
+from densa.models.auto import plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::densa.errors.DataWarning")
 
@@ -49,6 +50,14 @@ def test_smoothing_leaves_no_floor_under_several_classes():
     assert model.settings_["label_smoothing"] > 0
     assert safest == pytest.approx(1, abs=0.5)
     assert others == pytest.approx([1, 1, 1], abs=0.2)
+
+
+def test_a_sure_classifier_gets_no_biases_from_the_chance_of_a_sample(monkeypatch):
+    monkeypatch.setitem(plan.LEVEL_ROWS, True, 500)
+    y = np.random.default_rng(0).integers(5, size=5000)
+    X = 6 * np.eye(5)[y] + np.random.default_rng(1).normal(size=(5000, 5))
+    model = AutoClassifier(hidden_layer_sizes=(), validation_fraction=0.2).fit(X, y)
+    assert np.ptp(model.ensemble_.head.biases) < 0.5
 
 
 def test_class_weights_move_the_decisions_and_not_the_probabilities():

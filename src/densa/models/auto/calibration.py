@@ -112,6 +112,8 @@ class Calibrator:
         elif not self.plain:
             frequencies = np.bincount(self.y[allowed], minlength=len(head.classes)) / np.count_nonzero(allowed)
             slope = decision.fit_slope(head.unsmoothed(outputs), learned)
+            # In the order of the classes, so that every nth row is a fair sample.
+            spread = spread[np.argsort(learned, kind="stable")] if self.spread is None else spread
             head = _class_head(head, slope, head.unsmoothed(spread), frequencies, reliability)
         if self.metric:
             head = replace(head, rule=decision.tuned_rule(head.rule, self.metric, head.probabilities(outputs), learned))

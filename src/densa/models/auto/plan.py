@@ -194,7 +194,10 @@ class AutoPlan(FitPlan):
         if self.usual is None and not (is_classification and held_out):
             return calibrator
         n_rows = min(len(self.y), LEVEL_ROWS[is_classification], LEVEL_VALUES // self.head.n_outputs)
-        sample = np.sort(np.random.default_rng(0).choice(len(self.y), n_rows, replace=False))
+        # Evenly through the targets: to make up for a sample's chance frequencies, a sure classifier needs huge biases.
+        sample = np.argsort(self.targets.strata, kind="stable")[
+            (2 * np.arange(n_rows) + 1) * len(self.y) // (2 * n_rows)
+        ]
         return replace(calibrator, spread=np.mean([outputs_of(sample) for outputs_of in by_fold], axis=0))
 
     def _decisions(self, ensemble: Ensemble) -> History:

@@ -25,7 +25,7 @@ from densa.models.targets import Targets
 # Bins need rows to place their edges, and multiply the columns.
 MANY_BINS, MIN_ROWS_FOR_MANY_BINS, MAX_COLUMNS_FOR_MANY_BINS = 16, 300, 40
 FEW_BINS, MIN_ROWS_FOR_BINS, MAX_COLUMNS_FOR_BINS = 8, 100, 150
-MAX_BINNED_CELLS = 10**8
+FEWEST_BINS, MAX_BINNED_CELLS = 4, {1: 10**8, 2: 16 * 10**7}  # by recipe. A table that would exceed them gets fewer.
 
 SPARSE_ROWS_SEEN, MAX_SPARSE_EPOCHS = 300_000, 40
 
@@ -37,7 +37,10 @@ class TableRecipe(KindRecipe):
     def encoder_options(self, X: Inputs, targets: Targets, options: Options) -> State:
         (n_rows, n_columns), plain = np.shape(X), options.plain
         bins = MANY_BINS if n_rows >= MIN_ROWS_FOR_MANY_BINS and n_columns <= MAX_COLUMNS_FOR_MANY_BINS else FEW_BINS
-        is_too_large = n_columns > MAX_COLUMNS_FOR_BINS or n_rows * n_columns * bins > MAX_BINNED_CELLS
+        most_cells = MAX_BINNED_CELLS[options.recipe]
+        while options.recipe > 1 and bins > FEWEST_BINS and n_rows * n_columns * bins > most_cells:
+            bins //= 2
+        is_too_large = n_columns > MAX_COLUMNS_FOR_BINS or n_rows * n_columns * bins > most_cells
         has_bins = not (plain or n_rows < MIN_ROWS_FOR_BINS or is_too_large)
         is_standard = plain or (options.recipe == 1 and is_large(X))
         chosen = {"scale": "standard" if is_standard else "robust", "bins": bins if has_bins else 0, "plain": plain}
