@@ -65,14 +65,13 @@ class FeatureLearner:
 
     def matrix(self, train: Indices, columns: Indices | None = None, chosen: Indices | None = None) -> Rows:
         """Some `columns` of the split's matrix, for the `chosen` rows."""
-        found, wanted = (
-            self.for_split(train),
-            slice(None) if columns is None else slice(columns.min(), columns.max() + 1),
-        )
-        rows, learned = (self.rows, found.learned) if chosen is None else (self.rows[chosen], found.learned[chosen])
-        return take_columns(
-            self.layout.transform(rows, learned, wanted), None if columns is None else columns - wanted.start
-        )
+        rows, learned = self.rows, self.for_split(train).learned
+        if chosen is not None:
+            rows, learned = rows[chosen], learned[chosen]
+        if columns is None:
+            return self.layout.transform(rows, learned)
+        first = int(columns.min())
+        return take_columns(self.layout.transform(rows, learned, slice(first, columns.max() + 1)), columns - first)
 
     def final(self, splits: Sequence[Indices]) -> Derived:
         """From every row, with nothing stored that the networks of these splits don't read."""
@@ -88,9 +87,8 @@ class FeatureLearner:
 
     def _blocks(self) -> Iterator[slice]:
         """The learned columns of each table, and then of each text."""
-        widths = [own.values.shape[1] for own in self.layout.means] + [
-            own.weights.shape[1] for own in self.layout.words
-        ]
+        widths = [table.values.shape[1] for table in self.layout.means]
+        widths += [scores.weights.shape[1] for scores in self.layout.words]
         return (slice(end - width, end) for end, width in zip(np.cumsum(widths), widths, strict=True))
 
     def _learn(self, train: Indices) -> SplitFeatures:
@@ -105,22 +103,23 @@ class FeatureLearner:
         scale, centre = np.ones(layout.width), np.zeros(layout.width)
         if learned.size:
             judged = train[:: -(-len(train) // JUDGED_ROWS)]
-            variances, own = learned[judged].var(axis=0, dtype=np.float64), scale[layout.learned]
-            for at, (block, is_useful) in enumerate(
-                zip(self._blocks(), self._are_useful(learned, judged), strict=True)
-            ):
-                # A block's means share one scale, so that a rare class's stays small. A number's count is left out,
-                # and a level's is never magnified, since a new value has none.
-                alike = slice(block.start, block.stop - (at < len(means)))
-                variances[alike] = variances[alike].mean()
-                if at < len(means):
-                    variances[block.stop - 1] = (
-                        0 if layout.means[at].is_number else max(variances[block.stop - 1], SPREAD**2)
-                    )
-                own[block] = is_useful * (variances[block] > 1e-12) * SPREAD / np.sqrt(variances[block] + 1e-12)
+            scale[layout.learned] = self._scales(learned, judged)
             centre[layout.learned] = learned[judged].mean(axis=0, dtype=np.float64)
         derived = replace(layout, means=[table for table, _ in means], words=[scores for scores, _ in words])
         return SplitFeatures(derived, learned, scale, centre)
+
+    def _scales(self, learned: Array, judged: Indices) -> Floats:
+        """What brings each learned column to `SPREAD`, or 0 if it is of no use."""
+        tables, variances = self.layout.means, learned[judged].var(axis=0, dtype=np.float64)
+        for at, (block, is_useful) in enumerate(zip(self._blocks(), self._are_useful(learned, judged), strict=True)):
+            # A block's means share one scale, so that a rare class's stays small.
+            alike, count = slice(block.start, block.stop - (at < len(tables))), block.stop - 1
+            variances[alike] = variances[alike].mean()
+            if at < len(tables):
+                # A new value has no count, so a number's is left out, and a level's is never magnified.
+                variances[count] = 0 if tables[at].is_number else max(variances[count], SPREAD**2)
+            variances[block] *= is_useful
+        return np.asarray((variances > 1e-12) * SPREAD / np.sqrt(variances + 1e-12))
 
     def _are_useful(self, learned: Array, judged: Indices) -> Iterator[bool]:
         """Test each block's partial correlation with the targets, so that one that says nothing costs nothing."""
