@@ -102,7 +102,7 @@ def test_a_run_stopped_within_an_epoch_resumes_to_the_same_bits(gpu, path, monke
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
-def test_ctrl_c_during_a_launch_leaves_a_model_that_resumes(gpu, monkeypatch):
+def test_ctrl_c_during_a_launch_leaves_a_model_that_resumes(gpu, monkeypatch, ctrl_c):
     main, model = threading.get_ident(), network(max_iter=8)
     launch, whole = Stream.launch, clone(model).fit(X, y)
 

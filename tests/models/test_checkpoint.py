@@ -26,7 +26,7 @@ SMALL = {"hidden_layer_sizes": (8,), "max_iter": 12}
 
 
 @pytest.fixture
-def interrupt(monkeypatch):
+def interrupt(monkeypatch, ctrl_c):
     """Fits with a signal sent when the workers have paused `after` times. Returns what the checkpoint holds."""
     pause = scheduler._Queue._on_pause
 
@@ -50,10 +50,7 @@ def interrupt(monkeypatch):
                 model.fit(X, y, checkpoint=path, resume=resume)
         return [next(iter(slot), None) for slot in container.read(path)["progress"]]
 
-    # A shell turns Ctrl-C off for tests that run in the background.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield fit
-    signal.signal(signal.SIGINT, before)
+    return fit
 
 
 @pytest.mark.parametrize(
